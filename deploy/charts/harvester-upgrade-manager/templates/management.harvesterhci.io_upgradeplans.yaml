@@ -1,0 +1,350 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.19.0
+  name: upgradeplans.management.harvesterhci.io
+spec:
+  group: management.harvesterhci.io
+  names:
+    kind: UpgradePlan
+    listKind: UpgradePlanList
+    plural: upgradeplans
+    shortNames:
+    - up
+    - ups
+    singular: upgradeplan
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: VERSION
+      type: string
+    - jsonPath: .status.currentPhase
+      name: CURRENTPHASE
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: AVAILABLE
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].status
+      name: PROGRESSING
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].status
+      name: DEGRADED
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: AGE
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          UpgradePlan upgrades the cluster to another Harvester release. Creating one starts the upgrade:
+          the ISO is fetched, its images are preloaded, the cluster's components are upgraded, and each
+          node is drained, upgraded and rebooted. Only one plan runs at a time.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says which release to install, and how.
+            properties:
+              force:
+                description: |-
+                  force skips the check that the running release may be upgraded to the ISO's release.
+                  Every other check still runs.
+                type: boolean
+              image:
+                description: |-
+                  image names a VirtualMachineImage in harvester-system that holds the ISO. It may still be
+                  importing, and the upgrade never deletes it. It wins over version and cannot be changed.
+                type: string
+              imagePreloadOption:
+                description: imagePreloadOption controls how the new images are loaded
+                  onto the nodes.
+                properties:
+                  concurrency:
+                    description: |-
+                      concurrency is how many nodes load images at once. 0 means all of them. A negative number
+                      skips the preload, so a registry must serve the images. A change has no effect once the
+                      preload has begun.
+                    type: integer
+                type: object
+              nodeUpgradeOption:
+                description: nodeUpgradeOption controls when nodes are upgraded.
+                properties:
+                  pauseNodes:
+                    description: |-
+                      pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
+                      Listing a node that has already started has no effect. Rancher chooses the order and cordons
+                      a node before asking for it, so a paused node holds up the nodes behind it.
+                    items:
+                      minLength: 1
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: set
+                type: object
+              restoreVM:
+                description: |-
+                  restoreVM consents to stopping the VMs that cannot be live-migrated off a node, and has them
+                  started again after the node's reboot. Without it such a VM holds its node, unless the
+                  cluster has only one node that runs VMs: there every VM is stopped and stays so.
+                type: boolean
+              upgrade:
+                description: |-
+                  upgrade is the tag of the toolkit image that runs the repository and every Job. When unset,
+                  the manager's own toolkit runs, until the ISO brings one. It cannot be changed.
+                type: string
+              version:
+                description: |-
+                  version names the harvesterhci.io Version in harvester-system whose ISO to install or, if
+                  there is none, the cluster-scoped management.harvesterhci.io Version of that name. It is not
+                  looked up when image is set. It cannot be changed.
+                minLength: 1
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: at least one of spec.version or spec.image must be set
+              rule: has(self.version) || has(self.image)
+            - message: spec.version is immutable after creation
+              rule: has(self.version) == has(oldSelf.version) && (!has(self.version)
+                || self.version == oldSelf.version)
+            - message: spec.image is immutable after creation
+              rule: has(self.image) == has(oldSelf.image) && (!has(self.image) ||
+                self.image == oldSelf.image)
+            - message: spec.upgrade is immutable after creation
+              rule: has(self.upgrade) == has(oldSelf.upgrade) && (!has(self.upgrade)
+                || self.upgrade == oldSelf.upgrade)
+          status:
+            description: status is the progress of the upgrade. Only the upgrade manager
+              writes it.
+            properties:
+              blockers:
+                description: |-
+                  blockers lists what the upgrade is waiting for, sorted and capped. After a failure it lists
+                  what is being held for the plan that will finish the upgrade.
+                items:
+                  description: Blocker is one thing that the upgrade is waiting for.
+                  properties:
+                    message:
+                      description: message says why the upgrade waits.
+                      type: string
+                    node:
+                      description: node is the node whose upgrade is held, if the
+                        wait concerns one.
+                      type: string
+                    object:
+                      description: object is what is being waited for.
+                      properties:
+                        kind:
+                          description: kind is the object's kind.
+                          type: string
+                        name:
+                          description: name is the object's name.
+                          type: string
+                        namespace:
+                          description: namespace is empty for a cluster-scoped object.
+                          type: string
+                      type: object
+                    reason:
+                      description: reason names the kind of wait in one word.
+                      type: string
+                    remedy:
+                      description: remedy says what an operator can do if the wait
+                        does not end by itself.
+                      type: string
+                    since:
+                      description: since is when the wait was first seen.
+                      format: date-time
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                description: |-
+                  conditions summarise the plan. Available is True until the plan has finished. Progressing is
+                  True while it works, with the phase as its reason. Degraded is True after an error or a failure.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentPhase:
+                description: currentPhase is where the upgrade stands. Succeeded and
+                  Failed are final.
+                type: string
+              isoImageID:
+                description: isoImageID names the VirtualMachineImage in harvester-system
+                  that holds the ISO.
+                type: string
+              nodeUpgradeStatuses:
+                additionalProperties:
+                  description: NodeUpgradeStatus is the progress of one node.
+                  properties:
+                    message:
+                      description: message explains the reason.
+                      type: string
+                    reason:
+                      description: reason is a one-word cause for a pause or a failure.
+                      type: string
+                    state:
+                      description: state is where the node stands. It only moves forward.
+                      type: string
+                  type: object
+                description: nodeUpgradeStatuses gives the state of each node, by
+                  name.
+                type: object
+                x-kubernetes-map-type: atomic
+              phaseTransitionTimestamps:
+                description: phaseTransitionTimestamps lists each value that currentPhase
+                  has taken, in order.
+                items:
+                  description: PhaseTransitionTimestamp says when currentPhase took
+                    a value.
+                  properties:
+                    phase:
+                      description: phase is the value that was taken.
+                      type: string
+                    phaseTransitionTimestamp:
+                      description: phaseTransitionTimestamp is when it was taken.
+                      format: date-time
+                      type: string
+                  required:
+                  - phase
+                  - phaseTransitionTimestamp
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              previousVersion:
+                description: previousVersion is the Harvester version that ran when
+                  the upgrade began.
+                type: string
+              provisionGeneration:
+                description: |-
+                  provisionGeneration is the value written to Rancher's provisioning Cluster to start the
+                  upgrade of the nodes. It is absent before that, and on a single node.
+                type: integer
+              releaseMetadata:
+                description: releaseMetadata describes the release in the ISO.
+                properties:
+                  harvester:
+                    description: harvester is the Harvester version.
+                    type: string
+                  harvesterChart:
+                    description: harvesterChart is the version of Harvester's Helm
+                      chart.
+                    type: string
+                  kubernetes:
+                    description: kubernetes is the RKE2 version.
+                    type: string
+                  minUpgradableVersion:
+                    description: minUpgradableVersion is the oldest Harvester version
+                      that may be upgraded to this release.
+                    type: string
+                  monitoringChart:
+                    description: monitoringChart is the version of the monitoring
+                      chart.
+                    type: string
+                  os:
+                    description: os is the name that an upgraded Node shows as its
+                      OS image.
+                    type: string
+                  rancher:
+                    description: rancher is the version of the embedded Rancher.
+                    type: string
+                type: object
+              singleNode:
+                description: singleNode names the node of a cluster that has only
+                  one.
+                type: string
+              version:
+                description: version is the Version as it was when the upgrade began.
+                  It is absent with spec.image.
+                properties:
+                  isoChecksum:
+                    description: isoChecksum is the SHA-512 of the ISO, in hexadecimal.
+                    type: string
+                  isoURL:
+                    description: isoURL is where the ISO is downloaded from.
+                    type: string
+                required:
+                - isoURL
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,265 @@
+package v1beta1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+// +kubebuilder:resource:scope=Cluster,shortName=up;ups
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="VERSION",type=string,JSONPath=`.spec.version`
+// +kubebuilder:printcolumn:name="CURRENTPHASE",type=string,JSONPath=`.status.currentPhase`
+// +kubebuilder:printcolumn:name="AVAILABLE",type=string,JSONPath=`.status.conditions[?(@.type=="Available")].status`
+// +kubebuilder:printcolumn:name="PROGRESSING",type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].status`
+// +kubebuilder:printcolumn:name="DEGRADED",type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
+// +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=`.metadata.creationTimestamp`
+
+// UpgradePlan upgrades the cluster to another Harvester release. Creating one starts the upgrade:
+// the ISO is fetched, its images are preloaded, the cluster's components are upgraded, and each
+// node is drained, upgraded and rebooted. Only one plan runs at a time.
+type UpgradePlan struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says which release to install, and how.
+	Spec UpgradePlanSpec `json:"spec"`
+
+	// status is the progress of the upgrade. Only the upgrade manager writes it.
+	// +optional
+	Status UpgradePlanStatus `json:"status,omitempty"`
+}
+
+// UpgradePlanSpec says which release to install, and how.
+// +kubebuilder:validation:XValidation:rule="has(self.version) || has(self.image)",message="at least one of spec.version or spec.image must be set"
+// +kubebuilder:validation:XValidation:rule="has(self.version) == has(oldSelf.version) && (!has(self.version) || self.version == oldSelf.version)",message="spec.version is immutable after creation"
+// +kubebuilder:validation:XValidation:rule="has(self.image) == has(oldSelf.image) && (!has(self.image) || self.image == oldSelf.image)",message="spec.image is immutable after creation"
+// +kubebuilder:validation:XValidation:rule="has(self.upgrade) == has(oldSelf.upgrade) && (!has(self.upgrade) || self.upgrade == oldSelf.upgrade)",message="spec.upgrade is immutable after creation"
+type UpgradePlanSpec struct {
+	// version names the harvesterhci.io Version in harvester-system whose ISO to install or, if
+	// there is none, the cluster-scoped management.harvesterhci.io Version of that name. It is not
+	// looked up when image is set. It cannot be changed.
+	// +kubebuilder:validation:MinLength=1
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// image names a VirtualMachineImage in harvester-system that holds the ISO. It may still be
+	// importing, and the upgrade never deletes it. It wins over version and cannot be changed.
+	// +optional
+	Image string `json:"image,omitempty"`
+
+	// upgrade is the tag of the toolkit image that runs the repository and every Job. When unset,
+	// the manager's own toolkit runs, until the ISO brings one. It cannot be changed.
+	// +optional
+	Upgrade string `json:"upgrade,omitempty"`
+
+	// force skips the check that the running release may be upgraded to the ISO's release.
+	// Every other check still runs.
+	// +optional
+	Force bool `json:"force,omitempty"`
+
+	// imagePreloadOption controls how the new images are loaded onto the nodes.
+	// +optional
+	ImagePreloadOption *ImagePreloadOption `json:"imagePreloadOption,omitempty"`
+
+	// nodeUpgradeOption controls when nodes are upgraded.
+	// +optional
+	NodeUpgradeOption *NodeUpgradeOption `json:"nodeUpgradeOption,omitempty"`
+
+	// restoreVM consents to stopping the VMs that cannot be live-migrated off a node, and has them
+	// started again after the node's reboot. Without it such a VM holds its node, unless the
+	// cluster has only one node that runs VMs: there every VM is stopped and stays so.
+	// +optional
+	RestoreVM *bool `json:"restoreVM,omitempty"`
+}
+
+// ImagePreloadOption controls how the new images are loaded onto the nodes.
+type ImagePreloadOption struct {
+	// concurrency is how many nodes load images at once. 0 means all of them. A negative number
+	// skips the preload, so a registry must serve the images. A change has no effect once the
+	// preload has begun.
+	// +optional
+	Concurrency *int `json:"concurrency,omitempty"`
+}
+
+// NodeUpgradeOption controls when nodes are upgraded.
+type NodeUpgradeOption struct {
+	// pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
+	// Listing a node that has already started has no effect. Rancher chooses the order and cordons
+	// a node before asking for it, so a paused node holds up the nodes behind it.
+	// +listType=set
+	// +kubebuilder:validation:items:MinLength=1
+	// +optional
+	PauseNodes []string `json:"pauseNodes,omitempty"`
+}
+
+// UpgradePlanStatus is the progress of an upgrade.
+type UpgradePlanStatus struct {
+	// conditions summarise the plan. Available is True until the plan has finished. Progressing is
+	// True while it works, with the phase as its reason. Degraded is True after an error or a failure.
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// currentPhase is where the upgrade stands. Succeeded and Failed are final.
+	// +optional
+	CurrentPhase Phase `json:"currentPhase,omitempty"`
+
+	// phaseTransitionTimestamps lists each value that currentPhase has taken, in order.
+	// +listType=atomic
+	// +optional
+	PhaseTransitionTimestamps []PhaseTransitionTimestamp `json:"phaseTransitionTimestamps,omitempty"`
+
+	// previousVersion is the Harvester version that ran when the upgrade began.
+	// +optional
+	PreviousVersion string `json:"previousVersion,omitempty"`
+
+	// singleNode names the node of a cluster that has only one.
+	// +optional
+	SingleNode string `json:"singleNode,omitempty"`
+
+	// version is the Version as it was when the upgrade began. It is absent with spec.image.
+	// +optional
+	Version *VersionSnapshot `json:"version,omitempty"`
+
+	// isoImageID names the VirtualMachineImage in harvester-system that holds the ISO.
+	// +optional
+	ISOImageID string `json:"isoImageID,omitempty"`
+
+	// releaseMetadata describes the release in the ISO.
+	// +optional
+	ReleaseMetadata *ReleaseMetadata `json:"releaseMetadata,omitempty"`
+
+	// nodeUpgradeStatuses gives the state of each node, by name.
+	// +mapType=atomic
+	// +optional
+	NodeUpgradeStatuses map[string]NodeUpgradeStatus `json:"nodeUpgradeStatuses,omitempty"`
+
+	// provisionGeneration is the value written to Rancher's provisioning Cluster to start the
+	// upgrade of the nodes. It is absent before that, and on a single node.
+	// +optional
+	ProvisionGeneration *int `json:"provisionGeneration,omitempty"`
+
+	// blockers lists what the upgrade is waiting for, sorted and capped. After a failure it lists
+	// what is being held for the plan that will finish the upgrade.
+	// +listType=atomic
+	// +optional
+	Blockers []Blocker `json:"blockers,omitempty"`
+}
+
+// PhaseTransitionTimestamp says when currentPhase took a value.
+type PhaseTransitionTimestamp struct {
+	// phase is the value that was taken.
+	Phase Phase `json:"phase"`
+
+	// phaseTransitionTimestamp is when it was taken.
+	PhaseTransitionTimestamp metav1.Time `json:"phaseTransitionTimestamp"`
+}
+
+// VersionSnapshot is the part of a Version that an upgrade needs.
+type VersionSnapshot struct {
+	// isoURL is where the ISO is downloaded from.
+	ISOURL string `json:"isoURL"`
+
+	// isoChecksum is the SHA-512 of the ISO, in hexadecimal.
+	// +optional
+	ISOChecksum string `json:"isoChecksum,omitempty"`
+}
+
+// ReleaseMetadata describes a release, in the words of its ISO's harvester-release.yaml.
+type ReleaseMetadata struct {
+	// harvester is the Harvester version.
+	// +optional
+	Harvester string `json:"harvester,omitempty"`
+
+	// harvesterChart is the version of Harvester's Helm chart.
+	// +optional
+	HarvesterChart string `json:"harvesterChart,omitempty"`
+
+	// os is the name that an upgraded Node shows as its OS image.
+	// +optional
+	OS string `json:"os,omitempty"`
+
+	// kubernetes is the RKE2 version.
+	// +optional
+	Kubernetes string `json:"kubernetes,omitempty"`
+
+	// rancher is the version of the embedded Rancher.
+	// +optional
+	Rancher string `json:"rancher,omitempty"`
+
+	// monitoringChart is the version of the monitoring chart.
+	// +optional
+	MonitoringChart string `json:"monitoringChart,omitempty"`
+
+	// minUpgradableVersion is the oldest Harvester version that may be upgraded to this release.
+	// +optional
+	MinUpgradableVersion string `json:"minUpgradableVersion,omitempty"`
+}
+
+// NodeUpgradeStatus is the progress of one node.
+type NodeUpgradeStatus struct {
+	// state is where the node stands. It only moves forward.
+	// +optional
+	State NodeState `json:"state,omitempty"`
+
+	// reason is a one-word cause for a pause or a failure.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+
+	// message explains the reason.
+	// +optional
+	Message string `json:"message,omitempty"`
+}
+
+// Blocker is one thing that the upgrade is waiting for.
+type Blocker struct {
+	// reason names the kind of wait in one word.
+	Reason string `json:"reason"`
+
+	// object is what is being waited for.
+	// +optional
+	Object ObjectReference `json:"object,omitempty"`
+
+	// node is the node whose upgrade is held, if the wait concerns one.
+	// +optional
+	Node string `json:"node,omitempty"`
+
+	// since is when the wait was first seen.
+	// +optional
+	Since *metav1.Time `json:"since,omitempty"`
+
+	// message says why the upgrade waits.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// remedy says what an operator can do if the wait does not end by itself.
+	// +optional
+	Remedy string `json:"remedy,omitempty"`
+}
+
+// ObjectReference names an object in the cluster.
+type ObjectReference struct {
+	// kind is the object's kind.
+	// +optional
+	Kind string `json:"kind,omitempty"`
+
+	// namespace is empty for a cluster-scoped object.
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// name is the object's name.
+	// +optional
+	Name string `json:"name,omitempty"`
+}
+
+// String gives the reference as "Kind namespace/name".
+func (r ObjectReference) String() string {
+	switch {
+	case r.Name == "":
+		return r.Kind
+	case r.Namespace == "":
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}

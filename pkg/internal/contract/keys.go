@@ -1,0 +1,83 @@
+// Package contract holds what the manager, the toolkit and operators agree on: keys, names,
+// environment variables and Job reports. One release starts a plan and the next may finish it,
+// so entries are only ever added.
+package contract
+
+// Prefix begins every label and annotation of ours.
+const Prefix = "management.harvesterhci.io/"
+
+// Namespaces of a Harvester cluster.
+const (
+	HarvesterNamespace = "harvester-system"
+	RancherNamespace   = "cattle-system"
+	FleetNamespace     = "fleet-local"
+	LonghornNamespace  = "longhorn-system"
+)
+
+// Labels on a plan's children.
+const (
+	PlanLabel      = Prefix + "upgrade-plan"
+	ComponentLabel = Prefix + "upgrade-component"
+	NodeLabel      = Prefix + "node"
+	JobTypeLabel   = Prefix + "job-type"
+)
+
+// Values of ComponentLabel.
+const (
+	ComponentISO            = "iso"
+	ComponentRepo           = "repo"
+	ComponentImagePreload   = "image-preload"
+	ComponentClusterUpgrade = "cluster-upgrade"
+	ComponentHoldAgent      = "skip-restart-rancher-system-agent"
+	ComponentSkipManifests  = "skip-manifests-apply"
+	ComponentKeepManifests  = "skip-manifests-remove"
+	ComponentNodeUpgrade    = "node-upgrade"
+	ComponentImageCleanup   = "image-cleanup"
+)
+
+// JobType is a value of JobTypeLabel, and the toolkit subcommand that the Job runs.
+type JobType string
+
+// The Jobs that run for one node.
+const (
+	PreDrain          JobType = "pre-drain"
+	PostDrain         JobType = "post-drain"
+	SingleNodeUpgrade JobType = "single-node-upgrade"
+	RestoreVM         JobType = "restore-vm"
+)
+
+// Annotations that the manager and the toolkit write.
+const (
+	PreHookAnnotation        = Prefix + "pre-hook"
+	PostHookAnnotation       = Prefix + "post-hook"
+	PendingOSImageAnnotation = Prefix + "pendingOSImage"
+	ReportAnnotation         = Prefix + "report"
+
+	// On a node Job: its node's full name, which a label may be too short for; and for a Job
+	// that may reboot, the boot that it was made for and the OS that it installs.
+	NodeAnnotation     = Prefix + "node"
+	BootIDAnnotation   = Prefix + "boot-id"
+	TargetOSAnnotation = Prefix + "target-os"
+
+	// On the plan, for tools that read upstream's keys. The record holds the values that count.
+	ReplenishmentIntervalAnnotation = Prefix + "replica-replenishment-wait-interval"
+	DeschedulerAnnotation           = Prefix + "descheduler-was-enabled"
+)
+
+// Finalizer holds a running plan until its changes are undone or handed to the record.
+const Finalizer = Prefix + "upgradeplan-cleanup"
+
+// ServiceAccounts of the upgrade's pods.
+const (
+	ClusterServiceAccount = "harvester-upgrade-cluster"
+	NodeServiceAccount    = "harvester-upgrade-node"
+	// HostServiceAccount lives in RancherNamespace, beside system-upgrade-controller's Jobs.
+	HostServiceAccount = "harvester-upgrade-host"
+)
+
+// Sources of the events on a plan.
+const (
+	ControllerEventSource = "upgradeplan-controller"
+	DetectorEventSource   = "vm-live-migrate-detector"
+	RestoreEventSource    = "restore-vm"
+)

@@ -1,0 +1,47 @@
+package contract
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
+
+// Report is what a toolkit pod says about its work, as JSON in its Job's ReportAnnotation.
+type Report struct {
+	// Step names the step under way, or the one that failed.
+	Step string `json:"step,omitempty"`
+	// Waiting lists what the step is waiting for.
+	Waiting []v1beta1.Blocker `json:"waiting,omitempty"`
+	// Warnings are problems that did not stop the work. The manager raises an event for each.
+	Warnings []Warning `json:"warnings,omitempty"`
+	// Reboot is set by post-drain and single-node-upgrade before they exit with success.
+	Reboot Reboot `json:"reboot,omitempty"`
+	// Failure is why the work cannot succeed, however often it is tried.
+	Failure string `json:"failure,omitempty"`
+}
+
+// Warning is a problem that did not stop the work.
+type Warning struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// Reboot is what a node Job has done about rebooting.
+type Reboot string
+
+// The outcomes of a node Job.
+const (
+	RebootArmed     Reboot = "Armed"
+	RebootNotNeeded Reboot = "NotNeeded"
+)
+
+// ReportOf reads a Job's report. One that is missing or garbled says nothing.
+func ReportOf(job metav1.Object) Report {
+	var report Report
+	if err := json.Unmarshal([]byte(job.GetAnnotations()[ReportAnnotation]), &report); err != nil {
+		return Report{}
+	}
+	return report
+}

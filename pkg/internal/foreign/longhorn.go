@@ -1,0 +1,98 @@
+package foreign
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+// LonghornKind describes one of Longhorn's kinds.
+func LonghornKind[T any](kind, resource string) kube.Kind[T] {
+	return kube.Kind[T]{Group: "longhorn.io", Version: "v1beta2", Kind: kind, Resource: resource}
+}
+
+// Longhorn's kinds.
+var (
+	Volumes          = LonghornKind[Volume]("Volume", "volumes")
+	Engines          = LonghornKind[Engine]("Engine", "engines")
+	Replicas         = LonghornKind[Replica]("Replica", "replicas")
+	LonghornSettings = LonghornKind[Setting]("Setting", "settings")
+)
+
+// Volume is a replicated Longhorn volume.
+// +kubebuilder:object:root=true
+type Volume struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              VolumeSpec   `json:"spec"`
+	Status            VolumeStatus `json:"status"`
+}
+
+// VolumeSpec is what a volume's owner asked for.
+// +kubebuilder:object:generate=true
+type VolumeSpec struct {
+	NumberOfReplicas int `json:"numberOfReplicas"`
+}
+
+// VolumeStatus is a volume's health. Robustness means something only while it is attached.
+// +kubebuilder:object:generate=true
+type VolumeStatus struct {
+	State      string      `json:"state,omitempty"`
+	Robustness string      `json:"robustness,omitempty"`
+	Claim      VolumeClaim `json:"kubernetesStatus"`
+}
+
+// VolumeClaim is the claim that a volume backs, and what uses it.
+// +kubebuilder:object:generate=true
+type VolumeClaim struct {
+	Namespace string           `json:"namespace,omitempty"`
+	Name      string           `json:"pvcName,omitempty"`
+	Workloads []VolumeWorkload `json:"workloadsStatus,omitempty"`
+}
+
+// VolumeWorkload is a pod that uses a volume.
+// +kubebuilder:object:generate=true
+type VolumeWorkload struct {
+	PodStatus string `json:"podStatus,omitempty"`
+}
+
+// Engine serves a volume on one node. A volume has two while its VM migrates.
+// +kubebuilder:object:root=true
+type Engine struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              InstanceSpec `json:"spec"`
+	Status            EngineStatus `json:"status"`
+}
+
+// VolumeName names the volume that the engine serves.
+func (e *Engine) VolumeName() string {
+	if name := e.Labels["longhornvolume"]; name != "" {
+		return name
+	}
+	return e.Spec.VolumeName
+}
+
+// EngineStatus has the mode of each replica by name: RW, WO while it rebuilds, or ERR.
+// +kubebuilder:object:generate=true
+type EngineStatus struct {
+	CurrentState   string            `json:"currentState,omitempty"`
+	ReplicaModeMap map[string]string `json:"replicaModeMap,omitempty"`
+}
+
+// Replica is one copy of a volume's data.
+// +kubebuilder:object:root=true
+type Replica struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              InstanceSpec `json:"spec"`
+}
+
+// InstanceSpec places an engine or a replica.
+// +kubebuilder:object:generate=true
+type InstanceSpec struct {
+	VolumeName string `json:"volumeName,omitempty"`
+	NodeID     string `json:"nodeID,omitempty"`
+	// FailedAt is set on a replica that Longhorn has given up on.
+	FailedAt string `json:"failedAt,omitempty"`
+}

@@ -1,0 +1,98 @@
+package foreign
+
+import (
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+// Rancher's kinds.
+var (
+	ProvisioningClusters = kube.Kind[ProvisioningCluster]{Group: "provisioning.cattle.io", Version: "v1", Kind: "Cluster", Resource: "clusters"}
+	ControlPlanes        = kube.Kind[ControlPlane]{Group: "rke.cattle.io", Version: "v1", Kind: "RKEControlPlane", Resource: "rkecontrolplanes"}
+)
+
+// LocalCluster names this cluster's own objects in the fleet-local namespace.
+const LocalCluster = "local"
+
+// Rancher's side of a machine-plan Secret.
+const (
+	MachinePlanSecretType  = "rke.cattle.io/machine-plan"
+	MachineNameLabel       = "rke.cattle.io/machine-name"
+	DrainOptionsAnnotation = "rke.cattle.io/drain-options"
+	PreDrainAnnotation     = "rke.cattle.io/pre-drain"
+	DrainDoneAnnotation    = "rke.cattle.io/drain-done"
+	UncordonAnnotation     = "rke.cattle.io/uncordon"
+	PostDrainAnnotation    = "rke.cattle.io/post-drain"
+	DrainErrorAnnotation   = "rke.cattle.io/drain-error"
+)
+
+// ProvisioningCluster tells Rancher what the nodes should run.
+type ProvisioningCluster struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		KubernetesVersion string     `json:"kubernetesVersion,omitempty"`
+		RKEConfig         *RKEConfig `json:"rkeConfig,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		Ready      bool       `json:"ready,omitempty"`
+		Conditions Conditions `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// RKEConfig is the part of a provisioning Cluster that restarts nodes.
+type RKEConfig struct {
+	ProvisionGeneration int              `json:"provisionGeneration,omitempty"`
+	UpgradeStrategy     *UpgradeStrategy `json:"upgradeStrategy,omitempty"`
+	Registries          json.RawMessage  `json:"registries,omitempty"`
+}
+
+// UpgradeStrategy says how many nodes Rancher takes at once, and how it drains them.
+type UpgradeStrategy struct {
+	ControlPlaneConcurrency  string       `json:"controlPlaneConcurrency,omitempty"`
+	WorkerConcurrency        string       `json:"workerConcurrency,omitempty"`
+	ControlPlaneDrainOptions DrainOptions `json:"controlPlaneDrainOptions"`
+	WorkerDrainOptions       DrainOptions `json:"workerDrainOptions"`
+}
+
+// DrainOptions are Rancher's options for draining a node.
+type DrainOptions struct {
+	Enabled            bool        `json:"enabled"`
+	Force              bool        `json:"force"`
+	IgnoreDaemonSets   bool        `json:"ignoreDaemonSets"`
+	DeleteEmptyDirData bool        `json:"deleteEmptyDirData"`
+	DisableEviction    bool        `json:"disableEviction"`
+	PreDrainHooks      []DrainHook `json:"preDrainHooks,omitempty"`
+	PostDrainHooks     []DrainHook `json:"postDrainHooks,omitempty"`
+}
+
+// DrainHook names the annotation in which Rancher expects an answer.
+type DrainHook struct {
+	Annotation string `json:"annotation"`
+}
+
+// ControlPlane is the RKEControlPlane, where Rancher's planner reports.
+// +kubebuilder:object:root=true
+type ControlPlane struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              ControlPlaneSpec   `json:"spec"`
+	Status            ControlPlaneStatus `json:"status"`
+}
+
+// ControlPlaneSpec is Rancher's copy of what the provisioning Cluster asks for.
+// +kubebuilder:object:generate=true
+type ControlPlaneSpec struct {
+	KubernetesVersion   string `json:"kubernetesVersion,omitempty"`
+	ProvisionGeneration int    `json:"provisionGeneration,omitempty"`
+}
+
+// ControlPlaneStatus is the planner's progress. AppliedSpec changes only after a full clean pass.
+// +kubebuilder:object:generate=true
+type ControlPlaneStatus struct {
+	ObservedGeneration int64            `json:"observedGeneration,omitempty"`
+	AppliedSpec        ControlPlaneSpec `json:"appliedSpec"`
+	Conditions         Conditions       `json:"conditions,omitempty"`
+}

@@ -1,0 +1,118 @@
+// Package record keeps what must outlive a plan, in one ConfigMap that no plan owns. It exists
+// from the moment a plan claims the cluster until nothing is left to undo.
+package record
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
+
+// Format is the version of the stored form. Adding a field does not raise it: readers keep the
+// fields that they do not know.
+const Format = 1
+
+// Record is one upgrade of the cluster, which may take several plans to finish.
+type Record struct {
+	Format int `json:"format"`
+	// ID tells this upgrade from every other. It is the UID of the plan that began it.
+	ID string `json:"id"`
+	// Plan is the plan that may act on the cluster.
+	Plan Holder `json:"plan"`
+
+	// Source is the Harvester version that ran before anything changed.
+	Source     string `json:"source"`
+	SingleNode string `json:"singleNode,omitempty"`
+	// VersionName and Version are the Version as the first plan found it, if it used one.
+	VersionName string                   `json:"versionName,omitempty"`
+	Version     *v1beta1.VersionSnapshot `json:"version,omitempty"`
+	// Image names the VirtualMachineImage with the ISO, and Repo the Deployment and Service.
+	Image   string                   `json:"image"`
+	Repo    string                   `json:"repo"`
+	Release *v1beta1.ReleaseMetadata `json:"release,omitempty"`
+	// ISOToolkitImage is the toolkit image that the ISO brings, if any.
+	ISOToolkitImage string `json:"isoToolkitImage,omitempty"`
+	// StaleImages are removed at the end. CleanupSkipped says why they could not be worked out.
+	StaleImages    []string `json:"staleImages,omitempty"`
+	CleanupSkipped string   `json:"cleanupSkipped,omitempty"`
+
+	// Steps is the set of finished steps. The toolkit's begin with their subcommand and a slash.
+	Steps map[string]bool `json:"steps,omitempty"`
+	// Notes are values that a step keeps for a later one. They never hold secrets.
+	Notes map[string]string `json:"notes,omitempty"`
+	// Saved has the old value behind each temporary change, by a name for the change.
+	Saved map[string]SavedField `json:"saved,omitempty"`
+	// Generation is the provisionGeneration chosen for this upgrade, before it is written.
+	Generation *int            `json:"generation,omitempty"`
+	Nodes      map[string]Node `json:"nodes,omitempty"`
+	// StoppedVMs lists namespace/name entries by node.
+	StoppedVMs map[string][]string `json:"stoppedVMs,omitempty"`
+
+	stored stored
+}
+
+// Holder names a plan.
+type Holder struct {
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
+}
+
+// Node is how far a node has got. Failures are not recorded: the next plan tries the step again.
+type Node struct {
+	// State is the furthest state of the current round, and empty until the node has a slot.
+	State v1beta1.NodeState `json:"state,omitempty"`
+	// Round counts the times that Rancher asked for the node again after it had finished.
+	Round int `json:"round,omitempty"`
+	// BootID is the boot that the node must leave. It is empty if no reboot was needed.
+	BootID string `json:"bootID,omitempty"`
+}
+
+// The manager's steps.
+const (
+	// StepCommitted is the point from which failure and deletion undo nothing.
+	StepCommitted        = "committed"
+	StepImagesPreloaded  = "images-preloaded"
+	StepClusterUpgraded  = "cluster-upgraded"
+	StepManifestsSkipped = "manifests-skipped"
+	// StepRancherFinished is the point from which undoing is safe again.
+	StepRancherFinished = "rancher-finished"
+	StepManifestsKept   = "manifests-restored"
+)
+
+// Finish marks a step as finished.
+func (r *Record) Finish(step string) { put(&r.Steps, step, true) }
+
+// Note keeps a value for a later step.
+func (r *Record) Note(key, value string) { put(&r.Notes, key, value) }
+
+// SetNode records a node's progress.
+func (r *Record) SetNode(name string, node Node) { put(&r.Nodes, name, node) }
+
+// AddStoppedVMs adds to a node's list, and never takes from it.
+func (r *Record) AddStoppedVMs(node string, vms ...string) {
+	all := slices.Concat(r.StoppedVMs[node], vms)
+	if len(all) > 0 {
+		slices.Sort(all)
+		put(&r.StoppedVMs, node, slices.Compact(all))
+	}
+}
+
+// HeldBy reports whether the plan is the one that may act. A nil record is held by nobody.
+func (r *Record) HeldBy(plan metav1.Object) bool {
+	return r != nil && r.Plan.UID == plan.GetUID()
+}
+
+// HalfUpgraded reports whether the cluster is between releases, where undoing would do harm.
+func (r *Record) HalfUpgraded() bool {
+	return r != nil && r.Steps[StepCommitted] && !r.Steps[StepRancherFinished]
+}
+
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}

@@ -1,0 +1,28 @@
+package release
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+var numberedCandidate = regexp.MustCompile(`^(\d+\.\d+\.\d+-rc)(\d+)`)
+
+// ParseVersion reads a version, with or without its v, for comparing. Anything but X.Y.Z with an
+// optional prerelease and build is a development build, and gives false. Release candidates are
+// respelled so that they order by number: rc10 comes after rc9.
+func ParseVersion(text string) (*semver.Version, bool) {
+	text = strings.TrimSpace(text)
+	if strings.HasPrefix(text, "v") || strings.HasPrefix(text, "V") {
+		text = text[1:]
+	}
+	plain, err := semver.StrictNewVersion(text)
+	if err != nil {
+		return nil, false
+	}
+	if numbered, err := semver.StrictNewVersion(numberedCandidate.ReplaceAllString(text, "$1.$2")); err == nil {
+		return numbered, true
+	}
+	return plain, true
+}
