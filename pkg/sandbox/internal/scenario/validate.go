@@ -1,0 +1,179 @@
+package scenario
+
+import (
+	"bytes"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// maxNodes keeps a typing error from starting thousands of hosts.
+const maxNodes = 200
+
+// Versions become image tags and file names.
+var versionPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+-]{0,62}$`)
+
+// AddonNames are the add-ons that a cluster has.
+var AddonNames = []string{
+	"descheduler", "harvester-seeder", "kubeovn-operator", "nvidia-driver-toolkit",
+	"pcidevices-controller", "rancher-logging", "rancher-monitoring", "vm-import-controller",
+}
+
+func (s *Scenario) validate() field.ErrorList {
+	errs := slices.Concat(
+		validVersion(field.NewPath("from"), s.From),
+		validVersion(field.NewPath("release", "harvester"), s.Release.Harvester),
+		validVersion(field.NewPath("release", "kubernetes"), s.Release.Kubernetes),
+		validVersion(field.NewPath("release", "rancher"), s.Release.Rancher),
+		s.validateNodes(),
+		s.validateWorkloads(),
+		s.validateNeighbours(),
+		notNegative(field.NewPath("manager", "replicas"), s.Manager.Replicas),
+	)
+	if plan := bytes.TrimSpace(s.Plan); len(plan) > 0 && plan[0] != '{' && string(plan) != "null" {
+		errs = append(errs, field.Invalid(field.NewPath("plan"), string(plan), "must be a map of UpgradePlan spec fields"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Addons)) {
+		errs = append(errs, oneOf(field.NewPath("addons"), name, AddonNames...)...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Settings)) {
+		errs = append(errs, invalid(field.NewPath("settings"), name, validation.IsDNS1123Subdomain(name))...)
+	}
+	return errs
+}
+
+func (s *Scenario) validateNodes() field.ErrorList {
+	path := field.NewPath("nodes")
+	if len(s.Nodes) > maxNodes {
+		return field.ErrorList{field.TooMany(path, len(s.Nodes), maxNodes)}
+	}
+	var errs field.ErrorList
+	names := seen{}
+	for i, node := range s.Nodes {
+		path := path.Index(i)
+		errs = slices.Concat(errs,
+			invalid(path.Child("name"), node.Name, validation.IsDNS1123Subdomain(node.Name)),
+			// The name is also the value of the hostname label.
+			invalid(path.Child("name"), node.Name, validation.IsValidLabelValue(node.Name)),
+			names.once(path.Child("name"), node.Name),
+			oneOf(path.Child("role"), node.Role, Management, Worker, Witness),
+			metav1validation.ValidateLabels(node.Labels, path.Child("labels")),
+		)
+	}
+	if !slices.ContainsFunc(s.Nodes, func(node Node) bool { return node.Role == Management }) {
+		errs = append(errs, field.Required(path, "a cluster needs a management node"))
+	}
+	return errs
+}
+
+func (s *Scenario) validateWorkloads() field.ErrorList {
+	var errs field.ErrorList
+	claims := seen{}
+	for i, vm := range s.VMs {
+		path := field.NewPath("vms").Index(i)
+		errs = slices.Concat(errs,
+			invalid(path.Child("name"), vm.Name, validation.IsDNS1123Label(vm.Name)),
+			invalid(path.Child("namespace"), vm.Namespace, validation.IsDNS1123Label(vm.Namespace)),
+			claims.once(path.Child("name"), vm.Namespace+"/"+vm.Claim()),
+			notNegative(path.Child("replicas"), vm.Replicas),
+			metav1validation.ValidateLabels(vm.NodeSelector, path.Child("nodeSelector")),
+			invalid(path.Child("antiAffinity"), vm.AntiAffinity, validation.IsValidLabelValue(vm.AntiAffinity)),
+			oneOf(path.Child("evictionStrategy"), vm.EvictionStrategy, "LiveMigrate", "LiveMigrateIfPossible", "None", "External"),
+			oneOf(path.Child("runStrategy"), vm.RunStrategy, "Always", "RerunOnFailure", "Manual"),
+		)
+		if !slices.Contains(s.hostsFor(vm), vm.Node) {
+			errs = append(errs, field.Invalid(path.Child("node"), vm.Node, "must be a node that is no witness and matches the VM's node selector"))
+		}
+		if vm.Paused && vm.Stopped {
+			errs = append(errs, field.Invalid(path.Child("paused"), true, "a stopped VM cannot be paused"))
+		}
+	}
+	for i, volume := range s.Volumes {
+		path := field.NewPath("volumes").Index(i)
+		errs = slices.Concat(errs,
+			invalid(path.Child("name"), volume.Name, validation.IsDNS1123Label(volume.Name)),
+			claims.once(path.Child("name"), "default/"+volume.Name),
+			notNegative(path.Child("replicas"), volume.Replicas),
+		)
+	}
+	return errs
+}
+
+func (s *Scenario) validateNeighbours() field.ErrorList {
+	rancher, fleet, suc, longhorn := field.NewPath("rancher"), field.NewPath("fleet"), field.NewPath("suc"), field.NewPath("longhorn")
+	errs := slices.Concat(
+		notNegative(rancher.Child("extraDrains"), s.Rancher.ExtraDrains),
+		s.knownNodes(rancher.Child("drainAgain"), s.Rancher.DrainAgain),
+		s.knownNodes(rancher.Child("skipHooks"), s.Rancher.SkipHooks),
+		notNegative(rancher.Child("kubeletDelay"), s.Rancher.KubeletDelay.Duration),
+		notNegative(rancher.Child("conditionDelay"), s.Rancher.ConditionDelay.Duration),
+		notNegative(fleet.Child("chartDelay"), s.Fleet.ChartDelay.Duration),
+		notNegative(suc.Child("backoffLimit"), *s.SUC.BackoffLimit),
+		notNegative(suc.Child("jobDeadline"), s.SUC.JobDeadline.Duration),
+		notNegative(suc.Child("jobTTL"), s.SUC.JobTTL.Duration),
+		notNegative(longhorn.Child("rebuildDelay"), s.Longhorn.RebuildDelay.Duration),
+		s.knownNodes(longhorn.Child("neverRebuild"), s.Longhorn.NeverRebuild),
+		s.knownNodes(longhorn.Child("staleEngine"), s.Longhorn.StaleEngine),
+		notNegative(field.NewPath("kubevirt", "migrationDelay"), s.KubeVirt.MigrationDelay.Duration),
+	)
+	if name := s.Fleet.StuckRelease; name != "" {
+		errs = append(errs, oneOf(fleet.Child("stuckRelease"), name, "fleet", "fleet-crd", "rancher-webhook")...)
+	}
+	if name := s.Fleet.StuckChart; name != "" {
+		errs = append(errs, oneOf(fleet.Child("stuckChart"), name, "harvester", "harvester-crd", "rancher-monitoring-crd", "rancher-logging-crd")...)
+	}
+	return errs
+}
+
+func (s *Scenario) knownNodes(path *field.Path, names []string) field.ErrorList {
+	var errs field.ErrorList
+	for i, name := range names {
+		if !s.HasNode(name) {
+			errs = append(errs, field.NotFound(path.Index(i), name))
+		}
+	}
+	return errs
+}
+
+type seen map[string]bool
+
+func (s seen) once(path *field.Path, value string) field.ErrorList {
+	if s[value] {
+		return field.ErrorList{field.Duplicate(path, value)}
+	}
+	s[value] = true
+	return nil
+}
+
+func invalid(path *field.Path, value string, problems []string) field.ErrorList {
+	if len(problems) == 0 {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, value, problems[0])}
+}
+
+func validVersion(path *field.Path, version string) field.ErrorList {
+	if versionPattern.MatchString(version) {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, version, "must be a version such as v1.8.0, or a development build such as master-head")}
+}
+
+func oneOf[T ~string](path *field.Path, value T, allowed ...T) field.ErrorList {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, allowed)}
+}
+
+func notNegative[T int | int32 | time.Duration](path *field.Path, value T) field.ErrorList {
+	if value >= 0 {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, value, "must not be negative")}
+}
