@@ -1,0 +1,125 @@
+package options
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+)
+
+// ConfigSetting names the Harvester Setting that supplies a plan's defaults.
+const ConfigSetting = "upgrade-config"
+
+// config is the JSON in ConfigSetting.
+type config struct {
+	Preload struct {
+		Strategy struct {
+			Type        string `json:"type"`
+			Concurrency int    `json:"concurrency"`
+		} `json:"strategy"`
+	} `json:"imagePreloadOption"`
+	Nodes struct {
+		Strategy struct {
+			Mode       string   `json:"mode"`
+			PauseNodes []string `json:"pauseNodes"`
+		} `json:"strategy"`
+	} `json:"nodeUpgradeOption"`
+	RestoreVM bool `json:"restoreVM"`
+}
+
+// ApplyDefaults fills the fields that the spec leaves out from the setting, which may be nil.
+// An error means that the setting is invalid and that the spec is unchanged.
+func ApplyDefaults(spec *v1beta1.UpgradePlanSpec, setting *foreign.Setting, nodes []string) error {
+	defaults, _, err := readConfig(setting, nodes)
+	if err != nil {
+		return err
+	}
+	if own := spec.ImagePreloadOption; own == nil || own.Concurrency == nil {
+		spec.ImagePreloadOption = cmp.Or(defaults.ImagePreloadOption, own)
+	}
+	spec.NodeUpgradeOption = cmp.Or(spec.NodeUpgradeOption, defaults.NodeUpgradeOption)
+	spec.RestoreVM = cmp.Or(spec.RestoreVM, defaults.RestoreVM)
+	return nil
+}
+
+// UnknownPauseNodes lists the names that the setting would pause, but that are no nodes.
+func UnknownPauseNodes(setting *foreign.Setting, nodes []string) []string {
+	_, unknown, _ := readConfig(setting, nodes)
+	return unknown
+}
+
+func readConfig(setting *foreign.Setting, nodes []string) (defaults v1beta1.UpgradePlanSpec, unknownNodes []string, err error) {
+	if setting == nil {
+		return defaults, nil, nil
+	}
+	text := cmp.Or(trim(setting.Value), trim(setting.Default))
+	if text == "" {
+		return defaults, nil, nil
+	}
+	var c config
+	if err := json.Unmarshal([]byte(text), &c); err != nil {
+		return defaults, nil, ignored(explainJSON(err))
+	}
+	concurrency, err := c.concurrency()
+	if err != nil {
+		return defaults, nil, ignored(err)
+	}
+	switch mode := c.Nodes.Strategy.Mode; tidy(mode) {
+	case "", "auto":
+	case "manual":
+		existing, listed := sets.New(nodes...), sets.New[string]()
+		for _, node := range c.Nodes.Strategy.PauseNodes {
+			listed.Insert(tidy(node))
+		}
+		if listed.Len() == 0 {
+			listed = existing
+		}
+		defaults.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{PauseNodes: sets.List(listed.Intersection(existing))}
+		unknownNodes = sets.List(listed.Difference(existing))
+	default:
+		return defaults, nil, ignored(fmt.Errorf("nodeUpgradeOption.strategy.mode is %q, and must be auto or manual", mode))
+	}
+	// Harvester's stock default preloads one node at a time, which nobody chose and which is slow.
+	if trim(setting.Value) != "" {
+		defaults.ImagePreloadOption = &v1beta1.ImagePreloadOption{Concurrency: &concurrency}
+	}
+	if c.RestoreVM {
+		defaults.RestoreVM = ptr.To(true)
+	}
+	return defaults, unknownNodes, nil
+}
+
+func (c config) concurrency() (int, error) {
+	strategy := c.Preload.Strategy
+	if strategy.Concurrency < 0 {
+		return 0, fmt.Errorf("imagePreloadOption.strategy.concurrency is %d, and must not be negative", strategy.Concurrency)
+	}
+	switch tidy(strategy.Type) {
+	case "skip":
+		return -1, nil
+	case "sequential":
+		return 1, nil
+	case "parallel":
+		return strategy.Concurrency, nil
+	}
+	return 0, fmt.Errorf("imagePreloadOption.strategy.type is %q, and must be skip, sequential or parallel", strategy.Type)
+}
+
+func ignored(cause error) error {
+	return fmt.Errorf("setting %s is invalid and is ignored: %w", ConfigSetting, cause)
+}
+
+// explainJSON speaks of the document, where the decoder's error speaks of Go types.
+func explainJSON(err error) error {
+	var mismatch *json.UnmarshalTypeError
+	if errors.As(err, &mismatch) {
+		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mismatch.Field, "the whole value"), mismatch.Value)
+	}
+	return fmt.Errorf("it is not JSON: %w", err)
+}
