@@ -1,0 +1,113 @@
+package foreign
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+func kubeVirtKind[T any](kind, resource string) kube.Kind[T] {
+	return kube.Kind[T]{Group: "kubevirt.io", Version: "v1", Kind: kind, Resource: resource}
+}
+
+// KubeVirt's kinds.
+var (
+	KubeVirts  = kubeVirtKind[KubeVirt]("KubeVirt", "kubevirts")
+	VMs        = kubeVirtKind[VM]("VirtualMachine", "virtualmachines")
+	VMIs       = kubeVirtKind[VMI]("VirtualMachineInstance", "virtualmachineinstances")
+	Migrations = kubeVirtKind[Migration]("VirtualMachineInstanceMigration", "virtualmachineinstancemigrations")
+)
+
+const (
+	// KubeVirtName names the KubeVirt object in harvester-system.
+	KubeVirtName = "kubevirt"
+	// VMINodeLabel names the node that a VMI runs on.
+	VMINodeLabel = "kubevirt.io/nodeName"
+)
+
+// KubeVirt is the installation of KubeVirt.
+type KubeVirt struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Configuration struct {
+			EvictionStrategy string `json:"evictionStrategy,omitempty"`
+		} `json:"configuration"`
+	} `json:"spec"`
+	Status struct {
+		Phase           string `json:"phase,omitempty"`
+		ObservedVersion string `json:"observedKubeVirtVersion,omitempty"`
+	} `json:"status"`
+}
+
+// VM is a VirtualMachine: what its owner asked for.
+type VM struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Template struct {
+			Spec VMISpec `json:"spec"`
+		} `json:"template"`
+	} `json:"spec"`
+}
+
+// VMI is a VirtualMachineInstance: one run of a VM, under the VM's name.
+type VMI struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              VMISpec `json:"spec"`
+	Status            struct {
+		Phase      string     `json:"phase,omitempty"`
+		NodeName   string     `json:"nodeName,omitempty"`
+		Conditions Conditions `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// Node names the node that the VMI is on, if any.
+func (v *VMI) Node() string { return cmp.Or(v.Status.NodeName, v.Labels[VMINodeLabel]) }
+
+// Finished reports whether the VMI has ended. Such a one may linger.
+func (v *VMI) Finished() bool { return v.Status.Phase == "Succeeded" || v.Status.Phase == "Failed" }
+
+// VMISpec is the part of a VM's description that decides where it can run.
+type VMISpec struct {
+	NodeSelector     map[string]string   `json:"nodeSelector,omitempty"`
+	Affinity         corev1.Affinity     `json:"affinity"`
+	Tolerations      []corev1.Toleration `json:"tolerations,omitempty"`
+	EvictionStrategy string              `json:"evictionStrategy,omitempty"`
+	Domain           struct {
+		Resources corev1.ResourceRequirements `json:"resources"`
+		Devices   struct {
+			Disks       []VMPart `json:"disks,omitempty"`
+			HostDevices []VMPart `json:"hostDevices,omitempty"`
+			GPUs        []VMPart `json:"gpus,omitempty"`
+		} `json:"devices"`
+	} `json:"domain"`
+	Volumes []VMPart `json:"volumes,omitempty"`
+}
+
+// VMPart is a disk, a device or a volume of a VM.
+type VMPart struct {
+	Name          string    `json:"name"`
+	CDROM         *struct{} `json:"cdrom,omitempty"`
+	ContainerDisk *struct{} `json:"containerDisk,omitempty"`
+}
+
+// Migration is one try at moving a VMI to another node.
+type Migration struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		VMIName string `json:"vmiName,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		Phase      string     `json:"phase,omitempty"`
+		Conditions Conditions `json:"conditions,omitempty"`
+		State      struct {
+			SourceNode    string `json:"sourceNode,omitempty"`
+			FailureReason string `json:"failureReason,omitempty"`
+		} `json:"migrationState"`
+	} `json:"status"`
+}
+
+// VMIName names the VMI that is moved.
+func (m *Migration) VMIName() string { return cmp.Or(m.Spec.VMIName, m.Labels["kubevirt.io/vmi-name"]) }
