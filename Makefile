@@ -1,5 +1,5 @@
 # Each script is a target. ARGS is passed on: make test ARGS='./pkg/webhook -v'
-TARGETS := $(filter-out data %.go,$(notdir $(wildcard scripts/*)))
+TARGETS := $(filter-out data,$(notdir $(wildcard scripts/*)))
 
 .DEFAULT_GOAL := build
 .PHONY: $(TARGETS)
