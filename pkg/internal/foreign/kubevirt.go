@@ -46,10 +46,25 @@ type KubeVirt struct {
 type VM struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Template struct {
+		Running     *bool  `json:"running,omitempty"`
+		RunStrategy string `json:"runStrategy,omitempty"`
+		Template    struct {
 			Spec VMISpec `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
+	Status struct {
+		Requests []struct {
+			Action string `json:"action"`
+		} `json:"stateChangeRequests,omitempty"`
+	} `json:"status"`
+}
+
+// Halted reports whether the last word to the VM was to stop.
+func (v *VM) Halted() bool {
+	if requests := v.Status.Requests; len(requests) > 0 {
+		return requests[len(requests)-1].Action == "Stop"
+	}
+	return v.Spec.RunStrategy == "Halted" || v.Spec.Running != nil && !*v.Spec.Running
 }
 
 // VMI is a VirtualMachineInstance: one run of a VM, under the VM's name.
@@ -104,6 +119,7 @@ type Migration struct {
 		Conditions Conditions `json:"conditions,omitempty"`
 		State      struct {
 			SourceNode    string `json:"sourceNode,omitempty"`
+			TargetNode    string `json:"targetNode,omitempty"`
 			FailureReason string `json:"failureReason,omitempty"`
 		} `json:"migrationState"`
 	} `json:"status"`
@@ -111,3 +127,8 @@ type Migration struct {
 
 // VMIName names the VMI that is moved.
 func (m *Migration) VMIName() string { return cmp.Or(m.Spec.VMIName, m.Labels["kubevirt.io/vmi-name"]) }
+
+// Finished reports whether the migration has ended, well or badly.
+func (m *Migration) Finished() bool {
+	return m.Status.Phase == "Succeeded" || m.Status.Phase == "Failed"
+}

@@ -1,0 +1,165 @@
+# cluster-upgrade runs Helm on Rancher's chart, which grants cluster-admin. Only a holder of that
+# role may grant it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: harvester-upgrade-cluster
+  namespace: harvester-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: harvester-upgrade-cluster
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects:
+  - {kind: ServiceAccount, name: harvester-upgrade-cluster, namespace: harvester-system}
+---
+# pre-drain, post-drain, single-node-upgrade and restore-vm.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: harvester-upgrade-node
+  namespace: harvester-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: harvester-upgrade-node
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  # Consent to stop VMs, and waived volumes.
+  - apiGroups: [management.harvesterhci.io]
+    resources: [upgradeplans]
+    verbs: [get, watch]
+  # The drain taint, migration targets and the kubelet's version.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  # What the scheduler says of a migration's target pod, and which pods a budget covers.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [kubevirt.io]
+    resources: [kubevirts, virtualmachines]
+    verbs: [get]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachineinstances, virtualmachineinstancemigrations]
+    verbs: [get, list, watch]
+  - apiGroups: [subresources.kubevirt.io]
+    resources: [virtualmachines/start, virtualmachines/stop]
+    verbs: [update]
+  - apiGroups: [subresources.kubevirt.io]
+    resources: [healthz]
+    verbs: [list]
+  # A single node waits for Fleet before RKE2 restarts.
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundles]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: harvester-upgrade-node
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: harvester-upgrade-node}
+subjects:
+  - {kind: ServiceAccount, name: harvester-upgrade-node, namespace: harvester-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-node
+  namespace: harvester-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  # The record, and the list of VMs to start again, whose name follows the plan's.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, watch, create, patch]
+  # The report on the pod's own Job.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-node
+  namespace: longhorn-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [longhorn.io]
+    resources: [volumes, engines, replicas]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-node
+  namespace: fleet-local
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  # A single node asks Rancher for the new RKE2 itself.
+  - apiGroups: [provisioning.cattle.io]
+    resources: [clusters]
+    resourceNames: [local]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-node
+  namespace: default
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  # Events about a plan, which has no namespace, live here.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+{{- range list "harvester-system" "longhorn-system" "fleet-local" "default" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: harvester-upgrade-node
+  namespace: {{ . }}
+  labels: {{- include "upgrade-manager.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: harvester-upgrade-node}
+subjects:
+  - {kind: ServiceAccount, name: harvester-upgrade-node, namespace: harvester-system}
+{{- end }}
+---
+# The pods of system-upgrade-controller's Plans work on the host, and only report on their own Jobs.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: harvester-upgrade-host
+  namespace: cattle-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-host
+  namespace: cattle-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: harvester-upgrade-host
+  namespace: cattle-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: harvester-upgrade-host}
+subjects:
+  - {kind: ServiceAccount, name: harvester-upgrade-host, namespace: cattle-system}
