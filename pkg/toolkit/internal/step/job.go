@@ -143,8 +143,16 @@ func (j *Job) Warn(reason, format string, args ...any) {
 	j.report.warn(warning)
 }
 
-// SetReboot says what was done about rebooting. Run does not succeed until the Job shows it.
-func (j *Job) SetReboot(reboot contract.Reboot) { j.report.setReboot(reboot) }
+// SetReboot says what was done about rebooting, and in which boot of the host. Run does not
+// succeed until the Job shows it.
+func (j *Job) SetReboot(reboot contract.Reboot, bootID string) { j.report.setReboot(reboot, bootID) }
+
+// Show reports a wait that happens elsewhere, such as in another program, until done is called.
+func (j *Job) Show(blocker v1beta1.Blocker) (done func()) {
+	waiting := j.report.newWaiter()
+	waiting.set([]v1beta1.Blocker{blocker})
+	return waiting.close
+}
 
 type permanent struct{ error }
 

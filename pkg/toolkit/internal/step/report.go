@@ -43,6 +43,7 @@ type report struct {
 	waiters   map[*waiter][]v1beta1.Blocker
 	warnings  []contract.Warning
 	reboot    contract.Reboot
+	bootID    string
 }
 
 func newReport(job *Job) *report {
@@ -64,10 +65,10 @@ func (r *report) warn(warning contract.Warning) {
 	}
 }
 
-func (r *report) setReboot(reboot contract.Reboot) {
+func (r *report) setReboot(reboot contract.Reboot, bootID string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.reboot = reboot
+	r.reboot, r.bootID = reboot, bootID
 }
 
 // waiter is one wait's share of the report.
@@ -161,9 +162,9 @@ func (r *report) publishInBackground(ctx context.Context) (stop func()) {
 // tried for as long as it takes, and is the only report whose loss is an error.
 func (r *report) finish(ctx context.Context, failure error) error {
 	r.mutex.Lock()
-	last := contract.Report{Warnings: r.warnings, Reboot: r.reboot}
+	last := contract.Report{Warnings: r.warnings, Reboot: r.reboot, BootID: r.bootID}
 	if failure != nil {
-		last.Step, last.Failure, last.Reboot = r.step, shorten(failure.Error()), ""
+		last = contract.Report{Step: r.step, Warnings: r.warnings, Failure: shorten(failure.Error())}
 	}
 	r.mutex.Unlock()
 	if last.Reboot == "" {

@@ -66,8 +66,9 @@ func (j *Job) Run(ctx context.Context, steps ...Step) error {
 	stopPublishing := j.report.publishInBackground(ctx)
 	err := j.runAll(ctx, steps)
 	stopPublishing()
-	if err != nil && !IsPermanent(err) {
-		return err
+	if err != nil && ctx.Err() != nil {
+		// Being told to stop is no failure of the work, whatever the interrupted step made of it.
+		return fmt.Errorf("stopped before the end: %w", ctx.Err())
 	}
 	if unstored := j.report.finish(ctx, err); err == nil {
 		return unstored

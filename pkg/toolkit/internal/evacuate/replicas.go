@@ -1,0 +1,56 @@
+package evacuate
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// waitForReplicas has no limit: only the operator may accept the risk to a volume.
+func waitForReplicas(ctx context.Context, job *step.Job) error {
+	return job.Wait(ctx, step.Wait{
+		On: []step.Source{
+			step.Objects(foreign.Volumes, contract.LonghornNamespace),
+			step.Objects(foreign.Engines, contract.LonghornNamespace),
+			step.Objects(foreign.Replicas, contract.LonghornNamespace),
+			step.Objects(kube.Nodes, ""),
+			step.Object(kube.UpgradePlans, "", job.PlanName),
+			step.Object(kube.ConfigMaps, contract.HarvesterNamespace, record.Name),
+		},
+		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+			plan, err := job.Plan(ctx)
+			if err != nil {
+				return nil, err
+			}
+			current, err := job.Record(ctx)
+			if err != nil {
+				return nil, err
+			}
+			storage, err := replicas.Read(ctx, job.Client)
+			if err != nil {
+				return nil, err
+			}
+			return storage.Blockers(job.NodeName, busyNodes(current), contract.WaivedVolumes(plan)), nil
+		},
+	})
+}
+
+// busyNodes hold a slot, so their replicas may go away at any moment.
+func busyNodes(current *record.Record) sets.Set[string] {
+	busy := sets.New[string]()
+	for name, node := range current.Nodes {
+		switch node.State {
+		case v1beta1.NodePreDraining, v1beta1.NodePreDrained, v1beta1.NodePostDraining, v1beta1.NodeWaitingReboot:
+			busy.Insert(name)
+		}
+	}
+	return busy
+}

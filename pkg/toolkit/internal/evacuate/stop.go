@@ -1,0 +1,141 @@
+package evacuate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/restorevm"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// builtInUpgradeLabel marks a VM that served Harvester's built-in upgrade.
+const builtInUpgradeLabel = "harvesterhci.io/upgrade"
+
+// evacuation is one process's work on a node's VMs. All that a rerun needs is in the cluster.
+type evacuation struct {
+	mediaPins bool
+	// migrates is false where there is no other node.
+	migrates bool
+	// asked has the VMIs whose stop KubeVirt has accepted, and refusals its answer for the others.
+	asked    sets.Set[types.UID]
+	refusals map[types.UID]error
+}
+
+func newEvacuation(mediaPins, migrates bool) *evacuation {
+	return &evacuation{mediaPins: mediaPins, migrates: migrates, asked: sets.New[types.UID](), refusals: map[types.UID]error{}}
+}
+
+// view is the node's VMs, and the plan as it was after they were read.
+type view struct {
+	cluster vms.Cluster
+	here    []vms.Verdict
+	plan    *v1beta1.UpgradePlan
+}
+
+func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
+	cluster, err := vms.ReadNode(ctx, job.Client, job.NodeName, e.mediaPins)
+	if err != nil {
+		return view{}, err
+	}
+	plan, err := job.Plan(ctx)
+	return view{cluster: cluster, here: cluster.On(job.NodeName), plan: plan}, err
+}
+
+// consent is the operator's leave to stop VMs. It ends with the plan, which would have started them again.
+func (v view) consent() bool {
+	if v.plan.Status.CurrentPhase.Terminal() || v.plan.DeletionTimestamp != nil {
+		return false
+	}
+	return ptr.Deref(v.plan.Spec.RestoreVM, false) || len(v.cluster.Hosts()) == 1
+}
+
+// stopping reports whether the VM is on its way down, at our request or at its owner's.
+func (e *evacuation) stopping(vm vms.Verdict) bool {
+	return e.asked.Has(vm.VMI.UID) || vm.VM != nil && vm.VM.Halted()
+}
+
+// due lists the VMs to stop now.
+func (e *evacuation) due(v view) []vms.Verdict {
+	if !v.consent() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(v.here), func(vm vms.Verdict) bool { return !vm.Stoppable() || e.stopping(vm) })
+}
+
+// stopPinned stops the VMs that can never move. A refused stop is left to waitUntilEmpty, so that
+// it does not keep the other VMs from migrating.
+func (e *evacuation) stopPinned(ctx context.Context, job *step.Job) error {
+	v, err := e.look(ctx, job)
+	if err != nil {
+		return err
+	}
+	return e.stop(ctx, job, v.plan, e.due(v))
+}
+
+func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) error {
+	first, err := writeDown(ctx, job, plan, due)
+	if err != nil {
+		return err
+	}
+	announce := func(reason, format string, args ...any) {
+		job.Announce(ctx, contract.DetectorEventSource, kube.Event{Reason: reason, Message: fmt.Sprintf(format, args...)})
+	}
+	failed := 0
+	for _, vm := range due {
+		job.Log.Infof("Stopping VM %s: %s", vm.Name(), vm.Why())
+		err := vms.Stop(ctx, job.Client, vm.VMI.Namespace, vm.VMI.Name)
+		if err == nil {
+			e.asked.Insert(vm.VMI.UID)
+			continue
+		}
+		failed++
+		if e.refusals[vm.VMI.UID] == nil {
+			announce("VMShutdownFailed", "Shutdown failed for VM %s on node %s, error: %v", vm.Name(), job.NodeName, err)
+		}
+		e.refusals[vm.VMI.UID] = err
+	}
+	if first || len(due) > 0 {
+		announce("VMShutdownCompleted", "Shutdown completed for %d VM(s) on node %s, success: %d, failed: %d",
+			len(due), job.NodeName, len(due)-failed, failed)
+	}
+	return nil
+}
+
+// writeDown puts the VMs in the record and on the plan's list, and reports whether this is the
+// node's first entry there. Those that must not be started again go in a note of the record only.
+func writeDown(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) (first bool, err error) {
+	var restart, leaveOff []string
+	for _, vm := range due {
+		if vm.VMI.Status.Conditions.Get("Paused").True() || vm.VMI.Labels[builtInUpgradeLabel] != "" {
+			leaveOff = append(leaveOff, vm.Name())
+		} else {
+			restart = append(restart, vm.Name())
+		}
+	}
+	current, err := job.Records.Update(ctx, job.PlanName, func(r *record.Record) {
+		r.AddStoppedVMs(job.NodeName, restart...)
+		if note := "vms-left-off/" + job.NodeName; len(leaveOff) > 0 {
+			r.Note(note, strings.Join(sets.List(sets.New(leaveOff...).Insert(strings.Fields(r.Notes[note])...)), " "))
+		}
+	})
+	if err != nil {
+		return false, err
+	}
+	first, err = restorevm.List(ctx, job, plan, current.StoppedVMs[job.NodeName])
+	if err != nil && !errors.Is(err, context.Canceled) {
+		job.Announce(ctx, contract.DetectorEventSource, kube.Event{Warning: true, Reason: "RestoreVMConfigMapFailed", Message: err.Error()})
+	}
+	return first, err
+}

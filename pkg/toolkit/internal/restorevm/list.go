@@ -1,0 +1,73 @@
+package restorevm
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// List adds namespace/name entries to the Job's node in the plan's ConfigMap, and never takes one
+// away. It reports whether the node had no key there before.
+func List(ctx context.Context, job *step.Job, plan metav1.Object, vms []string) (first bool, err error) {
+	configMaps := kube.ConfigMaps.In(job.Client, contract.HarvesterNamespace)
+	name := contract.RestoreListName(plan.GetName())
+	_, err = configMaps.Edit(ctx, name, func(configMap *corev1.ConfigMap) error {
+		listed, known := configMap.Data[job.NodeName]
+		if first = !known; configMap.Data == nil {
+			configMap.Data = map[string]string{}
+		}
+		configMap.Data[job.NodeName] = strings.Join(entries(listed, vms), ",")
+		return nil
+	})
+	if err != nil && kube.IgnoreNotFound(err) == nil {
+		owner := podspec.Upgrade{PlanName: plan.GetName(), PlanUID: plan.GetUID()}.Owner()
+		first = true
+		_, err = configMaps.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{
+				Name:            name,
+				Labels:          map[string]string{contract.PlanLabel: contract.LabelValue(plan.GetName())},
+				OwnerReferences: []metav1.OwnerReference{owner},
+			},
+			Data: map[string]string{job.NodeName: strings.Join(entries("", vms), ",")},
+		})
+		if kube.IgnoreAlreadyExists(err) == nil && err != nil {
+			// Another node's Job got there first.
+			return List(ctx, job, plan, vms)
+		}
+	}
+	if err != nil {
+		return false, fmt.Errorf("write ConfigMap %s/%s: %w", contract.HarvesterNamespace, name, err)
+	}
+	if first {
+		// Said by every node's first run, in case the run that made it died. Repeats add no event.
+		job.Announce(ctx, contract.DetectorEventSource, kube.Event{
+			Reason:  "RestoreVMConfigMapCreated",
+			Message: fmt.Sprintf("ConfigMap %s/%s created", contract.HarvesterNamespace, name),
+		})
+	}
+	return first, nil
+}
+
+// entries joins a node's list with more entries, sorted, without repeats and malformed ones.
+func entries(listed string, more []string) []string {
+	var all []string
+	for _, entry := range slices.Concat(strings.Split(listed, ","), more) {
+		entry = strings.TrimSpace(entry)
+		namespace, name, _ := strings.Cut(entry, "/")
+		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) == 0 {
+			all = append(all, entry)
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
