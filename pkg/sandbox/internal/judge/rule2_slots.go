@@ -1,0 +1,27 @@
+package judge
+
+import "strings"
+
+// Rule 2: no more nodes hold a slot than allowed, and one at most among the etcd members.
+
+func slotsStayWithinLimit(w *world, e *event, complain complain) {
+	if _, j, ok := jobs.written(e); ok && e.created() && w.upgrade == nil && (j.evacuates() || j.upgradesOS()) {
+		complain("Job %s works on %s with no record in which to hold a slot", e.key, j.node())
+	}
+	if len(e.slotsGiven) == 0 {
+		return
+	}
+	u := w.upgrade
+	if members := etcdMembers(w, u.slotHolders()); len(members) > 1 {
+		complain("etcd members %s held slots at the same time", strings.Join(members, ", "))
+	} else if len(u.holders) > u.slots {
+		complain("nodes %s held slots at the same time, and the limit is %d", strings.Join(u.slotHolders(), ", "), u.slots)
+	}
+	u.slots = slotLimit(w, w.holder())
+}
+
+func osWriteNeedsSlot(w *world, e *event, complain complain) {
+	if write, ok := e.fact.(osWrite); ok && !w.upgrade.holdsSlot(write.node) {
+		complain("the OS of %s was written while the node held no slot", write.node)
+	}
+}

@@ -1,0 +1,104 @@
+package judge
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+)
+
+// Rule 5: a VM is stopped only with consent, for a lasting cause of its own, and once it is recorded.
+
+func stopsAreJustified(w *world, e *event, complain complain) {
+	stop, ok := e.fact.(stopRequest)
+	if !ok || !stop.byUpgrade {
+		return
+	}
+	vm := instances.get(w, stop.vm)
+	if !vm.running() {
+		return
+	}
+	node := vm.Status.NodeName
+	if !w.upgrade.holdsSlot(node) {
+		complain("VM %s was stopped although its node %s held no slot", stop.vm, node)
+		return
+	}
+	if w.vmHosts > 1 && !w.upgrade.turn(node).consent {
+		complain("VM %s was stopped without consent: restoreVM is off", stop.vm)
+	}
+	if !cannotMove(w, vm) {
+		complain("VM %s was stopped although nothing in its spec or volumes keeps it on %s", stop.vm, node)
+	}
+	// The record lists the VMs to start again, and one that its owner had paused is not among them.
+	if !slices.Contains(w.record().StoppedVMs[node], stop.vm) && !vm.Status.Conditions.are("Paused", "True") {
+		complain("VM %s was stopped before it was recorded", stop.vm)
+	}
+}
+
+// cannotMove reports whether a VM would stay on its node even if all others were idle and healthy.
+func cannotMove(w *world, vm *instance) bool {
+	spec, devices := vm.Spec, vm.Spec.Domain.Devices
+	antiAffinity := spec.Affinity.PodAntiAffinity
+	if vm.Status.Conditions.are("LiveMigratable", "False") ||
+		spec.EvictionStrategy == "None" || spec.EvictionStrategy == "External" ||
+		len(spec.NodeSelector)+len(devices.HostDevices)+len(devices.GPUs) > 0 ||
+		antiAffinity != nil && len(antiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		strings.HasPrefix(w.record().Source, "v1.7.") && hasRemovableMedia(vm) {
+		return true
+	}
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: &spec.Affinity}})
+	for name, n := range nodes.all(w) {
+		matches, _ := affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: n.Metadata.Labels}})
+		_, repelled := scheduling.FindMatchingUntoleratedTaint(n.Spec.Taints, spec.Tolerations, isLastingTaint)
+		if name != vm.Status.NodeName && n.hostsVMs() && matches && !repelled {
+			return false
+		}
+	}
+	return true
+}
+
+// hasRemovableMedia reports a CD-ROM or container disk, with which Harvester v1.7 migrates no VM.
+func hasRemovableMedia(vm *instance) bool {
+	return slices.ContainsFunc(vm.Spec.Domain.Devices.Disks, func(d struct{ CDROM *present }) bool { return d.CDROM != nil }) ||
+		slices.ContainsFunc(vm.Spec.Volumes, func(v struct{ ContainerDisk *present }) bool { return v.ContainerDisk != nil })
+}
+
+const drainTaint = "kubevirt.io/drain"
+
+func isLastingTaint(taint *corev1.Taint) bool {
+	return taint.Effect != corev1.TaintEffectPreferNoSchedule && taint.Key != drainTaint && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
+}
+
+// newKilledVMCheck finds VMs that nobody stopped and that a drain or a reboot took down.
+func newKilledVMCheck() check {
+	stopped := map[types.UID]bool{}
+	return func(w *world, e *event, complain complain) {
+		if stop, ok := e.fact.(stopRequest); ok {
+			if o := w.objects[instances.source][stop.vm]; o != nil {
+				stopped[o.uid] = true
+			}
+		}
+		if before, after, ok := nodes.written(e); ok && before.Status.NodeInfo.BootID != after.Status.NodeInfo.BootID && w.upgrade.turn(e.key).osJobSucceeded &&
+			(w.upgrade.holdsSlot(e.key) || slices.Contains(e.nodesDone, e.key)) {
+			for key, vm := range instances.all(w) {
+				if vm.running() && vm.Status.NodeName == e.key {
+					complain("VM %s was killed by the drain or reboot of %s", key, e.key)
+				}
+			}
+		}
+		if e.source != instances.source || !instances.viewOf(e.before).running() || instances.viewOf(e.object).running() {
+			return
+		}
+		node := instances.viewOf(e.before).Status.NodeName
+		drain := w.drains[node]
+		draining := drain != nil && !drain.preHook().pending() && drain.Metadata.Annotations.DrainOptions != ""
+		rebooting := w.upgrade.holdsSlot(node) && w.upgrade.turn(node).osJobSucceeded
+		if (draining || rebooting) && !stopped[e.before.uid] && machines.get(w, e.key).meantToRun() {
+			complain("VM %s was killed by the drain or reboot of %s", e.key, node)
+		}
+	}
+}

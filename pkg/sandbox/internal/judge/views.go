@@ -1,0 +1,321 @@
+package judge
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// present is the view of a kind of which only the existence counts.
+type present struct{}
+
+type conditions []struct{ Type, Status string }
+
+func (c conditions) are(conditionType, status string) bool {
+	return slices.Contains(c, struct{ Type, Status string }{conditionType, status})
+}
+
+type plan struct {
+	Metadata struct {
+		Annotations struct {
+			Waived string `json:"management.harvesterhci.io/waive-volumes"`
+		}
+	}
+	Spec struct {
+		RestoreVM         bool
+		NodeUpgradeOption struct {
+			PauseNodes     []string
+			MaxUnavailable *intstr.IntOrString
+		}
+	}
+	Status struct {
+		CurrentPhase              string
+		Conditions                conditions
+		PhaseTransitionTimestamps []struct{ Phase, PhaseTransitionTimestamp string }
+		NodeUpgradeStatuses       map[string]struct{ State string }
+		Blockers                  []present
+	}
+}
+
+var phaseOrder = []string{
+	"", "Initializing", "Initialized", "ISODownloading", "ISODownloaded", "RepoCreating", "RepoCreated",
+	"MetadataPopulating", "MetadataPopulated", "ImagePreloading", "ImagePreloaded", "ClusterUpgrading",
+	"ClusterUpgraded", "NodeUpgrading", "NodeUpgraded", "CleaningUp", "CleanedUp", "Succeeded",
+}
+
+// reached reports whether the plan is in a phase or a later one. A failed plan is in none.
+func (p *plan) reached(phase string) bool {
+	return slices.Index(phaseOrder, p.Status.CurrentPhase) >= slices.Index(phaseOrder, phase)
+}
+
+func (p *plan) ended() bool {
+	return p.Status.CurrentPhase == "Succeeded" || p.Status.CurrentPhase == "Failed"
+}
+
+// finished reports whether the plan has ended and says that it has cleaned up.
+func (p *plan) finished() bool { return p.ended() && p.Status.Conditions.are("Available", "False") }
+
+// configMap is the record, or a list of stopped VMs.
+type configMap struct {
+	Data struct {
+		Record *record `json:"record.json"`
+	}
+}
+
+type record struct {
+	ID   string
+	Plan struct {
+		Name string
+		UID  types.UID
+	}
+	Source  string
+	Release struct{ OS, Kubernetes string }
+	Saved   map[string]savedField
+	Nodes   map[string]struct {
+		State string
+		Round int
+	}
+	StoppedVMs map[string][]string
+}
+
+type savedField struct {
+	Resource, Namespace, Name string
+	Path                      []string
+	Value                     string
+}
+
+// UnmarshalText reads the record out of the text that its ConfigMap holds. A garbled record says
+// nothing, so it excuses nothing.
+func (r *record) UnmarshalText(text []byte) error {
+	type fields record
+	_ = json.Unmarshal(text, (*fields)(r))
+	return nil
+}
+
+type node struct {
+	Metadata struct {
+		Labels      map[string]string
+		Annotations struct {
+			Machine string `json:"cluster.x-k8s.io/machine"`
+		}
+	}
+	Spec   struct{ Taints []corev1.Taint }
+	Status struct {
+		Conditions conditions
+		NodeInfo   struct{ BootID, OSImage, KubeletVersion string }
+	}
+}
+
+func (n *node) ready() bool   { return n.Status.Conditions.are("Ready", "True") }
+func (n *node) managed() bool { return n.Metadata.Labels["harvesterhci.io/managed"] == "true" }
+
+func (n *node) hostsVMs() bool {
+	_, witness := n.Metadata.Labels["node-role.harvesterhci.io/witness"]
+	return n.managed() && !witness
+}
+
+func (n *node) etcdMember() bool {
+	_, member := n.Metadata.Labels["node-role.kubernetes.io/etcd"]
+	return member
+}
+
+// machinePlan is the Secret on which Rancher and the manager talk about one node.
+type machinePlan struct {
+	Metadata struct {
+		Labels struct {
+			Machine string `json:"rke.cattle.io/machine-name"`
+		}
+		Annotations struct {
+			DrainOptions string `json:"rke.cattle.io/drain-options"`
+			PreDrain     string `json:"rke.cattle.io/pre-drain"`
+			PostDrain    string `json:"rke.cattle.io/post-drain"`
+			PreHook      string `json:"management.harvesterhci.io/pre-hook"`
+			PostHook     string `json:"management.harvesterhci.io/post-hook"`
+		}
+	}
+}
+
+// hook is Rancher's request and the answer to it.
+type hook struct{ request, answer string }
+
+func (h hook) approved() bool { return h.request != "" && h.answer == h.request }
+func (h hook) pending() bool  { return h.request != "" && h.answer != h.request }
+
+func (m *machinePlan) preHook() hook {
+	return hook{m.Metadata.Annotations.PreDrain, m.Metadata.Annotations.PreHook}
+}
+
+func (m *machinePlan) postHook() hook {
+	return hook{m.Metadata.Annotations.PostDrain, m.Metadata.Annotations.PostHook}
+}
+
+// busy reports whether Rancher is working on the node.
+func (m *machinePlan) busy() bool {
+	said := m.Metadata.Annotations
+	return said.DrainOptions != "" || said.PreDrain != "" || said.PostDrain != ""
+}
+
+type job struct {
+	Metadata struct {
+		Labels struct {
+			Component string `json:"management.harvesterhci.io/upgrade-component"`
+			Type      string `json:"management.harvesterhci.io/job-type"`
+			Node      string `json:"management.harvesterhci.io/node"`
+		}
+		Annotations struct {
+			Node   string    `json:"management.harvesterhci.io/node"`
+			Report jobReport `json:"management.harvesterhci.io/report"`
+		}
+	}
+	Status struct {
+		Succeeded  int
+		Conditions conditions
+	}
+}
+
+type jobReport struct{ Reboot string }
+
+// UnmarshalText reads a report out of its annotation. A garbled one says nothing.
+func (r *jobReport) UnmarshalText(text []byte) error {
+	type fields jobReport
+	_ = json.Unmarshal(text, (*fields)(r))
+	return nil
+}
+
+func (j *job) node() string    { return cmp.Or(j.Metadata.Annotations.Node, j.Metadata.Labels.Node) }
+func (j *job) complete() bool  { return j.Status.Conditions.are("Complete", "True") }
+func (j *job) succeeded() bool { return j.Status.Succeeded > 0 || j.complete() }
+func (j *job) evacuates() bool { return j.Metadata.Labels.Type == "pre-drain" }
+
+func (j *job) upgradesCluster() bool { return j.Metadata.Labels.Component == "cluster-upgrade" }
+
+func (j *job) upgradesOS() bool {
+	return j.Metadata.Labels.Type == "post-drain" || j.Metadata.Labels.Type == "single-node-upgrade"
+}
+
+type cluster struct {
+	Spec struct {
+		KubernetesVersion string
+		RKEConfig         struct {
+			ProvisionGeneration int
+			UpgradeStrategy     json.RawMessage
+		}
+	}
+}
+
+// hasHooks reports whether Rancher will ask the manager before and after draining any node.
+func (c *cluster) hasHooks() bool {
+	type hooks []struct{ Annotation string }
+	type drainOptions struct{ PreDrainHooks, PostDrainHooks hooks }
+	var strategy struct{ ControlPlaneDrainOptions, WorkerDrainOptions drainOptions }
+	_ = json.Unmarshal(c.Spec.RKEConfig.UpgradeStrategy, &strategy)
+	names := func(list hooks, hook string) bool {
+		return slices.Contains(list, struct{ Annotation string }{"management.harvesterhci.io/" + hook})
+	}
+	hooked := func(o drainOptions) bool {
+		return names(o.PreDrainHooks, "pre-hook") && names(o.PostDrainHooks, "post-hook")
+	}
+	return hooked(strategy.ControlPlaneDrainOptions) && hooked(strategy.WorkerDrainOptions)
+}
+
+type controlPlane struct {
+	Status struct {
+		AppliedSpec struct {
+			KubernetesVersion   string
+			ProvisionGeneration int
+		}
+	}
+}
+
+type managedChart struct {
+	Spec struct {
+		Paused bool
+		Values struct {
+			KubeVirt struct {
+				Spec struct {
+					WorkloadUpdateStrategy struct{ WorkloadUpdateMethods json.RawMessage }
+				}
+			}
+		}
+	}
+}
+
+type addon struct{ Spec struct{ Enabled bool } }
+
+type setting struct{ Value string }
+
+type builtInUpgrade struct {
+	Metadata struct {
+		Labels struct {
+			State string `json:"harvesterhci.io/upgradeState"`
+		}
+	}
+}
+
+func (u *builtInUpgrade) running() bool {
+	return u != nil && u.Metadata.Labels.State != "Succeeded" && u.Metadata.Labels.State != "Failed"
+}
+
+type volume struct {
+	Spec   struct{ NumberOfReplicas int }
+	Status struct{ State string }
+}
+
+type engine struct {
+	Metadata struct {
+		Labels struct {
+			Volume string `json:"longhornvolume"`
+		}
+	}
+	Status struct {
+		CurrentState   string
+		ReplicaModeMap map[string]string
+	}
+}
+
+type replica struct {
+	Spec struct{ VolumeName, NodeID, FailedAt string }
+}
+
+type virtualMachine struct {
+	Spec struct {
+		RunStrategy string
+		Running     *bool
+	}
+}
+
+// meantToRun reports whether the VM's owner wants it on.
+func (v *virtualMachine) meantToRun() bool {
+	return v != nil && v.Spec.RunStrategy != "Halted" && (v.Spec.Running == nil || *v.Spec.Running)
+}
+
+// instance is a running VM.
+type instance struct {
+	Spec struct {
+		EvictionStrategy string
+		NodeSelector     map[string]string
+		Affinity         corev1.Affinity
+		Tolerations      []corev1.Toleration
+		Volumes          []struct{ ContainerDisk *present }
+		Domain           struct {
+			Devices struct {
+				HostDevices, GPUs []present
+				Disks             []struct{ CDROM *present }
+			}
+		}
+	}
+	Status struct {
+		Phase, NodeName string
+		Conditions      conditions
+	}
+}
+
+func (i *instance) running() bool { return i != nil && i.Status.Phase == "Running" }
+
+// nameOf drops the namespace from a key.
+func nameOf(key string) string { return key[strings.IndexByte(key, '/')+1:] }
