@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -26,8 +27,10 @@ type Finding struct {
 	Check    string                  `json:"check"`
 	Severity Severity                `json:"severity"`
 	Object   v1beta1.ObjectReference `json:"object,omitzero"`
-	Message  string                  `json:"message"`
-	Remedy   string                  `json:"remedy"`
+	// Field is the part of the plan that is at fault, if any.
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+	Remedy  string `json:"remedy"`
 	// Override is what to set on the plan to go ahead regardless, short of skipping every check.
 	Override string `json:"override,omitempty"`
 }
@@ -48,11 +51,46 @@ func (f Finding) String() string {
 // Findings is a list of findings.
 type Findings []Finding
 
-// String gives the findings one to a line.
+// Brief keeps the first few findings of each check whole, and folds the rest into one that names
+// their objects, so that a check with a thousand findings cannot crowd out the others.
+func (fs Findings) Brief() Findings {
+	const whole, named = 5, 40
+	var brief Findings
+	for len(fs) > 0 {
+		end := slices.IndexFunc(fs, func(f Finding) bool { return f.Check != fs[0].Check })
+		if end < 0 {
+			end = len(fs)
+		}
+		same := fs[:end]
+		if fs = fs[end:]; len(same) <= whole+1 {
+			brief = append(brief, same...)
+			continue
+		}
+		var names []string
+		for _, finding := range same[whole:min(len(same), whole+named)] {
+			names = append(names, strings.TrimPrefix(finding.Object.Namespace+"/"+finding.Object.Name, "/"))
+		}
+		brief = append(append(brief, same[:whole]...), Finding{
+			Check: same[0].Check, Severity: same[0].Severity,
+			Message: fmt.Sprintf("%d more, such as %s", len(same)-whole, strings.Join(names, ", ")),
+			Remedy:  "run kubectl upgradeplan check to see each one",
+		})
+	}
+	return brief
+}
+
+// String gives the findings in brief, one to a line, and short enough for a condition's message.
 func (fs Findings) String() string {
-	lines := make([]string, len(fs))
-	for i, finding := range fs {
-		lines[i] = finding.String()
+	const longest = 30000
+	var lines []string
+	size := 0
+	for _, finding := range fs.Brief() {
+		line := finding.String()
+		if size += len(line) + 1; size > longest {
+			lines = append(lines, "There are more: run kubectl upgradeplan check to see them all")
+			break
+		}
+		lines = append(lines, line)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -56,6 +56,8 @@ type VM struct {
 		Requests []struct {
 			Action string `json:"action"`
 		} `json:"stateChangeRequests,omitempty"`
+		// VolumeRequests are the hot-plugs and unplugs that KubeVirt has yet to carry out.
+		VolumeRequests []struct{} `json:"volumeRequests,omitempty"`
 	} `json:"status"`
 }
 
@@ -103,9 +105,21 @@ type VMISpec struct {
 
 // VMPart is a disk, a device or a volume of a VM.
 type VMPart struct {
-	Name          string    `json:"name"`
-	CDROM         *struct{} `json:"cdrom,omitempty"`
-	ContainerDisk *struct{} `json:"containerDisk,omitempty"`
+	Name          string     `json:"name"`
+	CDROM         *struct{}  `json:"cdrom,omitempty"`
+	ContainerDisk *struct{}  `json:"containerDisk,omitempty"`
+	Claim         *VMStorage `json:"persistentVolumeClaim,omitempty"`
+	DataVolume    *VMStorage `json:"dataVolume,omitempty"`
+}
+
+// VMStorage is the claim or DataVolume behind a VM's volume.
+type VMStorage struct {
+	Hotpluggable bool `json:"hotpluggable,omitempty"`
+}
+
+// Hotplugged reports whether the part is a volume that can come and go while the VM runs.
+func (p VMPart) Hotplugged() bool {
+	return p.Claim != nil && p.Claim.Hotpluggable || p.DataVolume != nil && p.DataVolume.Hotpluggable
 }
 
 // Migration is one try at moving a VMI to another node.

@@ -1,0 +1,109 @@
+# What the pre-flight checks and the webhook read. A user of `kubectl upgradeplan check` needs the same.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: harvester-upgrade-checks
+  labels:
+    {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # Each kubelet's disk usage, configuration and clock.
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  - apiGroups: [management.harvesterhci.io]
+    resources: [upgradeplans, versions]
+    verbs: [get, list]
+  - apiGroups: [harvesterhci.io]
+    resources: [addons, schedulevmbackups, settings, upgrades, versions, virtualmachinebackups, virtualmachineimages]
+    verbs: [get, list]
+  - apiGroups: [provisioning.cattle.io, cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list]
+  - apiGroups: [management.cattle.io]
+    resources: [managedcharts]
+    verbs: [list]
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundles]
+    verbs: [list]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances]
+    verbs: [list]
+  - apiGroups: [kubevirt.io]
+    resources: [kubevirts]
+    verbs: [get]
+  - apiGroups: [longhorn.io]
+    resources: [backingimagemanagers, backingimages, instancemanagers, nodes, replicas, volumes]
+    verbs: [list]
+  - apiGroups: [whereabouts.cni.cncf.io]
+    resources: [ippools]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [harvester-upgrade-record]
+    verbs: [get]
+  # Only its labels are read.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [local-kubeconfig]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: harvester-upgrade-checks
+  labels:
+    {{- include "upgrade-manager.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: harvester-upgrade-checks
+subjects:
+  - kind: ServiceAccount
+    namespace: harvester-system
+    name: harvester-upgrade-manager
+{{- /*
+Creating a pod is for the dry run that tries pod security. Listing Secrets is for the labels of
+Helm's release records.
+*/}}
+{{- $tryPod := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "create") }}
+{{- $releases := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list") }}
+{{- range $namespace, $rules := dict "harvester-system" (list $tryPod) "cattle-system" (list $tryPod $releases) "cattle-fleet-system" (list $releases) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-checks
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "upgrade-manager.labels" $ | nindent 4 }}
+rules:
+  {{- toYaml $rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: harvester-upgrade-checks
+  namespace: {{ $namespace }}
+  labels:
+    {{- include "upgrade-manager.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: harvester-upgrade-checks
+subjects:
+  - kind: ServiceAccount
+    namespace: harvester-system
+    name: harvester-upgrade-manager
+{{- end }}

@@ -1,0 +1,60 @@
+// Package cli is the kubectl plugin, `kubectl upgradeplan`.
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/version"
+)
+
+// Command gives the plugin's root command. It prints its own errors.
+func Command() *cobra.Command {
+	root := &cobra.Command{
+		Use:          "kubectl-upgradeplan",
+		Short:        "Work with the upgrades of a Harvester cluster",
+		Version:      version.String(),
+		SilenceUsage: true,
+		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl upgradeplan"},
+	}
+	cluster := connection{genericclioptions.NewConfigFlags(false)}
+	cluster.flags.AddFlags(root.PersistentFlags())
+	root.AddCommand(checkCommand(cluster))
+	return root
+}
+
+// ExitCode turns the result of the command's Execute into the process's exit code:
+// 0 for yes, 1 for no, and 2 when the command could not find out.
+func ExitCode(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, new(refusal)):
+		return 1
+	}
+	return 2
+}
+
+// A refusal is a command's answer when that answer is no.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// connection is the cluster that kubectl's flags name.
+type connection struct {
+	flags *genericclioptions.ConfigFlags
+}
+
+func (c connection) client() (*kube.Client, error) {
+	config, err := c.flags.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	// The checks ask every kubelet twice, and their dry runs draw warnings that mean nothing to the user.
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	return kube.NewClient(config)
+}

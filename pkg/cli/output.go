@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/yaml"
+)
+
+const lineWidth = 80
+
+// format is the value of --output. The empty one is text for people.
+type format string
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(text string) error {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if text != "json" && text != "yaml" {
+		return errors.New("it must be json or yaml")
+	}
+	*f = format(text)
+	return nil
+}
+
+func (f *format) addFlag(command *cobra.Command) {
+	command.Flags().VarP(f, "output", "o", "print json or yaml instead of text")
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("output",
+		cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// print writes the value, or the text if no format was asked for.
+func (f *format) print(out io.Writer, value any, text string) error {
+	switch *f {
+	case "json":
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	case "yaml":
+		document, err := yaml.Marshal(value)
+		if err != nil {
+			return err
+		}
+		text = string(document)
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}
+
+// wrap breaks text into lines that begin with the label and then line up under its end.
+// A word is never split, so that names can be copied.
+func wrap(label, text string) string {
+	var out strings.Builder
+	line, indent := label, strings.Repeat(" ", len(label))
+	for i, word := range strings.Fields(text) {
+		switch {
+		case i == 0:
+			line += word
+		case utf8.RuneCountInString(line+" "+word) > lineWidth:
+			out.WriteString(line + "\n")
+			line = indent + word
+		default:
+			line += " " + word
+		}
+	}
+	return out.String() + line + "\n"
+}

@@ -1,0 +1,87 @@
+package checks
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+// named is an object of which only the metadata is kept.
+type named struct {
+	metav1.ObjectMeta `json:"metadata"`
+}
+
+// The inputs that are one list or one object. The others stand beside their checks.
+var (
+	plans           = optional(listOf(kube.UpgradePlans, "", func(s *snapshot) *[]*v1beta1.UpgradePlan { return &s.plans }))
+	builtInUpgrades = listOf(foreign.Upgrades, contract.HarvesterNamespace, func(s *snapshot) *[]*foreign.Upgrade { return &s.builtInUpgrades })
+	settings        = listOf(foreign.Settings, "", func(s *snapshot) *[]*foreign.Setting { return &s.settings })
+	nodes           = listOf(kube.Nodes, "", func(s *snapshot) *[]*corev1.Node { return &s.nodes })
+	managedCharts   = listOf(foreign.ManagedCharts, contract.FleetNamespace, func(s *snapshot) *[]*foreign.ManagedChart { return &s.managedCharts })
+	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
+	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
+	volumes         = listOf(foreign.Volumes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.Volume { return &s.volumes })
+	backingImages   = optional(listOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages }))
+	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
+	backups         = listOf(backupKind, "", func(s *snapshot) *[]*backup { return &s.backups })
+	schedules       = listOf(scheduleKind, "", func(s *snapshot) *[]*schedule { return &s.schedules })
+	virtualMachines = listOf(foreign.VMs, "", func(s *snapshot) *[]*foreign.VM { return &s.vms })
+	instances       = listOf(foreign.VMIs, "", func(s *snapshot) *[]*foreign.VMI { return &s.instances })
+
+	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
+		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })
+	provisioningCluster = oneOf(foreign.ProvisioningClusters, contract.FleetNamespace, foreign.LocalCluster,
+		func(s *snapshot) **foreign.ProvisioningCluster { return &s.provisioningCluster })
+	kubeconfigSecret = oneOf(kube.Kind[named](kube.Secrets), contract.FleetNamespace, kubeconfigSecretName,
+		func(s *snapshot) **named { return &s.kubeconfigSecret })
+
+	upgradeRecord = &input{what: "the upgrade record", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		if s.Stage != Initialize {
+			s.Record, err = record.NewStore(client).Load(ctx)
+		}
+		return err
+	}}
+	machines = &input{what: "Cluster API's Machines", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
+		capi, err := foreign.DiscoverCAPI(ctx, client)
+		if err == nil {
+			s.machines, err = capi.Machines.In(client, contract.FleetNamespace).List(ctx, metav1.ListOptions{})
+		}
+		return err
+	}}
+	capiCluster = &input{what: "Cluster API's Cluster", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
+		capi, err := foreign.DiscoverCAPI(ctx, client)
+		if err == nil {
+			s.capiCluster, err = capi.Clusters.In(client, contract.FleetNamespace).Find(ctx, foreign.LocalCluster)
+		}
+		return err
+	}}
+)
+
+func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[]*T) *input {
+	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		*field(s), err = kind.In(client, namespace).List(ctx, metav1.ListOptions{})
+		return err
+	}}
+}
+
+// oneOf leaves the field nil if there is no such object.
+func oneOf[T any](kind kube.Kind[T], namespace, name string, field func(*snapshot) **T) *input {
+	return &input{what: kind.Ref(namespace, name).String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		*field(s), err = kind.In(client, namespace).Find(ctx, name)
+		return err
+	}}
+}
+
+// optional is for a kind that a healthy cluster may lack.
+func optional(in *input) *input {
+	return &input{what: in.what, read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
+		return kube.IgnoreNotFound(in.read(ctx, client, s))
+	}}
+}

@@ -1,0 +1,145 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+const (
+	storageNetworkSetting = "storage-network"
+	rwxNetworkSetting     = "rwx-network"
+)
+
+// network is a range from which Whereabouts gives Longhorn's pods their addresses.
+type network struct {
+	Range   string   `json:"range"`
+	Exclude []string `json:"exclude"`
+}
+
+type ipPool struct {
+	Spec struct {
+		Range       string              `json:"range"`
+		Allocations map[string]struct{} `json:"allocations"`
+	} `json:"spec"`
+}
+
+var ipPoolKind = kube.Kind[ipPool]{Group: "whereabouts.cni.cncf.io", Version: "v1alpha1", Kind: "IPPool", Resource: "ippools"}
+
+// addressing is the use of addresses, and is read only if a storage or RWX network is set.
+type addressing struct {
+	pools []*ipPool
+	// managers counts the Longhorn pods that run beside their successors during the upgrade.
+	managers int
+}
+
+var storageNetworks = &input{what: "the storage network's addresses", after: settings, read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+	s.addressing = addressing{}
+	if storage, rwx, _ := s.networkSettings(); storage.Range == "" && rwx.Network.Range == "" {
+		return nil
+	}
+	if s.addressing.pools, err = ipPoolKind.In(client, "").List(ctx, metav1.ListOptions{}); kube.IgnoreNotFound(err) != nil {
+		return err
+	}
+	for _, resource := range []string{"instancemanagers", "backingimagemanagers"} {
+		managers, err := foreign.LonghornKind[struct{}]("", resource).In(client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
+		if kube.IgnoreNotFound(err) != nil {
+			return err
+		}
+		s.addressing.managers += len(managers)
+	}
+	return nil
+}}
+
+type rwxNetwork struct {
+	Shared  bool    `json:"share-storage-network"`
+	Network network `json:"network"`
+}
+
+func (s *snapshot) networkSettings() (storage network, rwx rwxNetwork, unreadable Findings) {
+	for name, into := range map[string]any{storageNetworkSetting: &storage, rwxNetworkSetting: &rwx} {
+		if setting := s.setting(name); setting != nil {
+			if err := json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(setting.Value), setting.Default, "{}")), into); err != nil {
+				unreadable = append(unreadable, unreadableNetwork(name, err))
+			}
+		}
+	}
+	return storage, rwx, unreadable
+}
+
+// unreadableNetwork only warns: Harvester has accepted the setting, perhaps in a form that is newer than we are.
+func unreadableNetwork(setting string, cause error) Finding {
+	return warning(foreign.Settings.Ref("", setting), "make sure by hand that its range has free addresses",
+		"the check could not run: the setting cannot be read: %v", cause)
+}
+
+func checkStorageNetwork(s *snapshot) Findings {
+	storage, rwx, found := s.networkSettings()
+	if len(found) > 0 {
+		return found
+	}
+	require := func(setting string, n network, needed int) {
+		free, err := n.free(s.addressing.pools)
+		switch {
+		case err != nil:
+			found = append(found, unreadableNetwork(setting, err))
+		case free < needed:
+			found = append(found, blocker(foreign.Settings.Ref("", setting), "widen the range, or exclude less of it",
+				"the range %s has %d free addresses, and Longhorn's new pods need %d", n.Range, free, needed))
+		}
+	}
+	switch {
+	case storage.Range != "" && rwx.Shared:
+		require(storageNetworkSetting, storage, s.addressing.managers+1)
+	case storage.Range != "":
+		require(storageNetworkSetting, storage, s.addressing.managers)
+	case rwx.Shared:
+		found = append(found, blocker(foreign.Settings.Ref("", rwxNetworkSetting), "set storage-network, or turn share-storage-network off",
+			"RWX volumes, the ISO's among them, are to share a storage network that is not set"))
+	}
+	if !rwx.Shared && rwx.Network.Range != "" {
+		require(rwxNetworkSetting, rwx.Network, 1)
+	}
+	return found
+}
+
+// free counts the addresses that are neither the range's first or last, nor excluded, nor allocated.
+func (n network) free(pools []*ipPool) (int, error) {
+	whole, err := netip.ParsePrefix(strings.TrimSpace(n.Range))
+	if err != nil {
+		return 0, err
+	}
+	whole = whole.Masked()
+	var excluded []netip.Prefix
+	for _, text := range n.Exclude {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return 0, fmt.Errorf("exclude: %w", err)
+		}
+		excluded = append(excluded, prefix)
+	}
+	// Counting stops where no cluster could need more.
+	const farthest = 1 << 20
+	free := 0
+	for address, step := whole.Addr().Next(), 0; whole.Contains(address.Next()) && step < farthest; address, step = address.Next(), step+1 {
+		if !slices.ContainsFunc(excluded, func(prefix netip.Prefix) bool { return prefix.Contains(address) }) {
+			free++
+		}
+	}
+	for _, pool := range pools {
+		if prefix, err := netip.ParsePrefix(pool.Spec.Range); err == nil && prefix.Masked() == whole {
+			free -= len(pool.Spec.Allocations)
+		}
+	}
+	return max(free, 0), nil
+}

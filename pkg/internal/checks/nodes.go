@@ -1,0 +1,106 @@
+package checks
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+func nodeRef(node *corev1.Node) v1beta1.ObjectReference { return kube.Nodes.Ref("", node.Name) }
+
+func checkNodes(s *snapshot) (found Findings) {
+	for _, node := range s.nodes {
+		if !foreign.IsReady(node) {
+			found = append(found, blocker(nodeRef(node), "bring the node back, or remove it from the cluster", "node %q is not Ready", node.Name))
+		}
+		inMaintenance := node.Annotations["harvesterhci.io/maintain-status"] != "" || node.Annotations["harvesterhci.io/drain-requested"] != ""
+		const leaveMaintenance = "take the node out of maintenance mode"
+		switch {
+		case node.Spec.Unschedulable && inMaintenance:
+			found = append(found, blocker(nodeRef(node), leaveMaintenance, "node %q is unschedulable", node.Name))
+		case node.Spec.Unschedulable:
+			found = append(found, blocker(nodeRef(node), "kubectl uncordon "+node.Name, "node %q is unschedulable", node.Name))
+		case inMaintenance:
+			found = append(found, blocker(nodeRef(node), leaveMaintenance, "node %q is entering maintenance mode", node.Name))
+		}
+	}
+	return found
+}
+
+// checkMachines wants one Machine for each Node: Rancher upgrades Machines, and progress is kept by Node.
+func checkMachines(s *snapshot) (found Findings) {
+	if len(s.nodes) == 0 {
+		return Findings{blocker(kube.Nodes.Ref("", ""), "point kubectl at a Harvester cluster", "no nodes found")}
+	}
+	if len(s.nodes) != len(s.machines) {
+		found = append(found, blocker(v1beta1.ObjectReference{Kind: "Machine"}, "deal with each Node or Machine that has no partner",
+			"node count (%d) does not match machine count (%d)", len(s.nodes), len(s.machines)))
+	}
+	machineOf, byName := map[string]string{}, map[string]*foreign.Machine{}
+	for _, node := range s.nodes {
+		machineOf[node.Name] = node.Annotations[foreign.MachineAnnotation]
+	}
+	for _, machine := range s.machines {
+		byName[machine.Name] = machine
+		found = append(found, checkMachine(machine, machineOf)...)
+	}
+	const rejoin = "remove the node from the cluster and join it again"
+	for _, node := range s.nodes {
+		if !foreign.IsManaged(node) {
+			found = append(found, blocker(nodeRef(node), "label it if it is a Harvester node, or else remove it from the cluster",
+				"node %q lacks the label %s=true", node.Name, foreign.ManagedLabel))
+		}
+		switch name := machineOf[node.Name]; {
+		case name == "":
+			found = append(found, blocker(nodeRef(node), rejoin, "node %q lacks the annotation %s", node.Name, foreign.MachineAnnotation))
+		case byName[name] == nil:
+			found = append(found, blocker(nodeRef(node), rejoin, "machine %q of node %q does not exist, so Rancher would never upgrade the node", name, node.Name))
+		case byName[name].Status.NodeRef.Name != node.Name:
+			found = append(found, blocker(nodeRef(node), rejoin, "machine %q of node %q points to node %q", name, node.Name, byName[name].Status.NodeRef.Name))
+		}
+	}
+	return found
+}
+
+func checkMachine(machine *foreign.Machine, machineOf map[string]string) (found Findings) {
+	object := v1beta1.ObjectReference{Kind: "Machine", Namespace: machine.Namespace, Name: machine.Name}
+	id, node := machine.Namespace+"/"+machine.Name, machine.Status.NodeRef.Name
+	remove := "if its host has left the cluster: kubectl delete machines.cluster.x-k8s.io -n " + machine.Namespace + " " + machine.Name
+	if machine.Status.Phase != "Running" {
+		found = append(found, blocker(object, "wait for it, or "+remove,
+			"machine %s is not running (phase %s, node %s)", id, cmp.Or(machine.Status.Phase, "none"), cmp.Or(node, "none")))
+	}
+	switch partner, exists := machineOf[node]; {
+	case node == "":
+		found = append(found, blocker(object, remove, "machine %s has no node reference", id))
+	case !exists:
+		found = append(found, blocker(object, remove, "machine %s points to node %q, which does not exist", id, node))
+	case partner != "" && partner != machine.Name:
+		// Deleting a Machine also deletes the Node that it points to.
+		found = append(found, blocker(object, "find out which of the two Machines is the node's own; deleting either removes the node",
+			"machine %s points to node %q, which belongs to machine %q", id, node, partner))
+	}
+	return found
+}
+
+var witnessTaint = corev1.Taint{Key: foreign.EtcdLabel, Value: "true", Effect: corev1.TaintEffectNoExecute}
+
+func checkWitness(s *snapshot) (found Findings) {
+	witnesses := slices.DeleteFunc(slices.Clone(s.nodes), func(node *corev1.Node) bool { return !foreign.IsWitness(node) })
+	for _, node := range witnesses {
+		if len(witnesses) > 1 {
+			found = append(found, warning(nodeRef(node), "remove all witnesses but one",
+				"node %q is one of %d witnesses, and Harvester supports one", node.Name, len(witnesses)))
+		}
+		if !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&witnessTaint) }) {
+			found = append(found, blocker(nodeRef(node), "kubectl taint node "+node.Name+" "+witnessTaint.ToString(),
+				"witness node %q lacks its taint, so drained pods could land on a node that has no storage", node.Name))
+		}
+	}
+	return found
+}

@@ -1,0 +1,119 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/eligibility"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+)
+
+var oldestSource = semver.MustParse("v1.7.1")
+
+// source is where the plan's ISO comes from. What does not exist is nil.
+type source struct {
+	versionName string
+	version     *v1beta1.VersionSnapshot
+	image       *foreign.Image
+}
+
+var releaseSource = &input{what: "the plan's Version or image", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+	if s.Plan.Spec.Image == "" {
+		s.source.versionName, s.source.version, err = options.FindVersion(ctx, client, s.Plan.Spec.Version)
+	} else if name, invalid := options.ImageName(s.Plan); invalid == nil {
+		s.source.image, err = foreign.Images.In(client, contract.HarvesterNamespace).Find(ctx, name)
+	}
+	return err
+}}
+
+func namesNoRelease(r Request) bool { return r.Plan.Spec.Version == "" && r.Plan.Spec.Image == "" }
+
+func checkRelease(s *snapshot) Findings {
+	switch {
+	case s.resuming():
+		return nil
+	case s.Plan.Spec.Image != "":
+		return checkImage(s.Plan, s.source.image)
+	case s.source.version == nil:
+		return Findings{blocker(foreign.Versions.Ref(contract.HarvesterNamespace, s.Plan.Spec.Version),
+			"create the Version, or use a name that kubectl get versions.harvesterhci.io -n harvester-system shows",
+			"Not found: %q names no Version", s.Plan.Spec.Version).at("spec.version")}
+	}
+	var found Findings
+	object := foreign.Versions.Ref(contract.HarvesterNamespace, s.source.versionName)
+	if address, err := url.Parse(s.source.version.ISOURL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+		found = append(found, blocker(object, "set the Version's spec.isoURL to the ISO's address", "isoURL is not an http or https URL"))
+	}
+	if _, err := options.Checksum(s.source.version.ISOChecksum); err != nil {
+		found = append(found, blocker(object, "set the Version's spec.isoChecksum to what sha512sum prints for the ISO", "%v", err))
+	}
+	return found
+}
+
+func checkImage(plan *v1beta1.UpgradePlan, image *foreign.Image) (found Findings) {
+	name, err := options.ImageName(plan)
+	if err != nil {
+		return Findings{blocker(foreign.Images.Ref("", plan.Spec.Image), "import the ISO into harvester-system and give its name", "%v", err).at("spec.image")}
+	}
+	object := foreign.Images.Ref(contract.HarvesterNamespace, name)
+	if image == nil || image.DeletionTimestamp != nil {
+		return Findings{blocker(object, "import the ISO, or use a name that kubectl get virtualmachineimages -n harvester-system shows",
+			"Not found: %q names no VirtualMachineImage", name).at("spec.image")}
+	}
+	if image.Annotations[foreign.UpgradeImageAnnotation] != "True" || image.Spec.Backend != "cdi" {
+		found = append(found, blocker(object,
+			"import the ISO again with backend cdi and the annotation "+foreign.UpgradeImageAnnotation+`: "True"`,
+			"the image was not imported as an upgrade image, so its volume cannot be served to the nodes"))
+	}
+	if _, err := options.Checksum(image.Spec.Checksum); err != nil {
+		found = append(found, blocker(object, "import the ISO again with spec.checksum set to what sha512sum prints for it", "%v", err))
+	}
+	if image.Status != nil {
+		gaveUp, imported := image.Status.Conditions.Get("RetryLimitExceeded"), image.Status.Conditions.Get("Imported")
+		if gaveUp.True() || imported.False() && imported.Reason == "UploadFailed" {
+			found = append(found, blocker(object, "delete the image and import the ISO again",
+				"the image's import has failed: %s", cmp.Or(gaveUp.Message, imported.Message, "it gives no reason")))
+		}
+	}
+	return found
+}
+
+func (s *snapshot) serverVersion() string {
+	if setting := s.setting(foreign.ServerVersionSetting); setting != nil {
+		return strings.TrimSpace(setting.Value)
+	}
+	return ""
+}
+
+func eligibilityUnknowable(r Request) bool {
+	return r.Plan.Spec.Version == "" || r.Plan.Spec.Image != "" || options.Force(r.Plan)
+}
+
+func checkEligibility(s *snapshot) Findings {
+	name := strings.TrimSpace(s.Plan.Spec.Version)
+	err := eligibility.Suspect(s.serverVersion(), name)
+	if err == nil || s.resuming() {
+		return nil
+	}
+	return Findings{warning(foreign.Versions.Ref(contract.HarvesterNamespace, name), "upgrade forward, one minor release at a time",
+		"%v; if the ISO says the same, the plan will fail after the download", err).overriddenBy("set spec.force")}
+}
+
+func checkSourceVersion(s *snapshot) Findings {
+	running, released := release.ParseVersion(s.serverVersion())
+	if !released || !running.LessThan(oldestSource) {
+		return nil
+	}
+	return Findings{blocker(foreign.Settings.Ref("", foreign.ServerVersionSetting),
+		"reach "+oldestSource.Original()+" or later with Harvester's built-in upgrade",
+		"the cluster runs %s, and the upgrade manager needs at least %s", s.serverVersion(), oldestSource.Original())}
+}

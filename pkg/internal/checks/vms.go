@@ -1,0 +1,98 @@
+package checks
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+)
+
+const allowStopping = "set spec.restoreVM to true, to have it stopped for its node's turn and started again"
+
+func idOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+func (s *snapshot) findStuckVMs() []vms.Verdict {
+	cluster := vms.Cluster{Nodes: s.nodes, VMs: s.vms, VMIs: s.instances}
+	if s.kubeVirt != nil {
+		cluster.EvictionStrategy = s.kubeVirt.Spec.Configuration.EvictionStrategy
+	}
+	return cluster.Stuck()
+}
+
+func (s *snapshot) runningInstances() []*foreign.VMI {
+	return slices.DeleteFunc(slices.Clone(s.instances), func(vmi *foreign.VMI) bool { return vmi.Finished() || vmi.Node() == "" })
+}
+
+func checkVMMigration(s *snapshot) (found Findings) {
+	restore := s.restoresVMs()
+	if len(s.hosts()) < 2 {
+		if running := len(s.runningInstances()); running > 0 && !restore {
+			return Findings{warning(foreign.VMs.Ref("", ""), "set spec.restoreVM to true, to have them started again",
+				"only one node runs VMs, so all %d running VMs will be stopped and will stay so", running)}
+		}
+		return nil
+	}
+	stuck := map[*foreign.VMI]bool{}
+	for _, verdict := range s.stuck() {
+		stuck[verdict.VMI] = true
+		found = append(found, stuckVM(verdict, restore))
+	}
+	for _, vmi := range s.runningInstances() {
+		hasCDROM := slices.ContainsFunc(vmi.Spec.Domain.Devices.Disks, func(disk foreign.VMPart) bool { return disk.CDROM != nil })
+		if hasCDROM && !restore && !stuck[vmi] {
+			found = append(found, warning(foreign.VMs.Ref(vmi.Namespace, vmi.Name), "eject the CD-ROM",
+				"the VM has a CD-ROM, and would hold up its node in an upgrade to a release before v1.8").overriddenBy(allowStopping))
+		}
+	}
+	return found
+}
+
+func stuckVM(verdict vms.Verdict, restore bool) Finding {
+	described := verdict.Blocker()
+	// A leftover selector is no cause to stop a VM, but it holds the node just as surely.
+	pinned := slices.ContainsFunc(verdict.Causes, func(c vms.Cause) bool { return c.Reason == vms.LeftoverSelector })
+	if restore && verdict.Stoppable() {
+		return warning(described.Object, "none is needed if the VM may be down for that long",
+			"the VM will be stopped for the upgrade of node %q and started again: %s", described.Node, verdict.Why())
+	}
+	if !verdict.Lasting() && (restore || !pinned) {
+		return warning(described.Object, described.Remedy, "the VM cannot migrate now, and would hold up node %q: %s", described.Node, verdict.Why())
+	}
+	finding := blocker(described.Object, described.Remedy,
+		"there are non-live migratable VMs that need to be shut off before initiating the upgrade: %s (%s)", verdict.Name(), verdict.Why())
+	if verdict.Stoppable() {
+		finding.Remedy, finding.Override = "stop the VM, or "+verdict.Causes[0].Remedy, allowStopping
+	}
+	return finding
+}
+
+func checkVMHotplug(s *snapshot) (found Findings) {
+	if len(s.hosts()) < 2 || s.restoresVMs() {
+		return nil
+	}
+	running := map[string]*foreign.VMI{}
+	for _, vmi := range s.runningInstances() {
+		running[idOf(vmi)] = vmi
+	}
+	const override = "set spec.restoreVM to true"
+	for _, vm := range s.vms {
+		object := foreign.VMs.Ref(vm.Namespace, vm.Name)
+		if len(vm.Status.VolumeRequests) > 0 {
+			found = append(found, blocker(object, "wait for the hot-plug to finish, or restart the VM",
+				"VM %s has pending volume requests", idOf(vm)).overriddenBy(override))
+		}
+		vmi := running[idOf(vm)]
+		if vmi == nil {
+			continue
+		}
+		for _, volume := range vmi.Spec.Volumes {
+			if volume.Hotplugged() && !slices.ContainsFunc(vm.Spec.Template.Spec.Volumes, func(v foreign.VMPart) bool { return v.Name == volume.Name }) {
+				found = append(found, blocker(object, "add the volume to the VM, or unplug it",
+					"VM %s runs with the hot-plugged volume %q, which its spec lacks", idOf(vm), volume.Name).overriddenBy(override))
+			}
+		}
+	}
+	return found
+}
