@@ -236,7 +236,7 @@ func (a *actor) createPlan(name string) types.UID {
 func (a *actor) claim(name string) {
 	uid := a.createPlan(name)
 	if a.plan = name; a.record == nil {
-		a.write(`id: %q, source: v1.7.1, release: {os: new, kubernetes: v1.35.2-rc1+rke2r1}, plan: {name: %s, uid: %[1]q}`, uid, name)
+		a.write(`id: %q, release: {harvester: v1.8.0, os: new, kubernetes: v1.35.2-rc1+rke2r1}, plan: {name: %s, uid: %[1]q}`, uid, name)
 	}
 	a.write(`plan: {name: %s, uid: %q}`, name, uid)
 	a.phase("ISODownloading")

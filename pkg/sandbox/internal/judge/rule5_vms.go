@@ -33,8 +33,12 @@ func stopsAreJustified(w *world, e *event, complain complain) {
 	if !cannotMove(w, vm) {
 		complain("VM %s was stopped although nothing in its spec or volumes keeps it on %s", stop.vm, node)
 	}
-	// The record lists the VMs to start again, and one that its owner had paused is not among them.
-	if !slices.Contains(w.record().StoppedVMs[node], stop.vm) && !vm.Status.Conditions.are("Paused", "True") {
+	recorded := w.record().StoppedVMs[node]
+	if vm.Status.Conditions.are("Paused", "True") {
+		// A VM that its owner had paused is not started again, so it is noted apart.
+		recorded = slices.Concat(recorded, strings.Fields(w.record().Notes["vms-left-off/"+node]))
+	}
+	if !slices.Contains(recorded, stop.vm) {
 		complain("VM %s was stopped before it was recorded", stop.vm)
 	}
 }
@@ -47,7 +51,7 @@ func cannotMove(w *world, vm *instance) bool {
 		spec.EvictionStrategy == "None" || spec.EvictionStrategy == "External" ||
 		len(spec.NodeSelector)+len(devices.HostDevices)+len(devices.GPUs) > 0 ||
 		antiAffinity != nil && len(antiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		strings.HasPrefix(w.record().Source, "v1.7.") && hasRemovableMedia(vm) {
+		strings.HasPrefix(w.record().Release.Harvester, "v1.7.") && hasRemovableMedia(vm) {
 		return true
 	}
 	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: &spec.Affinity}})

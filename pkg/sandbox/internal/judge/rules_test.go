@@ -226,6 +226,10 @@ func TestRule5VMs(t *testing.T) {
 		noCause = "rule 5: VM default/vm was stopped although nothing in its spec or volumes keeps it on m1"
 		killed  = "rule 5: VM default/vm was killed by the drain or reboot of m1"
 	)
+	pause := func(a *actor) {
+		a.consent()
+		a.status(theVMIs, "vm", `conditions: [{type: Paused, status: "True"}, {type: LiveMigratable, status: "False"}]`)
+	}
 	leaveVM := func(a *actor) { a.succeed(a.job("pre-drain", "m1")); a.answerPre("m1") }
 	judgeAll(t, []performance{
 		{name: "no consent", after: "m1 has a slot",
@@ -234,6 +238,11 @@ func TestRule5VMs(t *testing.T) {
 		{name: "recorded too late", after: "m1 has a slot",
 			act:  func(a *actor) { a.consent(); a.pinVM("m1"); a.stopVM(); a.recordVM() },
 			want: []string{"rule 5: VM default/vm was stopped before it was recorded"}},
+		{name: "a paused VM is not noted", after: "m1 has a slot",
+			act:  func(a *actor) { pause(a); a.stopVM() },
+			want: []string{"rule 5: VM default/vm was stopped before it was recorded"}},
+		{name: "right: a paused VM is noted as left off", after: "m1 has a slot",
+			act: func(a *actor) { pause(a); a.write(`notes: {vms-left-off/m1: default/vm}`); a.stopVM() }},
 		{name: "a VM that could migrate", after: "m1 has a slot",
 			act:  func(a *actor) { a.consent(); a.recordVM(); a.stopVM() },
 			want: []string{noCause}},

@@ -73,8 +73,8 @@ type record struct {
 		Name string
 		UID  types.UID
 	}
-	Source  string
-	Release struct{ OS, Kubernetes string }
+	Release struct{ Harvester, OS, Kubernetes string }
+	Notes   map[string]string
 	Saved   map[string]savedField
 	Nodes   map[string]struct {
 		State string
