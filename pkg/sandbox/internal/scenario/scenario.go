@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -26,6 +27,9 @@ type Scenario struct {
 	// Volumes are those besides the VMs' own disks.
 	Volumes []Volume `json:"volumes,omitempty"`
 	Manager Manager  `json:"manager,omitzero"`
+	ISO     ISO      `json:"iso,omitzero"`
+	// Hosts describes the nodes' machines, by node name or EveryHost.
+	Hosts map[string]Host `json:"hosts,omitempty"`
 	// Settings gives Harvester's Settings a value, by name.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Addons switches add-ons on or off, by name. Only the descheduler is on by default.
@@ -98,6 +102,9 @@ type Volume struct {
 // Manager says how the upgrade manager is deployed.
 type Manager struct {
 	Replicas int `json:"replicas,omitempty"`
+	// CAPIWindow is how long the cluster upgrade wants Cluster API settled.
+	CAPIWindow metav1.Duration `json:"capiWindow,omitzero"`
+	LogLevel   string          `json:"logLevel,omitempty"`
 }
 
 // Load reads a scenario file; an empty path stands for an empty file. A positive

@@ -33,6 +33,7 @@ func (s *Scenario) validate() field.ErrorList {
 		s.validateNodes(),
 		s.validateWorkloads(),
 		s.validateNeighbours(),
+		s.validateMachines(),
 		notNegative(field.NewPath("manager", "replicas"), s.Manager.Replicas),
 	)
 	if plan := bytes.TrimSpace(s.Plan); len(plan) > 0 && plan[0] != '{' && string(plan) != "null" {

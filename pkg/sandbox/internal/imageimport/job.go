@@ -1,0 +1,234 @@
+package imageimport
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+)
+
+const (
+	upgradeAnnotation = "harvesterhci.io/os-upgrade-image"
+	upgradeClass      = "longhorn-static"
+	defaultRetries    = 3
+	// Harvester waits 10 s.
+	retryDelay = 250 * time.Millisecond
+	probeBytes = 128
+	mebibyte   = 1 << 20
+)
+
+type image struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Backend                string `json:"backend"`
+		SourceType             string `json:"sourceType"`
+		URL                    string `json:"url"`
+		DisplayName            string `json:"displayName"`
+		Retry                  *int   `json:"retry"`
+		TargetStorageClassName string `json:"targetStorageClassName"`
+	} `json:"spec"`
+	Status status `json:"status"`
+}
+
+type status struct {
+	Progress         int         `json:"progress,omitempty"`
+	Size             int64       `json:"size,omitempty"`
+	VirtualSize      int64       `json:"virtualSize,omitempty"`
+	Failed           int         `json:"failed"`
+	LastFailedTime   string      `json:"lastFailedTime,omitempty"`
+	AppliedURL       string      `json:"appliedUrl,omitempty"`
+	StorageClassName string      `json:"storageClassName,omitempty"`
+	Conditions       []condition `json:"conditions"`
+}
+
+type condition struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// downloads never leave this machine.
+var downloads = &http.Client{Transport: &http.Transport{
+	DisableKeepAlives: true,
+	DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if host, _, _ := net.SplitHostPort(address); host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			return nil, errors.New("the sandbox downloads only from loopback addresses")
+		}
+		return (&net.Dialer{}).DialContext(ctx, network, address)
+	},
+}}
+
+type importJob struct {
+	*Importer
+	image image
+}
+
+func (j *importJob) run(ctx context.Context) {
+	spec, status := j.image.Spec, &j.image.Status
+	for {
+		size, err := j.inspect(ctx)
+		if err == nil {
+			status.Size, status.VirtualSize, status.AppliedURL, status.StorageClassName = size, size, spec.URL, spec.TargetStorageClassName
+			break
+		}
+		status.Failed++
+		status.LastFailedTime = time.Now().UTC().Format(time.RFC3339)
+		if status.Failed > ptr.Deref(spec.Retry, defaultRetries) {
+			j.report(ctx, condition{Type: "Initialized", Status: "False", Message: err.Error()}, condition{Type: "RetryLimitExceeded", Status: "True", Message: err.Error()})
+			return
+		}
+		j.report(ctx, condition{Type: "RetryLimitExceeded", Status: "False", Message: err.Error()})
+		select {
+		case <-time.After(retryDelay):
+		case <-ctx.Done():
+			return
+		}
+	}
+
+	initialized := condition{Type: "Initialized", Status: "True"}
+	j.report(ctx, initialized, condition{Type: "Imported", Status: "Unknown", Reason: "Importing"})
+	// Nothing can be uploaded here, and what fails inside CDI never shows on the image.
+	if spec.SourceType == "upload" || j.awaitRelease(ctx) != nil || j.store(ctx) != nil {
+		return
+	}
+	status.Progress = 100
+	j.report(ctx, initialized, condition{Type: "Imported", Status: "True", Reason: "Imported"}, condition{Type: "RetryLimitExceeded", Status: "False"})
+}
+
+// inspect makes Harvester's checks before a download, which ignore the HTTP status. What its webhooks refuse fails here.
+func (j *importJob) inspect(ctx context.Context) (size int64, err error) {
+	spec := j.image.Spec
+	switch {
+	case spec.DisplayName == "" || len(validation.IsValidLabelValue(spec.DisplayName)) > 0:
+		return 0, fmt.Errorf("displayName %q is not a valid label value", spec.DisplayName)
+	case spec.TargetStorageClassName == upgradeClass && !j.isForUpgrade():
+		return 0, fmt.Errorf("storage class %s is reserved for images with %s=True", upgradeClass, upgradeAnnotation)
+	case spec.SourceType == "upload":
+		return 0, nil
+	}
+	start, err := j.fetch(ctx, http.MethodGet)
+	if err != nil {
+		return 0, err
+	}
+	defer start.Body.Close()
+	if _, err := io.CopyN(io.Discard, start.Body, probeBytes); err != nil {
+		return 0, fmt.Errorf("failed to read the first %d bytes: %w", probeBytes, err)
+	}
+	head, err := j.fetch(ctx, http.MethodHead)
+	if err != nil {
+		return 0, err
+	}
+	defer head.Body.Close()
+	if head.ContentLength <= 0 {
+		return 0, errors.New("the server gives no Content-Length")
+	}
+	return head.ContentLength, nil
+}
+
+func (j *importJob) isForUpgrade() bool { return j.image.Annotations[upgradeAnnotation] == "True" }
+
+func (j *importJob) fetch(ctx context.Context, method string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, j.image.Spec.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	return downloads.Do(request)
+}
+
+// store downloads the image, unchecked, into disk.img and pads that to the size of the volume.
+func (j *importJob) store(ctx context.Context) error {
+	if j.image.Spec.Backend != "cdi" {
+		return nil // A Longhorn backing image has no claim.
+	}
+	volumeSize := (j.image.Status.Size/mebibyte + 2) * mebibyte
+	var claim *corev1.PersistentVolumeClaim
+	if err := persist(ctx, func() (err error) {
+		claim, err = j.bindClaim(ctx, volumeSize)
+		return err
+	}); err != nil {
+		return err
+	}
+	response, err := j.fetch(ctx, http.MethodGet)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	if err := os.MkdirAll(j.ClaimDir(claim), 0o700); err != nil {
+		return err
+	}
+	disk, err := os.OpenFile(filepath.Join(j.ClaimDir(claim), "disk.img"), os.O_CREATE|os.O_WRONLY, 0o660)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(disk, response.Body)
+	return errors.Join(err, disk.Truncate(volumeSize), disk.Close())
+}
+
+func (j *importJob) bindClaim(ctx context.Context, size int64) (*corev1.PersistentVolumeClaim, error) {
+	mode := corev1.PersistentVolumeBlock
+	if j.isForUpgrade() {
+		mode = corev1.PersistentVolumeFilesystem
+	}
+	claims := j.client.CoreV1().PersistentVolumeClaims(j.image.Namespace)
+	claim, err := claims.Create(ctx, &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: j.image.Name, OwnerReferences: []metav1.OwnerReference{
+			*metav1.NewControllerRef(&j.image, images.GroupVersion().WithKind("VirtualMachineImage")),
+		}},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
+			VolumeMode:       &mode,
+			StorageClassName: &j.image.Spec.TargetStorageClassName,
+			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}},
+		},
+	}, metav1.CreateOptions{})
+	if apierrors.IsAlreadyExists(err) {
+		claim, err = claims.Get(ctx, j.image.Name, metav1.GetOptions{})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !metav1.IsControlledBy(claim, &j.image) {
+		return nil, errors.New("the claim of an earlier image has not gone yet")
+	}
+	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests}
+	return claims.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+}
+
+// report writes the status, which is not a subresource of this kind.
+func (j *importJob) report(ctx context.Context, conditions ...condition) {
+	j.image.Status.Conditions = conditions
+	// It gives up only when the image or the sandbox has gone.
+	_ = persist(ctx, func() error {
+		patch, err := json.Marshal(struct {
+			Metadata metav1.ObjectMeta `json:"metadata"`
+			Status   status            `json:"status"`
+		}{metav1.ObjectMeta{UID: j.image.UID}, j.image.Status})
+		if err == nil {
+			_, err = j.dynamic.Resource(images).Namespace(j.image.Namespace).Patch(ctx, j.image.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		return err
+	})
+}
+
+func persist(ctx context.Context, action func() error) error {
+	return wait.PollUntilContextCancel(ctx, retryDelay, true, func(context.Context) (bool, error) { return action() == nil, nil })
+}
