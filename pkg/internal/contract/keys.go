@@ -53,6 +53,9 @@ const (
 	PendingOSImageAnnotation = Prefix + "pendingOSImage"
 	ReportAnnotation         = Prefix + "report"
 
+	// On a child that belongs to the upgrade rather than to one of its plans: the record's ID.
+	UpgradeIDAnnotation = Prefix + "upgrade-id"
+
 	// On a node Job: its node's full name, which a label may be too short for; and for a Job
 	// that may reboot, the boot that it was made for and the OS that it installs.
 	NodeAnnotation     = Prefix + "node"
@@ -62,6 +65,14 @@ const (
 	// On the plan, for tools that read upstream's keys. The record holds the values that count.
 	ReplenishmentIntervalAnnotation = Prefix + "replica-replenishment-wait-interval"
 	DeschedulerAnnotation           = Prefix + "descheduler-was-enabled"
+)
+
+// Annotations with which an operator steers a running plan.
+const (
+	// AbortAnnotation, when true, ends the plan as Failed as soon as no Job is writing to a host.
+	AbortAnnotation = Prefix + "abort"
+	// PatienceAnnotation is how long a wait may last before the plan counts as stalled, such as "2h".
+	PatienceAnnotation = Prefix + "patience"
 )
 
 // Finalizer holds a running plan until its changes are undone or handed to the record.

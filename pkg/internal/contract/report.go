@@ -18,6 +18,8 @@ type Report struct {
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Reboot is set by post-drain and single-node-upgrade before they exit with success.
 	Reboot Reboot `json:"reboot,omitempty"`
+	// BootID is the host's boot in which the reboot was armed.
+	BootID string `json:"bootID,omitempty"`
 	// Failure is why the work cannot succeed, however often it is tried.
 	Failure string `json:"failure,omitempty"`
 }

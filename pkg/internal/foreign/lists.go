@@ -57,3 +57,11 @@ type ReplicaList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []Replica `json:"items"`
 }
+
+// ProvisioningClusterList is a list of ProvisioningCluster objects.
+// +kubebuilder:object:root=true
+type ProvisioningClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ProvisioningCluster `json:"items"`
+}

@@ -65,9 +65,12 @@ type Engine struct {
 	Status            EngineStatus `json:"status"`
 }
 
+// EngineVolumeLabel names an engine's volume.
+const EngineVolumeLabel = "longhornvolume"
+
 // VolumeName names the volume that the engine serves.
 func (e *Engine) VolumeName() string {
-	if name := e.Labels["longhornvolume"]; name != "" {
+	if name := e.Labels[EngineVolumeLabel]; name != "" {
 		return name
 	}
 	return e.Spec.VolumeName

@@ -30,19 +30,30 @@ const (
 )
 
 // ProvisioningCluster tells Rancher what the nodes should run.
+// +kubebuilder:object:root=true
 type ProvisioningCluster struct {
+	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		KubernetesVersion string     `json:"kubernetesVersion,omitempty"`
-		RKEConfig         *RKEConfig `json:"rkeConfig,omitempty"`
-	} `json:"spec"`
-	Status struct {
-		Ready      bool       `json:"ready,omitempty"`
-		Conditions Conditions `json:"conditions,omitempty"`
-	} `json:"status"`
+	Spec              ProvisioningSpec   `json:"spec"`
+	Status            ProvisioningStatus `json:"status"`
+}
+
+// ProvisioningSpec is what the nodes should run.
+// +kubebuilder:object:generate=true
+type ProvisioningSpec struct {
+	KubernetesVersion string     `json:"kubernetesVersion,omitempty"`
+	RKEConfig         *RKEConfig `json:"rkeConfig,omitempty"`
+}
+
+// ProvisioningStatus follows the RKEControlPlane's with a delay.
+// +kubebuilder:object:generate=true
+type ProvisioningStatus struct {
+	Ready      bool       `json:"ready,omitempty"`
+	Conditions Conditions `json:"conditions,omitempty"`
 }
 
 // RKEConfig is the part of a provisioning Cluster that restarts nodes.
+// +kubebuilder:object:generate=true
 type RKEConfig struct {
 	ProvisionGeneration int              `json:"provisionGeneration,omitempty"`
 	UpgradeStrategy     *UpgradeStrategy `json:"upgradeStrategy,omitempty"`
@@ -50,6 +61,7 @@ type RKEConfig struct {
 }
 
 // UpgradeStrategy says how many nodes Rancher takes at once, and how it drains them.
+// +kubebuilder:object:generate=true
 type UpgradeStrategy struct {
 	ControlPlaneConcurrency  string       `json:"controlPlaneConcurrency,omitempty"`
 	WorkerConcurrency        string       `json:"workerConcurrency,omitempty"`
@@ -58,6 +70,7 @@ type UpgradeStrategy struct {
 }
 
 // DrainOptions are Rancher's options for draining a node.
+// +kubebuilder:object:generate=true
 type DrainOptions struct {
 	Enabled            bool        `json:"enabled"`
 	Force              bool        `json:"force"`

@@ -5,6 +5,7 @@ package record
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -51,7 +52,7 @@ type Record struct {
 	// StoppedVMs lists namespace/name entries by node.
 	StoppedVMs map[string][]string `json:"stoppedVMs,omitempty"`
 
-	stored stored
+	stored *corev1.ConfigMap
 }
 
 // Holder names a plan.
@@ -73,10 +74,13 @@ type Node struct {
 // The manager's steps.
 const (
 	// StepCommitted is the point from which failure and deletion undo nothing.
-	StepCommitted        = "committed"
-	StepImagesPreloaded  = "images-preloaded"
-	StepClusterUpgraded  = "cluster-upgraded"
+	StepCommitted       = "committed"
+	StepClusterUpgraded = "cluster-upgraded"
+	// StepManifestsTouched comes before the skip file is written on any node, StepManifestsSkipped after all.
+	StepManifestsTouched = "manifests-touched"
 	StepManifestsSkipped = "manifests-skipped"
+	// StepRolloutStarted comes after Rancher has been asked to upgrade the nodes.
+	StepRolloutStarted = "rollout-started"
 	// StepRancherFinished is the point from which undoing is safe again.
 	StepRancherFinished = "rancher-finished"
 	StepManifestsKept   = "manifests-restored"

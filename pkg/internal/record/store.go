@@ -9,7 +9,6 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -23,21 +22,10 @@ const dataKey = "record.json"
 // ErrNotHeld means that the record is gone or has passed to another plan.
 var ErrNotHeld = errors.New("the plan does not hold the upgrade record")
 
-// stored is the version of the ConfigMap that a Record was read from.
-type stored struct {
-	uid             types.UID
-	resourceVersion string
-	document        string
-}
-
 // Parse reads the record out of its ConfigMap.
 func Parse(configMap *corev1.ConfigMap) (*Record, error) {
-	return parse(stored{configMap.UID, configMap.ResourceVersion, configMap.Data[dataKey]})
-}
-
-func parse(from stored) (*Record, error) {
-	record := &Record{stored: from}
-	if err := json.Unmarshal([]byte(from.document), record); err != nil {
+	record := &Record{stored: configMap}
+	if err := json.Unmarshal([]byte(configMap.Data[dataKey]), record); err != nil {
 		return nil, fmt.Errorf("ConfigMap %s/%s is not a valid upgrade record: %w", contract.HarvesterNamespace, Name, err)
 	}
 	if record.Format != Format {
@@ -47,9 +35,12 @@ func parse(from stored) (*Record, error) {
 	return record, nil
 }
 
+// ConfigMap is the version of the stored object that the record was read from.
+func (r *Record) ConfigMap() *corev1.ConfigMap { return r.stored }
+
 // OwnerReference makes the record an owner of what must last as long as it does.
 func (r *Record) OwnerReference() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: "v1", Kind: kube.ConfigMaps.Kind, Name: Name, UID: r.stored.uid}
+	return metav1.OwnerReference{APIVersion: "v1", Kind: kube.ConfigMaps.Kind, Name: Name, UID: r.stored.UID}
 }
 
 // Store reads and writes the record on the API server.
@@ -92,7 +83,7 @@ func (s Store) Create(ctx context.Context, record Record) (*Record, error) {
 // Write changes the version of the record that was seen, and gives a Conflict if there is a newer
 // one. It keeps the fields of other releases, and writes nothing if nothing changed.
 func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*Record, error) {
-	edited, err := parse(seen.stored)
+	edited, err := Parse(seen.stored)
 	if err != nil {
 		return nil, err
 	}
@@ -105,12 +96,12 @@ func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*
 	if err != nil || difference == nil {
 		return seen, err
 	}
-	document, err := jsonpatch.MergePatch([]byte(seen.stored.document), difference)
+	document, err := jsonpatch.MergePatch([]byte(seen.stored.Data[dataKey]), difference)
 	if err != nil {
 		return nil, err
 	}
 	configMap, err := s.configMaps.MergePatch(ctx, Name, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{UID: seen.stored.uid, ResourceVersion: seen.stored.resourceVersion},
+		ObjectMeta: metav1.ObjectMeta{UID: seen.stored.UID, ResourceVersion: seen.stored.ResourceVersion},
 		Data:       map[string]string{dataKey: string(document)},
 	})
 	if err != nil {
@@ -138,5 +129,5 @@ func (s Store) Update(ctx context.Context, plan string, change func(*Record)) (*
 
 // Delete ends the upgrade.
 func (s Store) Delete(ctx context.Context, record *Record) error {
-	return s.configMaps.Delete(ctx, Name, record.stored.uid)
+	return s.configMaps.Delete(ctx, Name, record.stored.UID)
 }

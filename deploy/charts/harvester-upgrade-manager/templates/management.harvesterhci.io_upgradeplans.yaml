@@ -181,6 +181,7 @@ spec:
                 description: |-
                   conditions summarise the plan. Available is True until the plan has finished. Progressing is
                   True while it works, with the phase as its reason. Degraded is True after an error or a failure.
+                  Stalled appears when one of the blockers has lasted unusually long.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

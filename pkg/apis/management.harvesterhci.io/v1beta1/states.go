@@ -59,4 +59,6 @@ const (
 	ConditionAvailable   = "Available"
 	ConditionProgressing = "Progressing"
 	ConditionDegraded    = "Degraded"
+	// ConditionStalled is absent until a wait has outlasted the plan's patience.
+	ConditionStalled = "Stalled"
 )

@@ -96,6 +96,7 @@ type NodeUpgradeOption struct {
 type UpgradePlanStatus struct {
 	// conditions summarise the plan. Available is True until the plan has finished. Progressing is
 	// True while it works, with the phase as its reason. Degraded is True after an error or a failure.
+	// Stalled appears when one of the blockers has lasted unusually long.
 	// +listType=map
 	// +listMapKey=type
 	// +optional

@@ -1,0 +1,80 @@
+// Package election makes sure that one manager acts at a time, whether embedded or standalone.
+package election
+
+import (
+	"context"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+)
+
+// LeaseName is the Lease in harvester-system that all managers share.
+const LeaseName = "harvester-upgrade-manager"
+
+const (
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	// retryPeriod is short because every drain may evict the leader.
+	retryPeriod = 500 * time.Millisecond
+)
+
+// Run calls lead whenever this process wins the Lease, with a context that ends when it loses it.
+// Losing ends neither Run nor the process. Run returns when ctx ends and the Lease is released.
+func Run(ctx context.Context, config *rest.Config, identity string, lead func(context.Context) error) error {
+	config = rest.CopyConfig(config)
+	// One request that hangs must not use up the whole time for renewing.
+	config.Timeout = renewDeadline / 3
+	client, err := coordinationclient.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil {
+		if err := contend(ctx, client, identity, lead); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// contend waits for the Lease and serves one term.
+func contend(ctx context.Context, client coordinationclient.LeasesGetter, identity string, lead func(context.Context) error) error {
+	ctx, resign := context.WithCancel(ctx)
+	defer resign()
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: &resourcelock.LeaseLock{
+			LeaseMeta:  metav1.ObjectMeta{Namespace: contract.HarvesterNamespace, Name: LeaseName},
+			Client:     client,
+			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+		},
+		LeaseDuration:   leaseDuration,
+		RenewDeadline:   renewDeadline,
+		RetryPeriod:     retryPeriod,
+		ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) {
+				defer resign()
+				logrus.WithField("identity", identity).Info("The upgrade manager is leading")
+				if err := lead(term); err != nil && term.Err() == nil {
+					logrus.WithError(err).Error("The upgrade manager could not start, and will try again")
+					select {
+					case <-term.Done():
+					case <-time.After(renewDeadline):
+					}
+				}
+			},
+			OnStoppedLeading: func() {},
+		},
+	})
+	if err != nil {
+		return err
+	}
+	elector.Run(ctx)
+	return nil
+}

@@ -1,0 +1,101 @@
+// Package handlers holds the four OnChange handlers. Each change to the cluster has one author:
+// the plan's handler writes the plan, its children and the provisioning Cluster; the Job and Node
+// handlers set and clear a node's pending OS; the Secret handler answers Rancher's hooks.
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/rancher/lasso/pkg/controller"
+	"github.com/sirupsen/logrus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+)
+
+const (
+	// passTimeout frees a worker from a request that the API server never answers.
+	passTimeout = 30 * time.Second
+	// volumeSettle gathers Longhorn's changes, which come in bursts, into one pass.
+	volumeSettle = 50 * time.Millisecond
+)
+
+// Settings are the manager's.
+type Settings struct {
+	phases.Settings
+	// Patience is how long a wait may last before the plan counts as stalled.
+	Patience time.Duration
+}
+
+// Register attaches the handlers. They act until ctx ends.
+func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) error {
+	env := &phases.Env{
+		Settings: settings.Settings,
+		Cluster:  cluster,
+		Lifetime: ctx,
+		// Enqueue would go through the rate limiter.
+		Wake: func(plan string) { cluster.PlanController.EnqueueAfter(plan, 0) },
+	}
+	plans := &planHandler{env: env, patience: settings.Patience}
+	reboots := rebootHandler{cluster}
+	hooks := hookHandler{cluster}
+	cluster.PlanController.OnChange(ctx, "upgrade-plan", guarded(ctx, plans.onChange))
+	cluster.JobController.OnChange(ctx, "upgrade-job", guarded(ctx, reboots.onJobChange))
+	cluster.NodeController.OnChange(ctx, "upgrade-node", guarded(ctx, reboots.onNodeChange))
+	cluster.SecretController.OnChange(ctx, "upgrade-hooks", guarded(ctx, hooks.onChange))
+
+	// Other kinds only wake the plans, which read everything afresh, so a missed change loses nothing.
+	wakeAfter := func(delay time.Duration) {
+		for _, plan := range cluster.Plans.List() {
+			if !phases.Finished(plan) {
+				cluster.PlanController.EnqueueAfter(plan.Name, delay)
+			}
+		}
+	}
+	wake := func() { wakeAfter(0) }
+	wakeForVolumes := func() {
+		if env.WatchingVolumes.Load() {
+			wakeAfter(volumeSettle)
+		}
+	}
+	wakeAll := func() {
+		hooks.wakePending()
+		wake()
+	}
+	return errors.Join(
+		cluster.Plans.Notify(wakeAll), cluster.RecordMaps.Notify(wakeAll), cluster.Upgrades.Notify(wakeAll), cluster.Nodes.Notify(wakeAll),
+		cluster.Jobs.Notify(wake), cluster.Pods.Notify(wake), cluster.MachinePlans.Notify(wake),
+		cluster.Images.Notify(wake), cluster.Deployments.Notify(wake), cluster.Services.Notify(wake), cluster.HostPlans.Notify(wake),
+		cluster.Provisioning.Notify(wake), cluster.ControlPlanes.Notify(wake),
+		cluster.Volumes.Notify(wakeForVolumes), cluster.Engines.Notify(wakeForVolumes), cluster.Replicas.Notify(wakeForVolumes),
+	)
+}
+
+// guarded bounds a handler in time, and keeps its panic from ending the process, which may be
+// Harvester's own.
+func guarded[T any](lifetime context.Context, handle func(context.Context, string, *T) error) func(string, *T) (*T, error) {
+	return func(key string, object *T) (_ *T, err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				logrus.WithField("key", key).Errorf("An upgrade handler panicked: %v\n%s", cause, debug.Stack())
+				err = fmt.Errorf("handler panicked: %v", cause)
+			}
+		}()
+		ctx, cancel := context.WithTimeout(lifetime, passTimeout)
+		defer cancel()
+		if err = handle(ctx, key, object); lifetime.Err() != nil {
+			err = controller.ErrIgnore
+		}
+		return nil, err
+	}
+}
+
+// lostRace reports whether an error only means that someone else wrote first.
+func lostRace(err error) bool {
+	return errors.Is(err, phases.ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}

@@ -1,0 +1,102 @@
+package handlers
+
+import (
+	"context"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+)
+
+// hookHandler answers Rancher's drain hooks (safety rule 3).
+type hookHandler struct {
+	cluster *watched.Cluster
+}
+
+func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.MachinePlan) error {
+	if secret != nil {
+		// The watch may not have brought back our own answer yet.
+		secret = h.cluster.MachinePlans.Get(secret.Namespace, secret.Name)
+	}
+	if secret == nil || !needsAttention(secret) {
+		return nil
+	}
+	cached, err := h.cluster.Record()
+	if err != nil || len(h.edits(secret, cached)) == 0 {
+		return err
+	}
+	// Rancher asks with the same words every time, so a record older than the Secret could approve
+	// a later request. This one is read after the Secret, and the patch is tied to that Secret.
+	live, err := h.cluster.Records.Load(ctx)
+	if err != nil {
+		return err
+	}
+	edits := h.edits(secret, live)
+	written, err := h.cluster.MachinePlans.Live.EditSeen(ctx, secret, func(secret *watched.MachinePlan) error {
+		for key, value := range edits {
+			if secret.Annotations[key] = value; value == "" {
+				delete(secret.Annotations, key)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return kube.IgnoreNotFound(err)
+	}
+	h.cluster.MachinePlans.Remember(written)
+	for key := range edits {
+		logrus.WithFields(logrus.Fields{"secret": secret.Name, "hook": key, "answered": edits[key] != ""}).Info("Updated a drain hook")
+	}
+	return nil
+}
+
+// edits gives the annotations to set, and with an empty value those to remove.
+func (h hookHandler) edits(secret *watched.MachinePlan, upgrade *record.Record) map[string]string {
+	if !running(h.cluster, upgrade) || len(phases.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
+		return nil
+	}
+	var progress record.Node
+	if node := h.cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]); node != nil {
+		progress = upgrade.Nodes[node.Name]
+	}
+	edits := map[string]string{}
+	for hook, earned := range map[watched.Hook]bool{
+		watched.PreHook:  nodestate.MayAnswerPre(progress),
+		watched.PostHook: nodestate.MayAnswerPost(progress),
+	} {
+		switch {
+		case hook.Stale(secret):
+			edits[hook.Answer] = ""
+		case hook.Pending(secret) && earned:
+			edits[hook.Answer] = secret.Annotations[hook.Request]
+		}
+	}
+	return edits
+}
+
+// wakePending looks again at the Secrets whose answer depends on what has just changed.
+func (h hookHandler) wakePending() {
+	for _, secret := range h.cluster.MachinePlans.List() {
+		if needsAttention(secret) {
+			h.cluster.SecretController.EnqueueAfter(secret.Namespace, secret.Name, 0)
+		}
+	}
+}
+
+func needsAttention(secret *watched.MachinePlan) bool {
+	return watched.PreHook.Pending(secret) || watched.PostHook.Pending(secret) || watched.PreHook.Stale(secret) || watched.PostHook.Stale(secret)
+}
+
+// running reports whether the plan that holds the record, which may be nil, is still at work.
+func running(cluster *watched.Cluster, upgrade *record.Record) bool {
+	if upgrade == nil {
+		return false
+	}
+	plan := cluster.Plans.Get("", upgrade.Plan.Name)
+	return plan != nil && upgrade.HeldBy(plan) && phases.Running(plan)
+}

@@ -1,0 +1,204 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+)
+
+// planHandler runs a plan's phases. It is the only writer of a plan's status.
+type planHandler struct {
+	env      *phases.Env
+	patience time.Duration
+	// memories holds a *memory by plan name. The queue gives each plan to one worker at a time.
+	memories sync.Map
+}
+
+// memory spares writes and noise. A restart loses it, and nothing else with it.
+type memory struct {
+	uid       types.UID
+	scratch   phases.Scratch
+	announced sets.Set[kube.Event]
+	waits     waits
+	// erringSince is when the current run of errors began.
+	erringSince time.Time
+	lastWrite   time.Time
+}
+
+func (h *planHandler) memoryOf(plan *v1beta1.UpgradePlan) *memory {
+	if known, found := h.memories.Load(plan.Name); found && known.(*memory).uid == plan.UID {
+		return known.(*memory)
+	}
+	fresh := &memory{uid: plan.UID, announced: sets.New[kube.Event]()}
+	h.memories.Store(plan.Name, fresh)
+	return fresh
+}
+
+func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.UpgradePlan) error {
+	plan := h.env.Cluster.Plans.Get("", name)
+	if plan == nil || phases.Finished(plan) || plan.DeletionTimestamp != nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+		h.memories.Delete(name)
+		return h.letGo(ctx, plan)
+	}
+	mem := h.memoryOf(plan)
+	pass := h.env.Begin(plan, &mem.scratch)
+	status := statusOf(pass, time.Now())
+
+	recheck, workErr := h.work(ctx, pass, status, mem)
+	if lostRace(workErr) || ctx.Err() != nil && h.env.Lifetime.Err() != nil {
+		h.announce(ctx, pass, mem)
+		return workErr
+	}
+	if workErr != nil {
+		h.noteError(pass, status, mem, workErr)
+	} else {
+		mem.erringSince = time.Time{}
+	}
+	// Events go first: they cannot repeat, so a crash here loses none and doubles none.
+	h.announce(ctx, pass, mem)
+	deferred, err := h.saveStatus(ctx, pass, mem)
+	for _, delay := range []time.Duration{recheck, deferred} {
+		if delay > 0 {
+			h.env.Cluster.PlanController.EnqueueAfter(name, delay)
+		}
+	}
+	return errors.Join(workErr, err)
+}
+
+// work makes one pass and writes its outcome into the status. It says when to look again.
+func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planStatus, mem *memory) (time.Duration, error) {
+	if err := pass.LoadRecord(ctx); err != nil {
+		return 0, err
+	}
+	if pass.Plan.Status.CurrentPhase == v1beta1.PhaseFailed {
+		pass.Warn("UpgradeFailed", "Upgrade failed: "+status.failureMessage())
+		outcome, err := pass.WindDown(ctx)
+		if err != nil {
+			return 0, err
+		}
+		shown, recheck := mem.waits.settle(outcome.Blockers, pass.Plan.Status.Blockers, status.now, outcome.Done())
+		status.windingDown(shown, outcome.Done())
+		return soonest(recheck, outcome.Recheck), nil
+	}
+
+	var outcome phases.Outcome
+	var next v1beta1.Phase
+	var err error
+	if phases.Running(pass.Plan) {
+		outcome, next, err = pass.Advance(ctx)
+	} else {
+		outcome, err = pass.Interrupt(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	shown, recheck := mem.waits.settle(outcome.Blockers, pass.Plan.Status.Blockers, status.now, outcome.Failure != nil)
+	switch {
+	case outcome.Failure != nil:
+		status.fail(*outcome.Failure, shown)
+	case outcome.Done():
+		status.enter(next)
+	default:
+		status.wait(outcome.Note, shown)
+		recheck = soonest(recheck, status.markStalled(h.patience))
+	}
+	return soonest(recheck, outcome.Recheck), nil
+}
+
+// errorGrace keeps the errors of an API server's restart, which every upgrade causes, out of the status.
+const errorGrace = 4 * time.Second
+
+func (h *planHandler) noteError(pass *phases.Pass, status planStatus, mem *memory, err error) {
+	// What the pass had concluded before the error may not have been stored in the record.
+	pass.Stored.Status.DeepCopyInto(&pass.Plan.Status)
+	if mem.erringSince.IsZero() {
+		mem.erringSince = status.now
+	}
+	if status.now.Sub(mem.erringSince) >= errorGrace {
+		status.erring(err)
+	}
+}
+
+func (h *planHandler) announce(ctx context.Context, pass *phases.Pass, mem *memory) {
+	for _, event := range pass.Events {
+		if mem.announced.Has(event) {
+			continue
+		}
+		log := logrus.WithFields(logrus.Fields{"plan": pass.Plan.Name, "reason": event.Reason})
+		err := retry.OnError(retry.DefaultBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
+			return h.env.Cluster.Client.Announce(ctx, pass.Plan, contract.ControllerEventSource, event)
+		})
+		if err != nil {
+			log.WithError(err).Warn("Could not record an event: ", event.Message)
+			continue
+		}
+		mem.announced.Insert(event)
+		log.Info(event.Message)
+	}
+}
+
+// saveStatus writes the status if it differs. It gives the time for which it has put the write off.
+func (h *planHandler) saveStatus(ctx context.Context, pass *phases.Pass, mem *memory) (time.Duration, error) {
+	stored, wanted := &pass.Stored.Status, &pass.Plan.Status
+	if equality.Semantic.DeepEqual(stored, wanted) {
+		return 0, nil
+	}
+	if equality.Semantic.DeepEqual(stored.Conditions, wanted.Conditions) {
+		if rest := time.Until(mem.lastWrite.Add(progressInterval(pass.NodeCount()))); rest > 0 {
+			return rest, nil
+		}
+	}
+	written, err := kube.UpgradePlans.In(h.env.Cluster.Client, "").EditSeen(ctx, pass.Stored, func(plan *v1beta1.UpgradePlan) error {
+		plan.Status = *wanted
+		return nil
+	}, "status")
+	if err != nil {
+		if err = kube.IgnoreNotFound(err); err != nil {
+			err = fmt.Errorf("write the plan's status: %w", err)
+		}
+		return 0, err
+	}
+	mem.lastWrite = time.Now()
+	h.env.Cluster.Plans.Remember(written)
+	h.env.Wake(written.Name)
+	return 0, nil
+}
+
+// progressInterval spaces the writes that only show progress. Each one has every watcher read the
+// whole node map, so a large cluster gets fewer; a small one shows every state.
+func progressInterval(nodes int) time.Duration {
+	const small, perNode, longest = 10, 10 * time.Millisecond, time.Second
+	return min(longest, time.Duration(max(0, nodes-small))*perNode)
+}
+
+// letGo drops the finalizer of a plan that has finished.
+func (h *planHandler) letGo(ctx context.Context, plan *v1beta1.UpgradePlan) error {
+	if plan == nil || !slices.Contains(plan.Finalizers, contract.Finalizer) {
+		return nil
+	}
+	return kube.IgnoreNotFound(h.env.Begin(plan, nil).EditPlan(ctx, func(plan *v1beta1.UpgradePlan) {
+		plan.Finalizers = slices.DeleteFunc(plan.Finalizers, func(finalizer string) bool { return finalizer == contract.Finalizer })
+	}))
+}
+
+// soonest gives the shorter delay, where zero means none.
+func soonest(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,64 @@
+package handlers
+
+import (
+	"context"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+)
+
+// rebootHandler keeps a Node's pendingOSImage annotation for as long as a reboot is due. The
+// annotation informs people and other tools; no decision of ours rests on it.
+type rebootHandler struct {
+	cluster *watched.Cluster
+}
+
+func (h rebootHandler) onJobChange(ctx context.Context, _ string, job *batchv1.Job) error {
+	if jobs.StatusOf(job) != jobs.Succeeded || job.Annotations[contract.TargetOSAnnotation] == "" {
+		return nil
+	}
+	os, boot := job.Annotations[contract.TargetOSAnnotation], jobs.BootToLeave(job)
+	node := h.cluster.Nodes.Get("", job.Annotations[contract.NodeAnnotation])
+	if node == nil || boot == "" || node.Status.NodeInfo.BootID != boot || node.Annotations[contract.PendingOSImageAnnotation] == os {
+		return nil
+	}
+	upgrade, err := h.cluster.Record()
+	if err != nil || !running(h.cluster, upgrade) || !metav1.IsControlledBy(job, &metav1.ObjectMeta{UID: upgrade.Plan.UID}) {
+		return err
+	}
+	return h.edit(ctx, node, func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, contract.PendingOSImageAnnotation, os)
+	})
+}
+
+func (h rebootHandler) onNodeChange(ctx context.Context, name string, _ *corev1.Node) error {
+	node := h.cluster.Nodes.Get("", name)
+	if node == nil {
+		return nil
+	}
+	// A Job arms a reboot only on a node that runs another OS, so the new one proves a new boot.
+	pending := node.Annotations[contract.PendingOSImageAnnotation]
+	if pending == "" || node.Status.NodeInfo.OSImage != pending || !foreign.IsReady(node) {
+		return nil
+	}
+	return h.edit(ctx, node, func(node *corev1.Node) { delete(node.Annotations, contract.PendingOSImageAnnotation) })
+}
+
+// edit writes only if the Node is still as it was seen.
+func (h rebootHandler) edit(ctx context.Context, seen *corev1.Node, change func(*corev1.Node)) error {
+	written, err := kube.Nodes.In(h.cluster.Client, "").EditSeen(ctx, seen, func(node *corev1.Node) error {
+		change(node)
+		return nil
+	})
+	if err == nil {
+		h.cluster.Nodes.Remember(written)
+	}
+	return kube.IgnoreNotFound(err)
+}

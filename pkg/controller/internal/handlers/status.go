@@ -1,0 +1,169 @@
+package handlers
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+)
+
+const reasonConcurrent = "ConcurrentUpgradeBlocked"
+
+// planStatus words the outcome of a pass as phase, conditions and events.
+type planStatus struct {
+	*v1beta1.UpgradePlanStatus
+	pass *phases.Pass
+	now  time.Time
+}
+
+func statusOf(pass *phases.Pass, now time.Time) planStatus {
+	return planStatus{UpgradePlanStatus: &pass.Plan.Status, pass: pass, now: now}
+}
+
+// enter moves to the next phase value.
+func (s planStatus) enter(phase v1beta1.Phase) {
+	s.setPhase(phase)
+	s.wait("", nil)
+	if phase == v1beta1.PhaseSucceeded {
+		s.set(v1beta1.ConditionProgressing, false, string(phase), "UpgradePlan has completed")
+		s.setExecuted()
+	}
+	s.clearStalled()
+}
+
+// wait stays in the phase.
+func (s planStatus) wait(note string, blockers []v1beta1.Blocker) {
+	s.Blockers = blockers
+	s.set(v1beta1.ConditionAvailable, true, "Executable", "")
+	s.set(v1beta1.ConditionProgressing, true, string(s.CurrentPhase), note)
+	s.set(v1beta1.ConditionDegraded, false, "ReconcileSuccess", "")
+}
+
+// fail ends the plan. It stays Progressing until it has wound down.
+func (s planStatus) fail(failure phases.Failure, causes []v1beta1.Blocker) {
+	s.setPhase(v1beta1.PhaseFailed)
+	s.Blockers = causes
+	s.clearStalled()
+	if failure.BlockedBy != "" {
+		s.pass.Warn(reasonConcurrent, fmt.Sprintf("Blocked by in-progress upgrade %q", failure.BlockedBy))
+		s.set(v1beta1.ConditionAvailable, false, reasonConcurrent, failure.Message)
+		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), failure.Message)
+		s.set(v1beta1.ConditionDegraded, true, reasonConcurrent, failure.Message)
+		return
+	}
+	cause := failure.Message
+	if headline, _, _ := strings.Cut(failure.Cause, "\n"); headline != "" && !strings.HasSuffix(headline, lastClause(cause)) {
+		cause += ": " + headline
+	}
+	s.set(v1beta1.ConditionAvailable, true, "Executable", "")
+	s.set(v1beta1.ConditionProgressing, true, string(v1beta1.PhaseFailed), failure.Message)
+	s.set(v1beta1.ConditionDegraded, true, "UpgradeFailed", cause)
+}
+
+// lastClause gives the end of a message's first line, to tell whether a cause would only repeat it.
+func lastClause(message string) string {
+	line, _, _ := strings.Cut(message, "\n")
+	return line[strings.LastIndex(line, ":")+1:]
+}
+
+// windingDown shows what a failed plan waits for or holds, after what made it fail.
+func (s planStatus) windingDown(blockers []v1beta1.Blocker, finished bool) {
+	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !phases.IsCause(b) })
+	s.Blockers = append(causes, blockers...)
+	if finished {
+		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), s.failureMessage())
+		s.setExecuted()
+	}
+}
+
+func (s planStatus) failureMessage() string {
+	if condition := meta.FindStatusCondition(s.Conditions, v1beta1.ConditionProgressing); condition != nil {
+		return condition.Message
+	}
+	return ""
+}
+
+// erring shows an error that keeps recurring. A failed plan keeps its cause in the condition.
+func (s planStatus) erring(err error) {
+	s.pass.Warn("ReconcileError", "Pipeline error: "+err.Error())
+	if s.CurrentPhase != v1beta1.PhaseFailed {
+		s.set(v1beta1.ConditionDegraded, true, "ReconcileError", err.Error())
+	}
+}
+
+// markStalled compares the waits with the plan's patience, and says when the next one will exceed it.
+func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) {
+	if text := strings.TrimSpace(s.pass.Plan.Annotations[contract.PatienceAnnotation]); text != "" {
+		if own, err := time.ParseDuration(strings.ToLower(text)); err == nil && own > 0 {
+			patience = own
+		} else {
+			s.pass.Warn("InvalidAnnotation", fmt.Sprintf("Annotation %s is %q, which is not a duration such as 45m; using %s", contract.PatienceAnnotation, text, patience))
+		}
+	}
+	var oldest *v1beta1.Blocker
+	for i, blocker := range s.Blockers {
+		if !phases.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
+			oldest = &s.Blockers[i]
+		}
+	}
+	if oldest == nil {
+		s.clearStalled()
+		return 0
+	}
+	if rest := oldest.Since.Add(patience).Sub(s.now); rest > 0 {
+		s.clearStalled()
+		return rest
+	}
+	subject := strings.TrimSpace(oldest.Reason + " " + oldest.Object.String())
+	if !meta.IsStatusConditionTrue(s.Conditions, v1beta1.ConditionStalled) {
+		s.pass.Warn("UpgradeStalled", fmt.Sprintf("Stalled since %s on %s: %s", oldest.Since.UTC().Format(time.RFC3339), subject, oldest.Message))
+	}
+	s.set(v1beta1.ConditionStalled, true, oldest.Reason, fmt.Sprintf("waiting for more than %s on %s", patience, subject))
+	return 0
+}
+
+func (s planStatus) clearStalled() {
+	if meta.FindStatusCondition(s.Conditions, v1beta1.ConditionStalled) != nil {
+		s.set(v1beta1.ConditionStalled, false, "NotStalled", "")
+	}
+}
+
+func (s planStatus) setExecuted() {
+	s.set(v1beta1.ConditionAvailable, false, "Executed", "Entered one of the terminal phases")
+}
+
+func (s planStatus) setPhase(phase v1beta1.Phase) {
+	s.CurrentPhase = phase
+	s.PhaseTransitionTimestamps = append(s.PhaseTransitionTimestamps,
+		v1beta1.PhaseTransitionTimestamp{Phase: phase, PhaseTransitionTimestamp: stamp(s.now)})
+}
+
+func (s planStatus) set(conditionType string, isTrue bool, reason, message string) {
+	// The schema refuses a longer message, and the whole status with it.
+	const longestMessage = 32768
+	status := metav1.ConditionFalse
+	if isTrue {
+		status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&s.Conditions, metav1.Condition{
+		Type: conditionType, Status: status, Reason: reason, Message: clip(message, longestMessage),
+		ObservedGeneration: s.pass.Plan.Generation, LastTransitionTime: stamp(s.now),
+	})
+}
+
+// stamp gives a time as the API server will store it, so that it compares equal when read back.
+func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
+
+func clip(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most-len("...")], "") + "..."
+}

@@ -1,0 +1,81 @@
+package handlers
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
+
+const (
+	// briefWait is how long a wait goes unmentioned. Most end sooner, and are not worth a write.
+	briefWait      = 3 * time.Second
+	mostBlockers   = 20
+	longestBlocker = 4096
+)
+
+// waits remembers when each wait began that the status does not show yet.
+type waits map[waitKey]time.Time
+
+// waitKey identifies a wait through changes in its wording.
+type waitKey struct {
+	reason, node string
+	object       v1beta1.ObjectReference
+}
+
+func keyOf(blocker v1beta1.Blocker) waitKey {
+	return waitKey{blocker.Reason, blocker.Node, blocker.Object}
+}
+
+// settle gives the blockers to show: dated, sorted and capped, and without the brief ones unless
+// all are wanted. It says when the next of those will have lasted long enough.
+func (w *waits) settle(current, shown []v1beta1.Blocker, now time.Time, all bool) (next []v1beta1.Blocker, recheck time.Duration) {
+	known, visible := waits{}, map[waitKey]bool{}
+	for key, since := range *w {
+		known[key] = since
+	}
+	for _, blocker := range shown {
+		if blocker.Since != nil {
+			known[keyOf(blocker)], visible[keyOf(blocker)] = blocker.Since.Time, true
+		}
+	}
+
+	*w = waits{}
+	for _, blocker := range current {
+		key := keyOf(blocker)
+		since, seen := known[key]
+		if !seen {
+			since = now
+			// A Job dates its own waits, by its node's clock.
+			if blocker.Since != nil && blocker.Since.Time.Before(now) {
+				since = blocker.Since.Time
+			}
+		}
+		(*w)[key] = since
+		if rest := since.Add(briefWait).Sub(now); rest > 0 && !all && !visible[key] && blocker.Since == nil {
+			recheck = soonest(recheck, rest)
+			continue
+		}
+		blocker.Since, blocker.Message = ptr.To(stamp(since)), clip(blocker.Message, longestBlocker)
+		next = append(next, blocker)
+	}
+	return capped(next), recheck
+}
+
+func capped(blockers []v1beta1.Blocker) []v1beta1.Blocker {
+	slices.SortFunc(blockers, func(a, b v1beta1.Blocker) int {
+		return cmp.Or(a.Since.Compare(b.Since.Time), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Reason, b.Reason),
+			cmp.Compare(a.Object.String(), b.Object.String()), cmp.Compare(a.Message, b.Message))
+	})
+	if len(blockers) <= mostBlockers {
+		return blockers
+	}
+	rest := blockers[mostBlockers-1:]
+	return append(blockers[:mostBlockers-1], v1beta1.Blocker{
+		Reason: "More", Since: rest[0].Since, Message: fmt.Sprintf("%d more are not listed", len(rest)),
+	})
+}

@@ -1,0 +1,105 @@
+// Package controller runs the upgrade manager's controllers, in a program of their own or inside
+// Harvester's.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/election"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/handlers"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+)
+
+// Options configure the controllers. Only ToolkitImage is required.
+type Options struct {
+	// ToolkitImage is the image, with its tag, that runs the repo and the preload. It runs the later
+	// Jobs too, unless the ISO brings a toolkit.
+	ToolkitImage string
+	// Identity names this process in the Lease, and must be unique among running managers. With the
+	// pod's name, a manager that is restarted takes its Lease back at once. The default is random.
+	Identity string
+	// CAPIWindow is how long Cluster API must stay settled around Rancher's upgrade. The default is 30 s.
+	CAPIWindow time.Duration
+	// Patience is how long a wait may last before the plan counts as stalled. The default is 30 minutes.
+	Patience time.Duration
+}
+
+const (
+	defaultCAPIWindow = 30 * time.Second
+	defaultPatience   = 30 * time.Minute
+	workers           = 2
+)
+
+// Register starts the controllers in the background and returns at once. They act while this
+// process holds the managers' Lease and until ctx ends. They wait for CRDs that are missing.
+func Register(ctx context.Context, config *rest.Config, options Options) error {
+	if err := options.validate(config); err != nil {
+		return err
+	}
+	go func() {
+		if err := Run(ctx, config, options); err != nil {
+			logrus.WithError(err).Error("The upgrade manager has stopped")
+		}
+	}()
+	return nil
+}
+
+// Run is Register for a program that wants to shut down cleanly: it returns once ctx has ended
+// and the Lease has been released.
+func Run(ctx context.Context, config *rest.Config, options Options) error {
+	if err := options.validate(config); err != nil {
+		return err
+	}
+	config = rest.CopyConfig(config)
+	// The API server's fairness rules protect it, and the checks call every kubelet at once.
+	config.QPS, config.RateLimiter = -1, nil
+	config.UserAgent = "upgrade-manager"
+	settings := handlers.Settings{
+		Settings: phases.Settings{ToolkitImage: options.ToolkitImage, CAPIWindow: cmp.Or(options.CAPIWindow, defaultCAPIWindow)},
+		Patience: cmp.Or(options.Patience, defaultPatience),
+	}
+	return election.Run(ctx, config, options.identity(), func(term context.Context) error {
+		// Each term starts with empty caches: a stopped informer cannot be started again.
+		cluster, err := watched.New(config)
+		if err != nil {
+			return err
+		}
+		if err := handlers.Register(term, cluster, settings); err != nil {
+			return err
+		}
+		if err := cluster.Start(term, workers); err != nil {
+			return err
+		}
+		<-term.Done()
+		return nil
+	})
+}
+
+func (o Options) validate(config *rest.Config) error {
+	switch {
+	case config == nil:
+		return errors.New("the upgrade manager needs a connection to the API server")
+	case o.ToolkitImage == "":
+		return errors.New("the upgrade manager needs a toolkit image")
+	case o.CAPIWindow < 0 || o.Patience < 0:
+		return errors.New("the upgrade manager's CAPI window and patience must not be negative")
+	}
+	return nil
+}
+
+func (o Options) identity() string {
+	if o.Identity != "" {
+		return o.Identity
+	}
+	host, _ := os.Hostname()
+	return host + "_" + string(uuid.NewUUID())
+}

@@ -1,0 +1,72 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/eligibility"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+)
+
+// populateMetadata takes the repo's verdict on the ISO, and keeps all that later phases need of it.
+func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
+	if p.Record.Release == nil {
+		repo, err := p.askRepo(ctx)
+		if err != nil {
+			return p.repoSilent(err).noting(err.Error()), nil
+		}
+		if problem := p.unusable(repo); problem != "" {
+			p.Plan.Status.ReleaseMetadata = repo.Release
+			return failed(problem), nil
+		}
+		if repo.Development && repo.ToolkitImage == "" {
+			p.Warn("DevelopmentBuild", fmt.Sprintf("%s is a development build; it is upgraded as a %s release", repo.Release.Harvester, repo.Profile))
+		}
+		err = p.writeRecord(ctx, func(r *record.Record) {
+			r.Release, r.ISOToolkitImage = repo.Release, repo.ToolkitImage
+			r.StaleImages, r.CleanupSkipped = repo.StaleImages, repo.CleanupSkipped
+		})
+		if err != nil {
+			return Outcome{}, err
+		}
+	}
+	p.Plan.Status.ReleaseMetadata = p.Record.Release
+	return done(), nil
+}
+
+// unusable says why the ISO cannot upgrade this cluster, if so.
+func (p *Pass) unusable(repo *release.RepoStatus) string {
+	switch {
+	case repo.Problem != "":
+		return "the ISO cannot be used: " + repo.Problem
+	case repo.Release == nil:
+		return "the repo did not say which release the ISO holds"
+	case repo.Profile == "" && repo.ToolkitImage == "":
+		return fmt.Sprintf("the toolkit cannot upgrade to %s: it supports %s, and the ISO brings no toolkit of its own; set spec.upgrade to the tag of a toolkit that can",
+			repo.Release.Harvester, strings.Join(repo.Lines, ", "))
+	}
+	for _, node := range p.nodes {
+		if architecture := node.Status.NodeInfo.Architecture; repo.Architecture != "" && architecture != "" && architecture != repo.Architecture {
+			return fmt.Sprintf("the ISO cannot be used: it is for architecture %s, and node %s is %s", repo.Architecture, node.Name, architecture)
+		}
+	}
+	return ""
+}
+
+// checkEligibility refuses a release that the running one may not be upgraded to.
+func (p *Pass) checkEligibility(context.Context) (Outcome, error) {
+	if options.Force(p.Plan) || p.Record.Steps[record.StepCommitted] {
+		return done(), nil
+	}
+	kubelets := make([]string, len(p.nodes))
+	for i, node := range p.nodes {
+		kubelets[i] = node.Status.NodeInfo.KubeletVersion
+	}
+	if err := eligibility.Check(p.Record.Source, *p.Record.Release, kubelets); err != nil {
+		return failed(err.Error()), nil
+	}
+	return done(), nil
+}

@@ -1,0 +1,68 @@
+package phases
+
+import (
+	"strings"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
+
+// Outcome is a phase's answer: done, waiting on something, or failed for a reason.
+type Outcome struct {
+	waiting bool
+	// Failure is set when the plan has failed.
+	Failure *Failure
+	// Blockers are what a waiting phase waits for, or what made it fail.
+	Blockers []v1beta1.Blocker
+	// Note is the message of the Progressing condition during a wait.
+	Note string
+	// Recheck asks for another pass after this long, for a wait that no watch would end.
+	Recheck time.Duration
+}
+
+// Failure is why a plan failed.
+type Failure struct {
+	// BlockedBy names the other upgrade, if meeting one is the failure.
+	BlockedBy string
+	// Message is worded as upstream words it, where upstream has the failure. Cause says more.
+	Message, Cause string
+}
+
+// Done reports whether the work is finished.
+func (o Outcome) Done() bool { return !o.waiting && o.Failure == nil }
+
+func done() Outcome { return Outcome{} }
+
+func waiting(blockers ...v1beta1.Blocker) Outcome {
+	return Outcome{waiting: true, Blockers: blockers}
+}
+
+func failed(message string) Outcome { return Outcome{Failure: &Failure{Message: message}} }
+
+// failedOn is a failure whose cause is one object.
+func failedOn(message string, cause v1beta1.Blocker) Outcome {
+	return Outcome{Failure: &Failure{Message: message, Cause: cause.Message}, Blockers: []v1beta1.Blocker{cause}}
+}
+
+func (o Outcome) noting(note string) Outcome {
+	o.Note = note
+	return o
+}
+
+// recheckIn asks for another pass no later than that.
+func (o Outcome) recheckIn(delay time.Duration) Outcome {
+	if o.Recheck == 0 || delay < o.Recheck {
+		o.Recheck = delay
+	}
+	return o
+}
+
+// IsCause reports whether a blocker explains a failure, rather than a wait.
+func IsCause(blocker v1beta1.Blocker) bool {
+	return strings.HasSuffix(blocker.Reason, "Failed") || blocker.Reason == reasonBootedOldOS
+}
+
+// IsDeliberate reports whether the operator asked for the wait, so that it never counts as a stall.
+func IsDeliberate(blocker v1beta1.Blocker) bool {
+	return blocker.Reason == reasonNodePaused
+}

@@ -1,0 +1,145 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+)
+
+// startNodes gives a slot to each node that wants one and can safely have it, and says what holds
+// the others.
+func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Outcome, error) {
+	observations := make([]nodestate.Observation, len(nodes))
+	for i, n := range nodes {
+		observations[i] = n.Observation
+	}
+	slots := nodestate.SlotsOf(observations, 1)
+	outcome := waiting()
+	volumesAwaited := false
+	defer func() { p.WatchingVolumes.Store(volumesAwaited) }()
+
+	for _, n := range nodes {
+		if !n.WantsSlot() {
+			continue
+		}
+		held := paused.holding(n)
+		if held == nil && !slots.FreeFor(n.Observation) {
+			held = queued(n, slots)
+		}
+		if held == nil {
+			repo, err := p.repoServing(ctx)
+			if err != nil || repo.Failure != nil {
+				return repo, err
+			}
+			held = repo.Blockers
+		}
+		if held == nil && !n.Single {
+			// Set before the caches are read, so that no change falls between the reading and the waiting.
+			p.WatchingVolumes.Store(true)
+			var err error
+			if held, err = p.volumesHolding(ctx, n, slots); err != nil {
+				return Outcome{}, err
+			}
+			volumesAwaited = volumesAwaited || held != nil
+		}
+		if held != nil {
+			outcome.Blockers = append(outcome.Blockers, held...)
+			continue
+		}
+		if err := p.confirmStart(ctx, n); err != nil {
+			return Outcome{}, err
+		}
+		n.Progress = slots.Start(n.Observation)
+	}
+	return outcome, nil
+}
+
+func queued(n *node, slots *nodestate.Slots) []v1beta1.Blocker {
+	return []v1beta1.Blocker{{
+		Reason:  "NodeQueued",
+		Object:  kube.Nodes.Ref("", n.Name),
+		Node:    n.Name,
+		Message: fmt.Sprintf("Rancher has asked for the node, which waits for %s to finish", slots.Holders[0].Name),
+		Remedy:  "none; see what that node is waiting for",
+	}}
+}
+
+// repoServing keeps a node in service while the repo that it will fetch its OS from is down.
+func (p *Pass) repoServing(ctx context.Context) (Outcome, error) {
+	deployment, outcome, err := p.ensureRepo(ctx)
+	if deployment != nil && deployment.Status.AvailableReplicas == 0 {
+		return waiting(p.repoBlocker()), nil
+	}
+	return outcome, err
+}
+
+// volumesHolding applies safety rule 4.
+func (p *Pass) volumesHolding(ctx context.Context, n *node, slots *nodestate.Slots) ([]v1beta1.Blocker, error) {
+	busy := sets.New[string]()
+	for _, holder := range slots.Holders {
+		busy.Insert(holder.Name)
+	}
+	storage := replicas.Storage{Nodes: p.nodes, Replicas: p.Cluster.Replicas.List()}
+	touched := sets.New[string]()
+	for _, replica := range storage.Replicas {
+		if replica.Spec.NodeID == n.Name {
+			touched.Insert(replica.Spec.VolumeName)
+		}
+	}
+	if touched.Len() == 0 {
+		return nil, nil
+	}
+	storage.Replicas = slices.DeleteFunc(storage.Replicas, func(r *foreign.Replica) bool { return !touched.Has(r.Spec.VolumeName) })
+	storage.Volumes = slices.DeleteFunc(p.Cluster.Volumes.List(), func(v *foreign.Volume) bool { return !touched.Has(v.Name) })
+	storage.Engines = slices.DeleteFunc(p.Cluster.Engines.List(), func(e *foreign.Engine) bool { return !touched.Has(e.VolumeName()) })
+	waived := contract.WaivedVolumes(p.Plan)
+	if blockers := storage.Blockers(n.Name, busy, waived); blockers != nil {
+		return blockers, nil
+	}
+
+	// A lagging cache would still show the last node's replicas as in sync, so a yes is checked live.
+	var err error
+	if storage.Engines, err = p.liveEngines(ctx, touched); err != nil {
+		return nil, err
+	}
+	return storage.Blockers(n.Name, busy, waived), nil
+}
+
+func (p *Pass) liveEngines(ctx context.Context, volumes sets.Set[string]) ([]*foreign.Engine, error) {
+	// More names than this would not fit in a URL that every proxy accepts.
+	const mostNames = 150
+	var options metav1.ListOptions
+	if volumes.Len() <= mostNames {
+		options.LabelSelector = metav1.FormatLabelSelector(&metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: foreign.EngineVolumeLabel, Operator: metav1.LabelSelectorOpIn, Values: slices.Collect(maps.Keys(volumes))},
+		}})
+	}
+	return foreign.Engines.In(p.Cluster.Client, contract.LonghornNamespace).List(ctx, options)
+}
+
+// confirmStart checks on the API server that the node is still wanted, before its VMs are moved.
+func (p *Pass) confirmStart(ctx context.Context, n *node) error {
+	if nodestate.Done(n.Progress) {
+		// An old version of the Secret looks just like Rancher asking again.
+		live, err := p.Cluster.MachinePlans.Live.Get(ctx, n.secret.Name)
+		if err != nil {
+			return err
+		}
+		if !watched.PreHook.Pending(live) {
+			return ErrStale
+		}
+	}
+	return p.confirmPlan(ctx)
+}

@@ -1,0 +1,131 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+// release ends an upgrade that has succeeded.
+func (p *Pass) release(ctx context.Context) (Outcome, error) {
+	if !p.Record.HeldBy(p.Plan) {
+		return done(), nil
+	}
+	return p.undo(ctx)
+}
+
+// undo puts back every temporary change, deletes what the upgrade made, and then the record.
+// The Jobs stay with their plan, so that their logs can still be read.
+func (p *Pass) undo(ctx context.Context) (Outcome, error) {
+	if outcome, err := p.keepManifests(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	if err := p.confirm(ctx); err != nil {
+		return Outcome{}, err
+	}
+	for _, step := range []func(context.Context) error{p.restoreSaved, p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
+		if err := step(ctx); err != nil {
+			return Outcome{}, err
+		}
+	}
+	if err := p.Cluster.Records.Delete(ctx, p.Record); err != nil {
+		return Outcome{}, fmt.Errorf("delete the upgrade record: %w", err)
+	}
+	p.Record = nil
+	return done(), nil
+}
+
+// restoreSaved marks what it has put back even when it fails part-way, so that a value that the
+// operator sets afterwards is not overwritten.
+func (p *Pass) restoreSaved(ctx context.Context) error {
+	var restored []string
+	var failure error
+	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
+		if saved := p.Record.Saved[name]; !saved.Restored {
+			if failure = p.Cluster.Records.Restore(ctx, saved); failure != nil {
+				break
+			}
+			restored = append(restored, name)
+		}
+	}
+	err := p.writeRecord(ctx, func(r *record.Record) {
+		for _, name := range restored {
+			saved := r.Saved[name]
+			saved.Restored = true
+			r.Saved[name] = saved
+		}
+	})
+	if failure != nil {
+		return failure
+	}
+	return err
+}
+
+// unmarkNodes removes the marks of a reboot that the Node handler did not live to see.
+func (p *Pass) unmarkNodes(ctx context.Context) error {
+	for _, node := range p.nodes {
+		if _, marked := node.Annotations[contract.PendingOSImageAnnotation]; !marked {
+			continue
+		}
+		_, err := kube.Nodes.In(p.Cluster.Client, "").Edit(ctx, node.Name, func(node *corev1.Node) error {
+			delete(node.Annotations, contract.PendingOSImageAnnotation)
+			return nil
+		})
+		if kube.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deleteHostPlans lists live, because one made a moment ago would otherwise go on running.
+func (p *Pass) deleteHostPlans(ctx context.Context) error {
+	plans := foreign.Plans.In(p.Cluster.Client, contract.RancherNamespace)
+	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
+	if err != nil {
+		return err
+	}
+	for _, plan := range all {
+		if p.owns(plan) || ownedBy(plan, &metav1.ObjectMeta{UID: p.Record.Plan.UID}) {
+			if err := plans.Delete(ctx, plan.Name, plan.UID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Pass) deleteRepo(ctx context.Context) error {
+	if err := deleteOwn(ctx, p, kube.Deployments, p.Record.Repo); err != nil {
+		return err
+	}
+	if err := deleteOwn(ctx, p, kube.Services, p.Record.Repo); err != nil {
+		return err
+	}
+	return deleteOwn(ctx, p, foreign.Images, p.Record.Image)
+}
+
+// deleteOwn deletes an object in harvester-system, if the upgrade made it.
+func deleteOwn[T any, P interface {
+	*T
+	metav1.Object
+}](ctx context.Context, p *Pass, kind kube.Kind[T], name string) error {
+	objects := kind.In(p.Cluster.Client, contract.HarvesterNamespace)
+	found, err := objects.Find(ctx, name)
+	if object := P(found); object != nil && p.owns(object) && object.GetDeletionTimestamp() == nil {
+		err = objects.Delete(ctx, name, object.GetUID())
+	}
+	if err != nil {
+		return fmt.Errorf("delete %s: %w", kind.Ref(contract.HarvesterNamespace, name), err)
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package manager
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/harvester/upgrade-manager/pkg/webhook"
+)
+
+const shutdownGrace = 5 * time.Second
+
+type server struct {
+	listener net.Listener
+	handler  http.Handler
+}
+
+func listen(address string, handler http.Handler) (*server, error) {
+	// A pod's IPv6 address reaches us without the brackets that a host and port need.
+	if cut := strings.LastIndex(address, ":"); cut > 0 && net.ParseIP(address[:cut]) != nil {
+		address = net.JoinHostPort(address[:cut], address[cut+1:])
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return &server{listener: listener, handler: handler}, nil
+}
+
+// listenForProbes answers for the process alone. A manager that is not leading, or is waiting
+// for the API server to come back, is healthy, and restarting it would not help.
+func listenForProbes(address string) (*server, error) {
+	mux := http.NewServeMux()
+	for _, path := range []string{"/healthz", "/readyz"} {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	}
+	return listen(address, mux)
+}
+
+func listenForAdmission(config *rest.Config, address, certDir string) (*server, error) {
+	// Read for each connection, so that a renewed certificate needs no restart.
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		pair, err := tls.LoadX509KeyPair(filepath.Join(certDir, "tls.crt"), filepath.Join(certDir, "tls.key"))
+		return &pair, err
+	}
+	if _, err := certificate(nil); err != nil {
+		return nil, fmt.Errorf("read the webhook's certificate (ENABLE_WEBHOOKS=false runs without one): %w", err)
+	}
+	validator, err := webhook.NewValidator(config, webhook.Options{})
+	if err != nil {
+		return nil, err
+	}
+	admission, err := listen(address, validator)
+	if err != nil {
+		return nil, err
+	}
+	admission.listener = tls.NewListener(admission.listener, &tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS12})
+	return admission, nil
+}
+
+// serve answers until ctx ends, and then lets the requests under way finish.
+func (s *server) serve(ctx context.Context) error {
+	httpServer := &http.Server{Handler: s.handler, ReadHeaderTimeout: 10 * time.Second}
+	ended := make(chan error, 1)
+	go func() { ended <- httpServer.Serve(s.listener) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if err := httpServer.Shutdown(grace); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return httpServer.Close()
+}
