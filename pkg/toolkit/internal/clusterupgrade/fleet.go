@@ -1,0 +1,233 @@
+package clusterupgrade
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+const (
+	fleetNamespace      = "cattle-fleet-system"
+	fleetAgentNamespace = "cattle-fleet-local-system"
+	fleetController     = "fleet-controller"
+	fleetAgent          = "fleet-agent"
+
+	fleetImportLimit = 10 * time.Minute
+	fleetReadyLimit  = time.Minute
+
+	fleetAgentNote = "fleet-agent"
+)
+
+// fleetAPIServerKeys are settings that an upgrade of Fleet can reset. The CA is a public certificate.
+var fleetAPIServerKeys = []string{"apiServerURL", "apiServerCA"}
+
+func fleetConfig(configMap *corev1.ConfigMap) (map[string]json.RawMessage, error) {
+	var config map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(configMap.Data["config"]), &config); err != nil || config == nil {
+		return nil, fmt.Errorf("key config of ConfigMap %s/%s is not a JSON object", fleetNamespace, fleetController)
+	}
+	return config, nil
+}
+
+func noteFleetAPIServer(ctx context.Context, job *step.Job) error {
+	configMap, err := kube.ConfigMaps.In(job.Client, fleetNamespace).Get(ctx, fleetController)
+	if err != nil {
+		return err
+	}
+	config, err := fleetConfig(configMap)
+	if err != nil {
+		return err
+	}
+	for _, key := range fleetAPIServerKeys {
+		if value := string(config[key]); value != "" && value != `""` && value != "null" {
+			if err := note(ctx, job, "fleet-"+key, value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func restoreFleetAPIServer(ctx context.Context, job *step.Job) error {
+	_, err := kube.ConfigMaps.In(job.Client, fleetNamespace).Edit(ctx, fleetController, func(configMap *corev1.ConfigMap) error {
+		config, err := fleetConfig(configMap)
+		if err != nil {
+			return err
+		}
+		for _, key := range fleetAPIServerKeys {
+			before, err := noted(ctx, job, "fleet-"+key)
+			if err != nil {
+				return err
+			}
+			if before == "" || before == string(config[key]) {
+				continue
+			}
+			config[key] = json.RawMessage(before)
+			encoded, err := json.Marshal(config)
+			if err != nil {
+				return err
+			}
+			configMap.Data["config"] = string(encoded)
+		}
+		return nil
+	})
+	return err
+}
+
+// redeployment is the agent to replace and the generation that does it, chosen once.
+type redeployment struct {
+	OldUID     types.UID `json:"oldUID"`
+	Generation int64     `json:"generation"`
+}
+
+func noteFleetAgent(ctx context.Context, job *step.Job) error {
+	agent, err := kube.Deployments.In(job.Client, fleetAgentNamespace).Get(ctx, fleetAgent)
+	if err != nil {
+		return err
+	}
+	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(redeployment{OldUID: agent.UID, Generation: cluster.Status.AgentDeployedGeneration + 1})
+	if err != nil {
+		return err
+	}
+	return note(ctx, job, fleetAgentNote, string(encoded))
+}
+
+// redeployFleetAgent has Fleet replace its agent now, and not in the middle of a chart's upgrade.
+func redeployFleetAgent(ctx context.Context, job *step.Job) error {
+	text, err := noted(ctx, job, fleetAgentNote)
+	if err != nil {
+		return err
+	}
+	var wanted redeployment
+	if err := json.Unmarshal([]byte(text), &wanted); err != nil {
+		return step.Permanentf("the record's note %s: %w", fleetAgentNote, err)
+	}
+	_, err = fleetClusters.In(job.Client, contract.FleetNamespace).Edit(ctx, foreign.LocalCluster, func(cluster *fleetCluster) error {
+		cluster.Spec.RedeployAgentGeneration = wanted.Generation
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	agent := deployment(fleetAgentNamespace, fleetAgent)
+	agent.remedy = "look at its pods, and at the log of " + fleetController + " in " + fleetNamespace
+	return agent.until(ctx, job, func(d *appsv1.Deployment) string {
+		if d.UID == wanted.OldUID {
+			return "Fleet has yet to replace it"
+		}
+		return rolloutProblem(d)
+	})
+}
+
+// waitForFleetCluster lets a new controller import the cluster again, which restarts the agent.
+func waitForFleetCluster(ctx context.Context, job *step.Job) error {
+	local := awaited[fleetCluster]{
+		kind: fleetClusters, namespace: contract.FleetNamespace, name: foreign.LocalCluster, limit: fleetReadyLimit,
+		reason: "FleetNotReady", remedy: "look at the logs of " + fleetController + " and " + fleetAgent,
+	}
+	err := job.Wait(ctx, step.Wait{
+		On: []step.Source{
+			step.Object(local.kind, local.namespace, local.name),
+			step.Objects(kube.Pods, fleetNamespace, "app="+fleetController),
+			step.Objects(kube.Pods, fleetAgentNamespace, "app="+fleetAgent),
+		},
+		Limit: fleetImportLimit,
+		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+			problem, err := importProblem(ctx, job)
+			return local.blockers(problem), err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if err := rollout(fleetAgentNamespace, fleetAgent).Run(ctx, job); err != nil {
+		return err
+	}
+	return local.until(ctx, job, func(cluster *fleetCluster) string {
+		if ready := cluster.Status.Conditions.Get("Ready"); !ready.True() {
+			return withDetail("Fleet's cluster is not ready", ready.Message)
+		}
+		return ""
+	})
+}
+
+func importProblem(ctx context.Context, job *step.Job) (string, error) {
+	controller, err := newestPod(ctx, job, fleetNamespace, fleetController)
+	if err != nil {
+		return "", err
+	}
+	agent, err := newestPod(ctx, job, fleetAgentNamespace, fleetAgent)
+	if err != nil {
+		return "", err
+	}
+	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+	if err != nil {
+		return "", err
+	}
+	// A time that is missing reads as long ago.
+	imported, _ := time.Parse(time.RFC3339, cluster.Status.Conditions.Get("Imported").LastUpdateTime)
+	switch {
+	case controller.IsZero():
+		return "Fleet's controller has no pod", nil
+	case imported.Before(controller):
+		return "Fleet's new controller has yet to import the cluster", nil
+	case agent.Before(controller):
+		return "Fleet's new controller has yet to restart the agent", nil
+	}
+	return "", nil
+}
+
+// newestPod gives the time at which an app's newest pod was made, or the zero time.
+func newestPod(ctx context.Context, job *step.Job, namespace, app string) (time.Time, error) {
+	pods, err := kube.Pods.In(job.Client, namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + app})
+	var newest time.Time
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil && pod.CreationTimestamp.After(newest) {
+			newest = pod.CreationTimestamp.Time
+		}
+	}
+	return newest, err
+}
+
+// WaitForBundles lets Fleet finish its Helm work, which a restart of RKE2 would interrupt. After
+// the limit it warns and goes on, because a user's own Bundle may never be ready.
+func WaitForBundles(limit time.Duration) step.Step {
+	return step.Step{Name: "wait-for-fleet-bundles", Run: func(ctx context.Context, job *step.Job) error {
+		return job.Wait(ctx, step.Wait{
+			On:    []step.Source{step.Objects(foreign.Bundles, "")},
+			Limit: limit,
+			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+				bundles, err := foreign.Bundles.In(job.Client, "").List(ctx, metav1.ListOptions{})
+				var blockers []v1beta1.Blocker
+				for _, bundle := range bundles {
+					seen := bundle.Status.ObservedGeneration
+					if bundle.Status.Conditions.Get("Ready").False() || seen != 0 && seen < bundle.Generation {
+						blockers = append(blockers, v1beta1.Blocker{
+							Reason:  "BundleNotReady",
+							Object:  foreign.Bundles.Ref(bundle.Namespace, bundle.Name),
+							Message: withDetail("Fleet has not finished with it", bundle.Status.Detail()),
+							Remedy:  "mend what the Bundle's status names",
+						})
+					}
+				}
+				return blockers, err
+			},
+		})
+	}}
+}

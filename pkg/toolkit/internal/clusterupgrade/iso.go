@@ -1,0 +1,165 @@
+package clusterupgrade
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// Repo serves the ISO's content.
+type Repo interface {
+	Release(ctx context.Context) (*release.Release, error)
+	ExtractFromImage(ctx context.Context, group bundle.Group, image string, wanted func(path string) bool, destDir string) error
+}
+
+// Files in the release's images.
+const (
+	helmFile     = "/helm"
+	rancherChart = "/rancher-*.tgz"
+	cdiManifest  = "/usr/local/share/extra_manifests/cdi/cdi.yaml"
+)
+
+func addonManifest(name string) string { return "/usr/local/share/addons/" + name + ".yaml" }
+
+// iso unpacks each of two images once, when a step first needs it, so that a rerun fetches only
+// what its remaining steps use.
+type iso struct {
+	repo               Repo
+	installer, upgrade unpacked
+}
+
+type unpacked struct {
+	mutex sync.Mutex
+	dir   string
+}
+
+func (u *unpacked) fetch(ctx context.Context, repo Repo, group bundle.Group, image string, patterns ...string) (string, error) {
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	if u.dir != "" {
+		return u.dir, nil
+	}
+	dir, err := os.MkdirTemp("", subcommand+"-")
+	if err != nil {
+		return "", err
+	}
+	wanted := func(file string) bool {
+		for _, pattern := range patterns {
+			if matches, _ := path.Match(pattern, file); matches {
+				return true
+			}
+		}
+		return false
+	}
+	if err := repo.ExtractFromImage(ctx, group, image, wanted, dir); err != nil {
+		os.RemoveAll(dir)
+		return "", repoError(fmt.Errorf("unpack image %s: %w", image, err))
+	}
+	u.dir = dir
+	return dir, nil
+}
+
+func (i *iso) discard(context.Context, *step.Job) error {
+	err := errors.Join(os.RemoveAll(i.installer.dir), os.RemoveAll(i.upgrade.dir))
+	i.installer.dir, i.upgrade.dir = "", ""
+	return err
+}
+
+func repoError(err error) error {
+	if errors.Is(err, bundle.ErrUnusable) {
+		return step.Permanent(err)
+	}
+	return err
+}
+
+func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
+	u.release, err = u.iso.repo.Release(ctx)
+	return repoError(err)
+}
+
+// checkReleaseFiles finds a release that lacks something before anything has changed.
+func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
+	if _, err := u.helm(ctx); err != nil {
+		return err
+	}
+	if _, err := u.manifest(ctx, cdiManifest); err != nil {
+		return err
+	}
+	for _, addon := range u.profile.Addons {
+		if addon.Update == profile.FromManifest || addon.Update == profile.WithCRDChart {
+			if _, err := u.shippedAddon(ctx, addon); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// helm gives the Helm program and the chart that Rancher ships together.
+func (u *upgrade) helm(ctx context.Context) (helm, error) {
+	image := "rancher/system-agent-installer-rancher:" + u.release.Rancher
+	dir, err := u.iso.installer.fetch(ctx, u.iso.repo, bundle.Agent, image, helmFile, rancherChart)
+	if err != nil {
+		return helm{}, err
+	}
+	charts, _ := fs.Glob(os.DirFS(dir), rancherChart[1:])
+	program := filepath.Join(dir, helmFile)
+	if err := os.Chmod(program, 0o700); err != nil || len(charts) != 1 {
+		return helm{}, step.Permanentf("the ISO's image %s must hold %s and one %s", image, helmFile, rancherChart)
+	}
+	return helm{program: program, chart: filepath.Join(dir, charts[0]), home: dir}, nil
+}
+
+// manifest reads the objects of a file in the release's own upgrade image.
+func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
+	image := "rancher/harvester-upgrade:" + u.release.Harvester
+	dir, err := u.iso.upgrade.fetch(ctx, u.iso.repo, bundle.Common, image, cdiManifest, addonManifest("*"))
+	if err != nil {
+		return nil, err
+	}
+	content, err := os.ReadFile(filepath.Join(dir, file))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, step.Permanentf("the ISO's image %s lacks %s", image, file)
+	} else if err != nil {
+		return nil, err
+	}
+	objects, err := decodeObjects(content)
+	if err != nil {
+		return nil, step.Permanentf("%s in the ISO's image %s is not a manifest: %w", file, image, err)
+	}
+	return objects, nil
+}
+
+func decodeObjects(content []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(content))
+	for {
+		var object *unstructured.Unstructured
+		err := decoder.Decode(&object)
+		switch {
+		case errors.Is(err, io.EOF) && len(objects) == 0:
+			return nil, errors.New("it has no object")
+		case errors.Is(err, io.EOF):
+			return objects, nil
+		case err != nil:
+			return nil, err
+		case object != nil:
+			objects = append(objects, object)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package clusterupgrade
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// abandonedAfter is longer than Helm lets an operation last, so one this old has lost its process.
+const abandonedAfter = 6 * time.Minute
+
+// dependency waits for a chart that Rancher upgrades by itself.
+func (u *upgrade) dependency(namespace, name string) step.Step {
+	return step.Step{Name: "wait-for-release-" + name, Run: func(ctx context.Context, job *step.Job) error {
+		wanted := u.release.RancherDependencies[name]
+		same := func(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
+		return u.waitForRelease(ctx, job, namespace, name, func(last *helmrelease.Revision) (string, error) {
+			content, err := last.Content()
+			if err != nil {
+				return "", err
+			}
+			chart := content.Chart.Metadata
+			if last.Status == helmrelease.Deployed && same(chart.Version, wanted.Chart) && same(chart.AppVersion, wanted.App) {
+				return "", nil
+			}
+			return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart), nil
+		})
+	}}
+}
+
+// waitForRelease waits until problem has nothing to say of a Helm release's last revision.
+func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, name string, problem func(*helmrelease.Revision) (string, error)) error {
+	return job.Wait(ctx, step.Wait{
+		On: []step.Source{step.Objects(kube.Secrets, namespace, helmrelease.Selector(name))},
+		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+			history, err := helmrelease.Read(ctx, job.Client, namespace, name)
+			if err != nil {
+				return nil, err
+			}
+			blocker := v1beta1.Blocker{
+				Reason:  "HelmReleaseNotDeployed",
+				Object:  v1beta1.ObjectReference{Kind: "Helm release", Namespace: namespace, Name: name},
+				Message: "it does not exist",
+				Remedy:  "look at Rancher's log and at the helm-operation pods in cattle-system",
+			}
+			last, deployed := history.Last(), history.LastDeployed()
+			if last == nil {
+				return []v1beta1.Blocker{blocker}, nil
+			}
+			text, err := problem(last)
+			if err != nil || text == "" {
+				return nil, err
+			}
+			blocker.Message = fmt.Sprintf("revision %d is %s: %s", last.Number, last.Status, text)
+			if last.Pending() && deployed != nil {
+				blocker.Remedy = fmt.Sprintf("it is rolled back once, after %s; if it stays pending after that: helm -n %s rollback %s %d",
+					abandonedAfter, namespace, name, deployed.Number)
+				err = u.rollBackOnce(ctx, job, name, last, deployed)
+			}
+			return []v1beta1.Blocker{blocker}, err
+		},
+	})
+}
+
+// rollBackOnce frees a release whose operation was abandoned. A second one is left to the operator.
+func (u *upgrade) rollBackOnce(ctx context.Context, job *step.Job, name string, stuck, deployed *helmrelease.Revision) error {
+	if time.Since(stuck.Began()) < abandonedAfter {
+		return nil
+	}
+	// Noting the revision lets a run that died before Helm started try again.
+	key, revision := "rolled-back/"+name, strconv.Itoa(stuck.Number)
+	if earlier, err := noted(ctx, job, key); err != nil || earlier != "" && earlier != revision {
+		return err
+	}
+	h, err := u.helm(ctx)
+	if err != nil {
+		return err
+	}
+	if err := note(ctx, job, key, revision); err != nil {
+		return err
+	}
+	// Without --wait, a kill has almost no time to leave the rollback pending too. Later steps wait for the pods.
+	namespace := stuck.Secret.Namespace
+	if err := h.run(ctx, job, nil, "rollback", name, strconv.Itoa(deployed.Number), "--namespace", namespace); err != nil {
+		return err
+	}
+	job.Warn("HelmReleaseRolledBack", "Rolled Helm release %s/%s back to revision %d, because revision %d had been %s for over %s",
+		namespace, name, deployed.Number, stuck.Number, stuck.Status, abandonedAfter)
+	return nil
+}
