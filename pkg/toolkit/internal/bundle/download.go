@@ -3,6 +3,7 @@ package bundle
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -52,6 +53,14 @@ func (c *Client) DownloadAndRead(ctx context.Context, name, dest string, consume
 	rest := c.open(ctx, file, have)
 	defer rest.Close()
 	if err := consume(io.MultiReader(io.NewSectionReader(partial, 0, have), io.TeeReader(rest, partial))); err != nil {
+		if !errors.Is(err, ErrUnusable) {
+			return err
+		}
+		os.Remove(partial.Name())
+		if have > 0 {
+			// A power cut may have spoilt the stored part, so the ISO is not yet to blame.
+			return fmt.Errorf("the resumed download of %s is damaged and will start over", name)
+		}
 		return err
 	}
 	if _, err := io.Copy(partial, rest); err != nil {

@@ -1,0 +1,58 @@
+package bundle
+
+import (
+	"path"
+	"slices"
+)
+
+// ReleaseListsDir has a folder for each release that the ISO knows all the images of.
+const ReleaseListsDir = "bundle/harvester/images-lists-archive"
+
+// CurrentRelease stands for the ISO's own release in ReleaseList.
+const CurrentRelease = "current"
+
+// ToolkitName is the last element of the toolkit image's repository.
+const ToolkitName = "harvester-upgrade-toolkit"
+
+// keptNames are images that may be needed long after their release has gone.
+var keptNames = []string{
+	// Jobs of this upgrade and of the built-in one.
+	ToolkitName, "harvester-upgrade",
+	// Volumes keep their engine until they are upgraded one by one.
+	"longhorn-engine", "longhorn-instance-manager",
+	// Collection of upgrade logs.
+	"mirrored-banzaicloud-fluentd", "mirrored-kube-logging-fluentd", "mirrored-fluent-fluent-bit",
+	// The driver disk of Windows VMs, which stopped VMs still name.
+	"vmdp",
+}
+
+// ReleaseList is the path of the list of all of a release's images.
+func ReleaseList(version string) string {
+	return path.Join(ReleaseListsDir, version, "image_list_all.txt")
+}
+
+// UpgradeImage has the release's elemental and its add-on manifests.
+func UpgradeImage(harvesterVersion string) string {
+	return "docker.io/rancher/harvester-upgrade:" + harvesterVersion
+}
+
+// InstallerImage has Helm and Rancher's chart.
+func InstallerImage(rancherVersion string) string {
+	return "docker.io/rancher/system-agent-installer-rancher:" + rancherVersion
+}
+
+// Stale gives the candidates that are neither current nor on the keep list, fully qualified.
+func Stale(candidates, current []string) []string {
+	needed := map[Reference]bool{}
+	for _, name := range current {
+		needed[ParseReference(name)] = true
+	}
+	var stale []string
+	for _, name := range candidates {
+		if ref := ParseReference(name); !needed[ref] && !slices.Contains(keptNames, ref.Name()) {
+			stale = append(stale, ref.String())
+		}
+	}
+	slices.Sort(stale)
+	return slices.Compact(stale)
+}

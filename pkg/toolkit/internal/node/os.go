@@ -1,0 +1,121 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/hostconfig"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/reboot"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// roomyFreePercent keeps an early download clear of the kubelet, which by default removes images
+// that no container uses, the preloaded ones among them, when less than 15% is free.
+const roomyFreePercent = 20
+
+// osSteps write the OS and arm the reboot. A host that runs it already is left alone.
+func (w *Work) osSteps(upgrade profile.Upgrade) []step.Step {
+	beforeReboot := func(name string, change hostChange) step.Step {
+		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
+	}
+	return slices.Concat(
+		[]step.Step{
+			w.downloadOS(),
+			w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error {
+				return osupgrade.PrepareStatePartition(ctx, w.host)
+			}),
+			w.osStep("write-os", osupgrade.AwaitsReboot, w.writeOS),
+			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.host.Remove(w.rootFS()) }),
+			beforeReboot("create-grub-files", hostconfig.CreateGrubFiles),
+			beforeReboot("turn-multipath-off", hostconfig.TurnMultipathOff),
+			beforeReboot("shield-longhorn-devices", hostconfig.ShieldLonghornDevices),
+		},
+		step.If(upgrade.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
+		step.If(upgrade.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
+		[]step.Step{w.step("arm-reboot", w.armReboot)},
+	)
+}
+
+// progress is read afresh by every step, so that each is right whatever an earlier pod did.
+func (w *Work) progress(ctx context.Context, job *step.Job) (osupgrade.Upgrade, osupgrade.Progress, error) {
+	upgrade := osupgrade.Upgrade{Host: w.host, OS: w.iso.OS}
+	if job.KeepOS {
+		return upgrade, osupgrade.Running, nil
+	}
+	// Only the plan that holds the record may touch the OS.
+	held, err := job.Record(ctx)
+	if err != nil {
+		return upgrade, osupgrade.NotWritten, err
+	}
+	upgrade.Plan = string(held.Plan.UID)
+	progress, err := upgrade.Progress()
+	return upgrade, progress, err
+}
+
+// osStep does nothing on a host that has got as far as until.
+func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Context, osupgrade.Upgrade) error) step.Step {
+	return w.step(name, func(ctx context.Context, job *step.Job) error {
+		lock, err := osupgrade.Lock(w.host)
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		upgrade, progress, err := w.progress(ctx, job)
+		if err != nil || progress >= until {
+			return err
+		}
+		return run(ctx, upgrade)
+	})
+}
+
+func (w *Work) downloadOS() step.Step {
+	return w.osStep("download-os", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
+}
+
+// downloadOSEarly shortens the time for which the node is drained, and holds the drain back while
+// the repo is down.
+func (w *Work) downloadOSEarly() step.Step {
+	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error {
+		free, total, err := w.host.Space(w.dir)
+		if err != nil {
+			return err
+		}
+		if free >= total/100*w.roomyPercent {
+			return w.fetchOS(ctx)
+		}
+		_, err = w.repo.Release(ctx)
+		return err
+	})
+}
+
+func (w *Work) writeOS(ctx context.Context, upgrade osupgrade.Upgrade) error {
+	err := upgrade.Write(ctx, w.rootFS(), w.elemental())
+	if step.IsPermanent(err) {
+		return errors.Join(err, w.host.Remove(w.rootFS()))
+	}
+	return err
+}
+
+func (w *Work) armReboot(ctx context.Context, job *step.Job) error {
+	_, progress, err := w.progress(ctx, job)
+	if err != nil {
+		return err
+	}
+	if progress == osupgrade.Running {
+		job.SetReboot(contract.RebootNotNeeded, "")
+		return nil
+	}
+	boot, err := w.host.BootID()
+	if err != nil {
+		return err
+	}
+	if err := reboot.Arm(ctx, w.host, w.toolkit, reboot.Pod{Namespace: job.PodNamespace, Name: job.PodName}); err != nil {
+		return err
+	}
+	job.SetReboot(contract.RebootArmed, boot)
+	return nil
+}

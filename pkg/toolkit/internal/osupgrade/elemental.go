@@ -1,0 +1,120 @@
+package osupgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// LogPrefix begins the names of elemental's logs in ScratchDir. They sort by age.
+const LogPrefix = "elemental-upgrade-"
+
+const (
+	elementalProgram = "/tmp/elemental"
+	configDir        = "/tmp/upgrade-elemental-config"
+	rootFSMount      = "/tmp/upgrade-rootfs"
+	stateLabel       = "COS_STATE"
+	multipathMount   = "/run/cos/state"
+	// The size is the new image's, in MiB.
+	elementalConfig = "upgrade:\n  system:\n    size: 3072\n"
+	// imageLimit is for commands that go through a whole OS image.
+	imageLimit = time.Hour
+)
+
+// Write installs the OS in a root file system image, with an elemental program. Both are paths on
+// the host. The mounts end with the pod, so they cannot be steps of their own.
+func (u Upgrade) Write(ctx context.Context, rootFS, elemental string) error {
+	h := u.Host
+	program, err := h.Path(elemental)
+	if err != nil {
+		return err
+	}
+	defer func() { warnOf(errors.Join(h.Remove(elementalProgram), h.Remove(configDir))) }()
+	if err := errors.Join(h.Remove(configDir), h.Remove(rootFSMount)); err != nil {
+		return err
+	}
+	if err := errors.Join(h.Install(program, elementalProgram), h.Write(configDir+"/config.yaml", elementalConfig)); err != nil {
+		return err
+	}
+
+	if err := mount(ctx, h, rootFSMount, "-o", "loop,ro", rootFS); err != nil {
+		return err
+	}
+	defer func() {
+		if unmount(ctx, h, rootFSMount) {
+			warnOf(h.Remove(rootFSMount))
+		}
+	}()
+	device, err := h.Output(ctx, "blkid", "-L", stateLabel)
+	if err != nil {
+		return err
+	}
+	// On a multipath boot disk, elemental's own mount of the partition would be read-only.
+	if strings.Contains(device, "mapper") {
+		if err := mount(ctx, h, multipathMount, "-L", stateLabel); err != nil {
+			return err
+		}
+		defer unmount(ctx, h, multipathMount)
+	}
+	return u.runElemental(ctx)
+}
+
+func (u Upgrade) runElemental(ctx context.Context) error {
+	h := u.Host
+	boot, bootErr := h.BootID()
+	active, activeErr := activeImage(h)
+	log := ScratchDir + "/" + LogPrefix + time.Now().UTC().Format("20060102150405") + ".log"
+	if err := errors.Join(bootErr, activeErr, ctx.Err(), h.Remove(log)); err != nil {
+		return err
+	}
+	run := marker{Plan: u.Plan, OS: u.OS, BootID: boot, Log: log, ActiveImage: active}
+	if err := run.write(h); err != nil {
+		return err
+	}
+	// Stopping elemental could leave the host with no image to boot.
+	_, err := h.Exec(context.WithoutCancel(ctx), host.Command{Limit: imageLimit, Args: []string{
+		elementalProgram, "upgrade", "--logfile", log, "--directory", rootFSMount, "--config-dir", configDir, "--debug",
+	}})
+	if err != nil {
+		return step.Permanent(describeFailure(h, log, err))
+	}
+	run.Completed = true
+	return run.write(h)
+}
+
+func describeFailure(h *host.Host, log string, err error) error {
+	var failure *host.CommandError
+	content, _ := h.Read(log)
+	if len(content) == 0 || !errors.As(err, &failure) {
+		return fmt.Errorf("elemental failed: %w", err)
+	}
+	logrus.Errorf("Log of elemental:\n%s", content)
+	return fmt.Errorf("elemental failed (%w): %s\n%s ends with:\n%s", failure.Err, failure.Output, log, host.Tail(string(content)))
+}
+
+func mount(ctx context.Context, h *host.Host, point string, source ...string) error {
+	if err := h.MakeDir(point); err != nil {
+		return err
+	}
+	return h.Run(ctx, append(append([]string{"mount"}, source...), point)...)
+}
+
+func unmount(ctx context.Context, h *host.Host, point string) (done bool) {
+	err := h.Run(context.WithoutCancel(ctx), "umount", point)
+	warnOf(err)
+	return err == nil
+}
+
+// warnOf is for leftovers that go with the pod or the reboot anyway.
+func warnOf(err error) {
+	if err != nil {
+		logrus.WithError(err).Warn("Could not tidy up after elemental")
+	}
+}

@@ -1,0 +1,78 @@
+package reboot
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/containerd"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
+)
+
+const (
+	containerExited = "CONTAINER_EXITED"
+	sandboxReady    = "SANDBOX_READY"
+)
+
+// cri asks the runtime and not the API server, for which the host has no credentials.
+type cri struct{ host *host.Host }
+
+// container is a container or a pod's sandbox, as crictl lists it.
+type container struct {
+	ID     string `json:"id"`
+	State  string `json:"state"`
+	Labels struct {
+		Namespace string `json:"io.kubernetes.pod.namespace"`
+		Pod       string `json:"io.kubernetes.pod.name"`
+		Container string `json:"io.kubernetes.container.name"`
+	} `json:"labels"`
+}
+
+func (c container) pod() Pod { return Pod{Namespace: c.Labels.Namespace, Name: c.Labels.Pod} }
+
+// jobContainer gives nil if the runtime does not know it. A Job's containers are never restarted.
+func (c cri) jobContainer(ctx context.Context, pod Pod) (*container, error) {
+	var reply struct{ Containers []*container }
+	if err := c.ask(ctx, &reply, "ps", "-a", "-o", "json"); err != nil {
+		return nil, err
+	}
+	for _, found := range reply.Containers {
+		if found != nil && found.pod() == pod && found.Labels.Container == contract.JobContainer {
+			return found, nil
+		}
+	}
+	return nil, nil
+}
+
+func (c cri) exitCode(ctx context.Context, id string) (int, error) {
+	var reply struct{ Status struct{ ExitCode *int } }
+	if err := c.ask(ctx, &reply, "inspect", "-o", "json", id); err != nil {
+		return 0, err
+	}
+	if reply.Status.ExitCode == nil {
+		return 0, fmt.Errorf("crictl shows no exit code for container %s", id)
+	}
+	return *reply.Status.ExitCode, nil
+}
+
+func (c cri) sandboxStopped(ctx context.Context, pod Pod) (bool, error) {
+	var reply struct{ Items []container }
+	err := c.ask(ctx, &reply, "pods", "-o", "json")
+	return !slices.ContainsFunc(reply.Items, func(sandbox container) bool {
+		return sandbox.pod() == pod && sandbox.State == sandboxReady
+	}), err
+}
+
+func (c cri) ask(ctx context.Context, reply any, args ...string) error {
+	crictl := []string{containerd.BinDir + "/crictl", "--runtime-endpoint", "unix://" + containerd.Socket}
+	output, err := c.host.Output(ctx, append(crictl, args...)...)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal([]byte(output), reply); err != nil {
+		return fmt.Errorf("read the output of crictl %s: %w", args[0], err)
+	}
+	return nil
+}

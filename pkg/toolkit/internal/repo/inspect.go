@@ -1,0 +1,198 @@
+package repo
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/iso9660"
+)
+
+// headSize covers the volume descriptors, which hold the time at which the ISO was made.
+const headSize = 64 << 10
+
+// contents is an ISO that can be used.
+type contents struct {
+	disk     *os.File
+	index    *iso9660.Image
+	etag     string
+	release  *release.Release
+	metadata *bundle.Metadata
+	// images are those in the lists of all archives.
+	images []string
+}
+
+// inspect does the checks that take moments before the one that reads the whole ISO.
+func inspect(ctx context.Context, disk *os.File, options Options) (*contents, error) {
+	size, err := disk.Seek(0, io.SeekEnd)
+	if err != nil {
+		return nil, err
+	}
+	if size < options.Size {
+		return nil, fmt.Errorf("it is truncated: it has %d of %d bytes", size, options.Size)
+	}
+	if options.Size > 0 {
+		size = options.Size
+	}
+	head, err := io.ReadAll(io.NewSectionReader(disk, 0, min(size, headSize)))
+	if err != nil {
+		return nil, err
+	}
+	iso := &contents{disk: disk, etag: fmt.Sprintf(`"%.12x"`, sha256.Sum256(head))}
+	if iso.index, err = iso9660.Read(disk, size); errors.Is(err, iso9660.ErrNotISO) {
+		return nil, describeOther(head, size)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := iso.readBundle(); err != nil {
+		return nil, err
+	}
+	return iso, verifyChecksum(ctx, io.NewSectionReader(disk, 0, size), options.Checksum)
+}
+
+func describeOther(head []byte, size int64) error {
+	kind := http.DetectContentType(head)
+	switch {
+	case size == 0:
+		return errors.New("it is empty")
+	case strings.HasPrefix(kind, "text/html"):
+		return fmt.Errorf("it is an HTML page of %d bytes and not an ISO 9660 image: check that the URL leads to the file itself", size)
+	case strings.HasPrefix(kind, "text/"):
+		return fmt.Errorf("it is %d bytes of text and not an ISO 9660 image: check that the URL leads to the file itself", size)
+	case size < headSize:
+		return fmt.Errorf("%w, or is truncated: it has only %d bytes", iso9660.ErrNotISO, size)
+	default:
+		return iso9660.ErrNotISO
+	}
+}
+
+func (c *contents) readBundle() error {
+	content, err := c.readSmall(release.File)
+	if err != nil {
+		return err
+	}
+	if c.release, err = release.Parse(content); err != nil {
+		return err
+	}
+	if content, err = c.readSmall(bundle.MetadataFile); err != nil {
+		return err
+	}
+	if c.metadata, err = bundle.ParseMetadata(content); err != nil {
+		return err
+	}
+	if c.isNetInstall() {
+		return errors.New("it is the net-install ISO, which lacks the container images: use the full ISO")
+	}
+	if missing := c.missingFiles(); len(missing) > 0 {
+		return fmt.Errorf("it lacks %s", strings.Join(missing, ", "))
+	}
+	return c.readImageLists()
+}
+
+func (c *contents) has(name string) bool {
+	file, found := c.index.Find(name)
+	return found && file.Size > 0
+}
+
+func (c *contents) isNetInstall() bool {
+	archives := func(group bundle.Group) (present int) {
+		for _, entry := range c.metadata.Images[group] {
+			if c.has(entry.Archive) {
+				present++
+			}
+		}
+		return present
+	}
+	return !c.index.HasFilesIn(bundle.ReleaseListsDir) && archives(bundle.Common) <= 1 &&
+		(c.index.Joliet || archives(bundle.RKE2) == 0)
+}
+
+func (c *contents) missingFiles() []string {
+	var missing []string
+	if !c.has(bundle.RootFSFile) {
+		missing = append(missing, bundle.RootFSFile)
+	}
+	for _, group := range bundle.Groups {
+		if len(c.metadata.Images[group]) == 0 {
+			missing = append(missing, fmt.Sprintf("images.%s in %s", group, bundle.MetadataFile))
+		}
+		for _, entry := range c.metadata.Images[group] {
+			if _, found := c.index.Find(entry.List); !found {
+				missing = append(missing, entry.List)
+			}
+			if !c.has(entry.Archive) {
+				missing = append(missing, entry.Archive)
+			}
+		}
+	}
+	return missing
+}
+
+func (c *contents) readImageLists() error {
+	listed := map[bundle.Group][]string{}
+	for _, group := range bundle.Groups {
+		for _, entry := range c.metadata.Images[group] {
+			images, err := c.readImageList(entry.List)
+			if err != nil {
+				return err
+			}
+			listed[group] = append(listed[group], images...)
+		}
+		c.images = append(c.images, listed[group]...)
+	}
+	if c.toolkitImage() != "" {
+		// What the ISO's own toolkit needs from it is not ours to know.
+		return nil
+	}
+	if image := bundle.UpgradeImage(c.release.Harvester); !bundle.Lists(listed[bundle.Common], image) {
+		return fmt.Errorf("it lacks image %s, which has elemental and the add-ons", image)
+	}
+	if image := bundle.InstallerImage(c.release.Rancher); !bundle.Lists(listed[bundle.Agent], image) {
+		return fmt.Errorf("it lacks image %s, which has Rancher's chart", image)
+	}
+	return nil
+}
+
+func (c *contents) readImageList(name string) ([]string, error) {
+	content, err := c.readSmall(name)
+	return release.ParseImageList(content), err
+}
+
+func (c *contents) readSmall(name string) ([]byte, error) {
+	file, found := c.index.Find(name)
+	if !found {
+		return nil, fmt.Errorf("it lacks %s", name)
+	}
+	if file.Size > release.MaxMetadataSize {
+		return nil, fmt.Errorf("%s is larger than %d bytes", name, release.MaxMetadataSize)
+	}
+	return io.ReadAll(file.Open(c.disk))
+}
+
+func verifyChecksum(ctx context.Context, iso io.Reader, expected string) error {
+	if expected = strings.ToLower(strings.TrimSpace(expected)); expected == "" {
+		return nil
+	}
+	const chunk = 64 << 20
+	digest, buffer := sha512.New(), make([]byte, 1<<20)
+	for copied := int64(chunk); copied == chunk; {
+		var err error
+		copied, err = io.CopyBuffer(digest, io.LimitReader(iso, chunk), buffer)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	if actual := hex.EncodeToString(digest.Sum(nil)); actual != expected {
+		return fmt.Errorf("its SHA-512 checksum does not match: expected %s, actual %s", expected, actual)
+	}
+	return nil
+}
