@@ -125,7 +125,7 @@ func TestLinksResolveInsideTheHost(t *testing.T) {
 func TestElementalNeedsAPreparedHost(t *testing.T) {
 	for message, spoil := range map[string]func(*fixture){
 		"exec format error":   func(f *fixture) { f.write("/tmp/elemental", "another") },
-		"no root file system": func(f *fixture) { f.session.Close() },
+		"no root file system": func(f *fixture) { f.succeeds("umount /tmp/root") },
 		"upgrade.system.size": func(f *fixture) { f.write("/tmp/config/config.yaml", "") },
 		"gives no label":      func(f *fixture) { f.write(statePath+"/state.yaml", "state: {}") },
 		"bad superblock":      func(f *fixture) { f.write("/usr/local/rootfs", string(RootFS(newOS)[:999])) },
