@@ -105,15 +105,6 @@ var all = []check{
 	{name: "vm-capacity", traits: lenient, needs: needs(nodes, virtualMachines, instances, kubeVirt, pods), run: checkVMCapacity},
 }
 
-// Names lists the checks.
-func Names() []string {
-	var names []string
-	for _, c := range all {
-		names = append(names, c.name)
-	}
-	return names
-}
-
 // Run checks a plan against the cluster, and changes nothing. It ends by the context's deadline,
 // or within 30 seconds if there is none; what could not be read by then is reported as unchecked.
 func Run(ctx context.Context, client *kube.Client, request Request) Report {
