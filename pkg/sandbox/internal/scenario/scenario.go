@@ -90,6 +90,11 @@ func (vm VM) Claim() string {
 	return vm.Name + "-disk"
 }
 
+// Volume returns the name of the Longhorn volume behind that claim.
+func (vm VM) Volume() string {
+	return "pvc-" + vm.Namespace + "-" + vm.Name
+}
+
 // Volume is a Longhorn volume that no VM uses. Its claim, in the default namespace, has its name.
 type Volume struct {
 	Name string `json:"name,omitempty"`

@@ -80,6 +80,7 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 		errs = slices.Concat(errs,
 			invalid(path.Child("name"), vm.Name, validation.IsDNS1123Label(vm.Name)),
 			invalid(path.Child("namespace"), vm.Namespace, validation.IsDNS1123Label(vm.Namespace)),
+			invalid(path.Child("name"), vm.Volume(), validation.IsValidLabelValue(vm.Volume())),
 			claims.once(path.Child("name"), vm.Namespace+"/"+vm.Claim()),
 			notNegative(path.Child("replicas"), vm.Replicas),
 			metav1validation.ValidateLabels(vm.NodeSelector, path.Child("nodeSelector")),

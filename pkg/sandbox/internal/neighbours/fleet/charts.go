@@ -1,0 +1,179 @@
+package fleet
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/rancher"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
+)
+
+// What a Bundle has deployed last.
+const (
+	deployedDigest  = "fleet.cattle.io/deployed-digest"
+	deployedVersion = "fleet.cattle.io/deployed-version"
+)
+
+var (
+	chartKind  = standin.Kind{APIVersion: "management.cattle.io/v3", Name: "ManagedChart"}
+	bundleKind = standin.Kind{APIVersion: "fleet.cattle.io/v1alpha1", Name: "Bundle"}
+)
+
+type managedChart struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Chart          string          `json:"chart"`
+		Version        string          `json:"version"`
+		Paused         bool            `json:"paused,omitempty"`
+		TimeoutSeconds int             `json:"timeoutSeconds,omitempty"`
+		Values         json.RawMessage `json:"values,omitempty"`
+	} `json:"spec"`
+	Status bundleStatus `json:"status,omitzero"`
+}
+
+type bundle struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Paused bool `json:"paused,omitempty"`
+		Helm   struct {
+			Chart   string `json:"chart"`
+			Version string `json:"version"`
+		} `json:"helm"`
+	} `json:"spec"`
+	Status bundleStatus `json:"status,omitzero"`
+}
+
+type bundleStatus struct {
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	Summary            struct {
+		DesiredReady int `json:"desiredReady"`
+		Ready        int `json:"ready"`
+	} `json:"summary"`
+	Unavailable int                `json:"unavailable"`
+	Conditions  standin.Conditions `json:"conditions,omitempty"`
+}
+
+// report takes what keeps the bundle from being ready, or "".
+func (s *bundleStatus) report(generation int64, obstacle string) {
+	s.ObservedGeneration, s.Summary.DesiredReady = generation, 1
+	s.Summary.Ready, s.Unavailable = 1, 0
+	if obstacle != "" {
+		s.Summary.Ready, s.Unavailable = 0, 1
+	}
+	s.Conditions.Set("Ready", obstacle == "", "", obstacle)
+}
+
+type chartController struct {
+	loop      *standin.Loop
+	scenario  *scenario.Scenario
+	harvester *harvesterChart
+
+	charts   *standin.Store[managedChart]
+	bundles  *standin.Store[bundle]
+	repos    *standin.Store[rancher.ClusterRepo]
+	clusters *standin.Store[fleetCluster]
+}
+
+func registerCharts(cluster *standin.Cluster, s *scenario.Scenario) {
+	c := &chartController{scenario: s}
+	c.loop = cluster.NewLoop("Fleet", func(ctx context.Context) error {
+		return standin.Each(c.charts.List(), func(chart *managedChart) error { return c.syncChart(ctx, chart) })
+	})
+	c.harvester = watchHarvesterChart(c.loop)
+	c.charts = standin.Watch[managedChart](c.loop, chartKind)
+	c.bundles = standin.Watch[bundle](c.loop, bundleKind)
+	c.repos = standin.Watch[rancher.ClusterRepo](c.loop, rancher.ClusterRepoKind)
+	c.clusters = standin.Watch[fleetCluster](c.loop, clusterKind)
+}
+
+func (c *chartController) syncChart(ctx context.Context, chart *managedChart) error {
+	b := &bundle{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: "mcc-" + chart.Name, OwnerReferences: chartKind.Owner(chart)}}
+	b, err := c.bundles.Ensure(ctx, b)
+	if err != nil {
+		return err
+	}
+	digest := standin.Digest(chart.Spec.Version, chart.Spec.TimeoutSeconds, chart.Spec.Values)
+	var obstacle string
+	if b.Annotations[deployedDigest] != digest {
+		if obstacle = c.obstacle(chart, b); obstacle == "" && chart.Spec.Chart == "harvester" {
+			if err := c.harvester.deploy(ctx, c.releaseOf(chart), chart.Spec.Values); err != nil {
+				return err
+			}
+		}
+	}
+	b, err = c.bundles.Update(ctx, b, func(b *bundle) {
+		b.Spec.Paused, b.Spec.Helm.Chart, b.Spec.Helm.Version = chart.Spec.Paused, chart.Spec.Chart, chart.Spec.Version
+		if obstacle == "" {
+			metav1.SetMetaDataAnnotation(&b.ObjectMeta, deployedDigest, digest)
+			metav1.SetMetaDataAnnotation(&b.ObjectMeta, deployedVersion, chart.Spec.Version)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := c.bundles.UpdateStatus(ctx, b, func(b *bundle) { b.Status.report(b.Generation, obstacle) }); err != nil {
+		return err
+	}
+	_, err = c.charts.UpdateStatus(ctx, chart, func(chart *managedChart) { chart.Status.report(chart.Generation, obstacle) })
+	return err
+}
+
+// obstacle says, in Fleet's manner, why a change to the chart cannot be deployed now.
+func (c *chartController) obstacle(chart *managedChart, b *bundle) string {
+	const where = "(1) [Cluster fleet-local/local]"
+	cluster := c.clusters.Get(standin.FleetLocal, standin.LocalCluster)
+	deployed := b.Annotations[deployedVersion]
+	newVersion := chart.Spec.Version != deployed
+	switch {
+	case chart.Spec.Paused:
+		return "OutOfSync" + where
+	case newVersion && !c.offered(chart):
+		return fmt.Sprintf("no chart version found for %s-%s", chart.Spec.Chart, chart.Spec.Version)
+	case newVersion && deployed != "" && chart.Name == c.scenario.Fleet.StuckChart:
+		return "ErrApplied" + where + ": another operation (install/upgrade/rollback) is in progress"
+	case cluster == nil || !cluster.Status.Conditions.IsTrue("Ready"),
+		// A new generation always shows as observed and not ready first.
+		chart.Status.ObservedGeneration != chart.Generation,
+		!c.loop.Elapsed(standin.Digest(chart.UID, chart.Generation), c.scenario.Fleet.ChartDelay.Duration):
+		return "WaitApplied" + where
+	}
+	return ""
+}
+
+// offered reports whether the repository's index, as last downloaded, has the chart's version.
+func (c *chartController) offered(chart *managedChart) bool {
+	repo := c.repos.Get("", rancher.HarvesterRepo)
+	for _, release := range []scenario.Release{c.scenario.Source(), c.scenario.Release} {
+		if repo != nil && repo.Status.Commit == RepoTag(release) && chart.Spec.Version == versionIn(release, chart.Spec.Chart) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *chartController) releaseOf(chart *managedChart) scenario.Release {
+	if source := c.scenario.Source(); chart.Spec.Version != c.scenario.Release.HarvesterChart {
+		return source
+	}
+	return c.scenario.Release
+}
+
+// RepoTag returns the tag of the image that serves a release's charts.
+func RepoTag(release scenario.Release) string {
+	return strings.TrimPrefix(release.OS, "Harvester ")
+}
+
+func versionIn(release scenario.Release, chart string) string {
+	switch chart {
+	case "rancher-monitoring-crd":
+		return release.MonitoringChart
+	case "rancher-logging-crd":
+		return release.LoggingChart
+	}
+	return release.HarvesterChart
+}

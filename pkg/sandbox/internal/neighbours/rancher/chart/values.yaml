@@ -1,0 +1,5 @@
+replicas: 3
+features: ""
+image:
+  repository: rancher/rancher
+  pullPolicy: IfNotPresent
