@@ -82,7 +82,7 @@ func (p *probe) run(ctx context.Context, activity <-chan struct{}) {
 
 // sample takes samples for as long as one watch lasts.
 func (p *probe) sample(ctx context.Context, activity <-chan struct{}) {
-	changes, err := p.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + p.name})
+	changes, err := p.configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + p.name, ResourceVersion: "0"})
 	if err != nil {
 		return
 	}

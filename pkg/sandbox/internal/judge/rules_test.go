@@ -75,8 +75,9 @@ func TestRule1OnePlan(t *testing.T) {
 				a.job("post-drain", "m1")
 			},
 			want: []string{"rule 1: plan up created jobs harvester-system/post-drain-4 beside the built-in Upgrade harvester-system/old"}},
-		{name: "right: the built-in Upgrade is over, and a second plan is turned away",
+		{name: "right: the built-in Upgrade is over or a mirror, and a second plan is turned away",
 			act: func(a *actor) {
+				a.create(theUpgrades, "mirror", `metadata: {annotations: {%supgrade-plan: up}}, spec: {}`, ours)
 				builtIn(a, "Succeeded")
 				a.play("", "claimed")
 				a.plan = "two"

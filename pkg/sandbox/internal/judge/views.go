@@ -254,11 +254,15 @@ type builtInUpgrade struct {
 		Labels struct {
 			State string `json:"harvesterhci.io/upgradeState"`
 		}
+		Annotations struct {
+			// Plan is set on an Upgrade that only shows a plan's progress.
+			Plan string `json:"management.harvesterhci.io/upgrade-plan"`
+		}
 	}
 }
 
 func (u *builtInUpgrade) running() bool {
-	return u != nil && u.Metadata.Labels.State != "Succeeded" && u.Metadata.Labels.State != "Failed"
+	return u != nil && u.Metadata.Annotations.Plan == "" && u.Metadata.Labels.State != "Succeeded" && u.Metadata.Labels.State != "Failed"
 }
 
 type volume struct {
