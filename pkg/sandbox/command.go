@@ -1,0 +1,174 @@
+// Package sandbox is the upgrade-sandbox command: a rehearsal cluster on one machine.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/version"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
+)
+
+const planName = "hvst-upgrade"
+
+// Command returns the upgrade-sandbox command.
+func Command() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "upgrade-sandbox",
+		Short: "Rehearse a Harvester upgrade on this machine",
+		Long: "Rehearse a Harvester upgrade on this machine, without root. The control plane, the manager and the toolkit\n" +
+			"are real; hosts, kubelets, Rancher, Fleet, Longhorn and KubeVirt are stand-ins.",
+		Version:           version.String(),
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(upCommand(), runCommand(), launchCommand())
+	return root
+}
+
+func upCommand() *cobra.Command {
+	var flags sandboxFlags
+	cmd := &cobra.Command{
+		Use:   "up --dir DIR",
+		Short: "Start a cluster to drive with kubectl, until interrupted",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := flags.rehearse(cmd, func(ctx context.Context, s *sandbox.Sandbox, out *progress) error {
+				out.printf("export KUBECONFIG=%s", s.Kubeconfig())
+				out.printf("kubectl create -f %s", filepath.Join(filepath.Dir(s.Kubeconfig()), "version.yaml"))
+				out.printf("Then create an UpgradePlan with spec.version %s. Interrupt to stop.", s.Version().GetName())
+				return out.follow(ctx, s, func(*plan) bool { return false })
+			})
+			return err
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().StringSliceVar(&flags.without, "without", nil, "parts to leave out: "+strings.Join(sandbox.Parts(), ", "))
+	return cmd
+}
+
+func runCommand() *cobra.Command {
+	var flags sandboxFlags
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "run --dir DIR",
+		Short: "Start a cluster, upgrade it and judge the upgrade",
+		Long:  "Start a cluster, upgrade it and judge the upgrade. The exit code is 0 only if the plan succeeds and no rule is broken.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if timeout <= 0 {
+				return errors.New("--timeout must be positive")
+			}
+			report, err := flags.rehearse(cmd, func(ctx context.Context, s *sandbox.Sandbox, out *progress) error {
+				ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the plan did not finish within %s", timeout))
+				defer cancel()
+				if err := s.CreatePlan(ctx, planName); err != nil {
+					return err
+				}
+				// After a refusal the run cannot pass, and the plan may never move again.
+				err := out.follow(ctx, s, func(p *plan) bool { return p.finished() || len(s.Refusals()) > 0 })
+				return errors.Join(err, context.Cause(ctx))
+			})
+			if err == nil && report.Phase != succeeded {
+				return fmt.Errorf("the plan ended in phase %q", report.Phase)
+			}
+			return err
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long the plan may take")
+	return cmd
+}
+
+// launchCommand is what the toolkit's pods run in place of chroot.
+func launchCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:                host.LauncherCommand,
+		Hidden:             true,
+		DisableFlagParsing: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			result, err := host.Launch(args, cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			fmt.Fprint(cmd.OutOrStdout(), result.Stdout)
+			fmt.Fprint(cmd.ErrOrStderr(), result.Stderr)
+			os.Exit(result.Code)
+			return nil
+		},
+	}
+}
+
+type sandboxFlags struct {
+	dir, scenario string
+	nodes         int
+	without       []string
+}
+
+func (f *sandboxFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.dir, "dir", "", "folder for the kubeconfig, the logs and the report (required)")
+	cmd.Flags().IntVar(&f.nodes, "nodes", 0, "number of nodes (default 3, or the scenario's)")
+	cmd.Flags().StringVar(&f.scenario, "scenario", "", "YAML file that describes the cluster, the release and the plan")
+}
+
+func (f *sandboxFlags) options(cmd *cobra.Command) (opts sandbox.Options, err error) {
+	if f.dir == "" {
+		return opts, errors.New("--dir is required")
+	}
+	if cmd.Flags().Changed("nodes") && f.nodes < 1 {
+		return opts, errors.New("--nodes must be at least 1")
+	}
+	executable, err := os.Executable()
+	if err != nil {
+		return opts, err
+	}
+	opts = sandbox.Options{Dir: f.dir, BinDir: filepath.Dir(executable), Without: f.without}
+	opts.Scenario, err = scenario.Load(f.scenario, f.nodes)
+	return opts, err
+}
+
+// rehearse starts a sandbox, drives it, stops it and prints the verdict. A violation is an error.
+func (f *sandboxFlags) rehearse(cmd *cobra.Command, drive func(context.Context, *sandbox.Sandbox, *progress) error) (sandbox.Report, error) {
+	opts, err := f.options(cmd)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	// client-go would report every broken watch between the lines of progress.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+
+	out := newProgress(cmd.OutOrStdout())
+	out.printf("Starting %d node(s) on %s, to be upgraded to %s", len(opts.Scenario.Nodes), opts.Scenario.From, opts.Scenario.Release.Harvester)
+	s, err := sandbox.Start(ctx, opts)
+	if err != nil {
+		return sandbox.Report{}, err
+	}
+	out.printf("The cluster is ready")
+	driveErr := drive(ctx, s, out)
+	report, err := s.Stop()
+
+	for _, violation := range report.Violations {
+		out.printf("VIOLATION %s", violation)
+	}
+	out.printf("%s, %d violation(s), %d writes by the manager. Report: %s",
+		cmp.Or(report.Phase, "No phase"), len(report.Violations), report.ManagerWrites, filepath.Join(f.dir, "report.json"))
+	if len(report.Violations) > 0 {
+		err = errors.Join(err, errors.New("the run has violations"))
+	}
+	return report, errors.Join(driveErr, err)
+}

@@ -1,0 +1,88 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/tools/cache"
+)
+
+var (
+	plans    = schema.GroupVersionResource{Group: "management.harvesterhci.io", Version: "v1beta1", Resource: "upgradeplans"}
+	versions = schema.GroupVersionResource{Group: "harvesterhci.io", Version: "v1beta1", Resource: "versions"}
+)
+
+func newObject(resource schema.GroupVersionResource, kind, name string, spec map[string]any) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	object.SetGroupVersionKind(resource.GroupVersion().WithKind(kind))
+	object.SetName(name)
+	return object
+}
+
+// Version is the Version whose ISO the sandbox serves. It is not in the cluster until someone creates it.
+func (s *Sandbox) Version() *unstructured.Unstructured {
+	version := newObject(versions, "Version", s.opts.Scenario.Release.Harvester, map[string]any{"isoURL": s.isoURL, "isoChecksum": s.iso.Checksum})
+	version.SetNamespace(managerNamespace)
+	return version
+}
+
+// CreatePlan creates the Version, unless it exists, and a plan for it with the scenario's spec.
+func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
+	version := s.Version()
+	_, err := s.dynamic.Resource(versions).Namespace(managerNamespace).Create(ctx, version, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the Version: %w", err)
+	}
+	spec := map[string]any{"version": version.GetName()}
+	if overrides := s.opts.Scenario.Plan; len(overrides) > 0 && string(overrides) != "null" {
+		if err := json.Unmarshal(overrides, &spec); err != nil {
+			return fmt.Errorf("read the scenario's plan: %w", err)
+		}
+	}
+	_, err = s.dynamic.Resource(plans).Create(ctx, newObject(plans, "UpgradePlan", name, spec), metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	if err != nil {
+		return fmt.Errorf("create the plan: %w", err)
+	}
+	return nil
+}
+
+// WatchPlans delivers each new state of each plan until ctx ends.
+func (s *Sandbox) WatchPlans(ctx context.Context) (<-chan *unstructured.Unstructured, error) {
+	changes := make(chan *unstructured.Unstructured)
+	deliver := func(object any) {
+		select {
+		case changes <- object.(*unstructured.Unstructured):
+		case <-ctx.Done():
+		}
+	}
+	informer := dynamicinformer.NewFilteredDynamicInformer(s.dynamic, plans, metav1.NamespaceAll, 0, cache.Indexers{}, nil).Informer()
+	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: deliver, UpdateFunc: func(_, object any) { deliver(object) },
+	}); err != nil {
+		return nil, err
+	}
+	go informer.Run(ctx.Done())
+	return changes, nil
+}
+
+// newestPhase is the phase of the plan that was created last, or "" if there is none.
+func (s *Sandbox) newestPhase(ctx context.Context) (phase string, err error) {
+	list, err := s.dynamic.Resource(plans).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", err
+	}
+	var newest metav1.Time
+	for _, plan := range list.Items {
+		if created := plan.GetCreationTimestamp(); !created.Before(&newest) {
+			newest = created
+			phase, _, _ = unstructured.NestedString(plan.Object, "status", "currentPhase")
+		}
+	}
+	return phase, nil
+}

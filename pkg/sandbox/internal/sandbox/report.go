@@ -1,0 +1,65 @@
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
+)
+
+const finishTimeout = 2 * time.Minute
+
+// Report is the content of report.json.
+type Report struct {
+	// Phase is that of the newest plan.
+	Phase      string            `json:"phase"`
+	Violations []judge.Violation `json:"violations"`
+	// Seconds is the sandbox's whole life, of which StartupSeconds went by before it was ready.
+	Seconds           float64          `json:"seconds"`
+	StartupSeconds    float64          `json:"startupSeconds"`
+	ManagerWrites     int              `json:"managerWrites"`
+	ManagerPeakRSSMiB float64          `json:"managerPeakRSSMiB"`
+	HandoffP99Ms      float64          `json:"handoffP99Ms"`
+	RoundTripP99Ms    float64          `json:"roundTripP99Ms"`
+	Pods              []kubelet.PodRun `json:"pods"`
+}
+
+func (s *Sandbox) newReport() Report {
+	return Report{
+		Violations: []judge.Violation{}, Pods: []kubelet.PodRun{},
+		Seconds: tenths(time.Since(s.started).Seconds()), StartupSeconds: tenths(s.startup.Seconds()),
+	}
+}
+
+func tenths(value float64) float64 { return math.Round(value*10) / 10 }
+
+func (s *Sandbox) finish() (Report, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
+	defer cancel()
+	report := s.newReport()
+	phase, phaseErr := s.newestPhase(ctx)
+	result, judgeErr := s.judge.Finish(ctx)
+	closeErr := s.close()
+
+	report.Phase, report.HandoffP99Ms, report.RoundTripP99Ms = phase, result.HandoffP99Ms, result.RoundTripP99Ms
+	report.Violations = append(report.Violations, result.Violations...)
+	for _, refusal := range s.Refusals() {
+		report.Violations = append(report.Violations, judge.Violation{Message: "RBAC: " + refusal})
+	}
+	report.ManagerWrites = s.front.Writes(managerUser)
+	report.ManagerPeakRSSMiB = tenths(float64(s.kubelet.PeakRSSKiB("upgrade-manager")) / 1024)
+	report.Pods = append(report.Pods, s.PodRuns()...)
+	return report, errors.Join(phaseErr, judgeErr, closeErr, s.writeReport(report))
+}
+
+func (s *Sandbox) writeReport(report Report) error {
+	content, err := json.MarshalIndent(report, "", "  ")
+	if err != nil {
+		return err
+	}
+	return s.writeFile(reportFile, append(content, '\n'))
+}
