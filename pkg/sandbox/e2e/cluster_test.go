@@ -40,6 +40,8 @@ type cluster struct {
 	dynamic  dynamic.Interface
 	// original holds the temporary fields as they were before any plan.
 	original map[string]string
+	// provoked lists the violations that the test itself commits as an operator, as "rule N: message".
+	provoked []string
 }
 
 // start runs a sandbox from the text of a scenario file, in parallel with other tests. When the test
@@ -56,7 +58,11 @@ func start(t *testing.T, scenarioText string, without ...string) *cluster {
 		c.describeIfFailed(t)
 		report, err := c.Stop()
 		assert.NoError(t, err)
-		assert.Empty(t, report.Violations)
+		var violations []string
+		for _, violation := range report.Violations {
+			violations = append(violations, violation.String())
+		}
+		assert.Equal(t, c.provoked, violations, "violations of the safety rules")
 	})
 	c.connect(t, c.Config())
 	return c

@@ -188,10 +188,10 @@ func TestLateFailuresHoldAndResume(t *testing.T) {
 		c.assertNodePhaseChanges(t)
 	})
 	stage(t, "cleanup fails, and everything is put back all the same", func(t *testing.T) {
-		defer c.FailPods("", "cleanup", 1)()
+		defer c.FailPods("node-2", "cleanup", 1)()
 		c.createPlan(t, "fourth")
 		plan := c.awaitFailure(t, "fourth", "image-cleanup plan job(s) failed")
-		assert.Len(t, plan.nodesIn("ImageCleanFailed"), 1)
+		assert.Equal(t, []string{"node-2"}, plan.nodesIn("ImageCleanFailed"))
 		assert.Equal(t, source.Harvester, plan.Status.PreviousVersion)
 		assert.Empty(t, c.names(t, jobs, ours+"upgrade-component=cluster-upgrade"), "the cluster is not upgraded again")
 		c.assertOnRelease(t, c.scenario.Release)
