@@ -34,7 +34,7 @@ const (
 )
 
 // Parts names what Options.Without can leave out.
-func Parts() []string { return append([]string{managerPart}, neighbours.Names...) }
+func Parts() []string { return append([]string{managerPart}, neighbours.Names()...) }
 
 func (s *Sandbox) hasManager() bool { return !slices.Contains(s.opts.Without, managerPart) }
 
