@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -10,7 +11,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,11 +64,28 @@ func BenchmarkAdmission(b *testing.B) {
 		assert.ErrorContains(t, admit("missing").Error(), "names no Version")
 	}, 2*time.Minute, time.Second)
 
+	webhookBefore, serverBefore := cpuSeconds(b, client)
 	for b.Loop() {
 		result := admit("v1.8.0")
 		require.NoError(b, result.Error())
 		require.Empty(b, result.Warnings(), "every check must have run")
 	}
+	webhookAfter, serverAfter := cpuSeconds(b, client)
+	b.ReportMetric((webhookAfter-webhookBefore)/float64(b.N), "webhook-cpu-s/op")
+	b.ReportMetric((serverAfter-serverBefore)/float64(b.N), "apiserver-cpu-s/op")
+}
+
+// cpuSeconds depends far less on the machine's other work than the elapsed time does.
+func cpuSeconds(b *testing.B, client *kubernetes.Clientset) (webhook, apiServer float64) {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	metrics, err := client.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context())
+	require.NoError(b, err)
+	match := regexp.MustCompile(`(?m)^process_cpu_seconds_total (.*)$`).FindSubmatch(metrics)
+	require.NotNil(b, match)
+	apiServer, err = strconv.ParseFloat(string(match[1]), 64)
+	require.NoError(b, err)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds(), apiServer
 }
 
 func serveWebhook(b *testing.B, client kubernetes.Interface, config *rest.Config) {
@@ -136,7 +157,7 @@ func createWithStatus(ctx context.Context, client rest.Interface, object []byte)
 		metav1.PartialObjectMetadata `json:",inline"`
 		Status                       *struct{} `json:"status"`
 	}
-	if err := yaml.Unmarshal(object, &header); err != nil {
+	if err := json.Unmarshal(object, &header); err != nil {
 		return err
 	}
 	collection := "/apis/" + header.APIVersion

@@ -45,6 +45,8 @@ func NewValidator(config *rest.Config, options Options) (*Validator, error) {
 	// The checks ask every kubelet twice, which the usual five requests a second would not allow in time.
 	unthrottled := rest.CopyConfig(config)
 	unthrottled.QPS, unthrottled.RateLimiter = -1, nil
+	// Beside the API server, compressing the large lists costs more time than it saves.
+	unthrottled.DisableCompression = true
 	unthrottled.WarningHandler, unthrottled.WarningHandlerWithContext = rest.NoWarnings{}, nil
 	client, err := kube.NewClient(unthrottled)
 	if err != nil {

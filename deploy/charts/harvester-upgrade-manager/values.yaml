@@ -15,8 +15,8 @@ logLevel: info
 capiWindow: 30s
 
 webhook:
-  # Checks each UpgradePlan before it is admitted.
-  enabled: false
+  # Checks each UpgradePlan before it is admitted, and guards a running upgrade.
+  enabled: true
 
 resources:
   requests:

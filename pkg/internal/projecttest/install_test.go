@@ -60,6 +60,11 @@ func TestManifestsOnAnAPIServer(t *testing.T) {
 	t.Run("the examples are valid", func(t *testing.T) {
 		require.NoError(t, controlplane.InstallNeighbourCRDs(t.Context(), cluster.Config()))
 		run(t, "", "bin/tools/kubectl create --dry-run=server --validate=strict --filename=deploy/examples")
+		// A folder of manifests that were written for Harvester's own manager.
+		if dir := os.Getenv("EXAMPLE_MANIFESTS"); dir != "" {
+			require.NoError(t, os.CopyFS(filepath.Join(root, "more-examples"), os.DirFS(dir)))
+			run(t, "", "bin/tools/kubectl create --dry-run=server --validate=strict --filename=more-examples")
+		}
 	})
 
 	t.Run("the manager meets the restricted pod security level", func(t *testing.T) {
