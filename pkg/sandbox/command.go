@@ -18,7 +18,6 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
@@ -36,7 +35,7 @@ func Command() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), runCommand(), launchCommand())
+	root.AddCommand(upCommand(), runCommand())
 	return root
 }
 
@@ -92,25 +91,6 @@ func runCommand() *cobra.Command {
 	flags.register(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long the plan may take")
 	return cmd
-}
-
-// launchCommand is what the toolkit's pods run in place of chroot.
-func launchCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:                host.LauncherCommand,
-		Hidden:             true,
-		DisableFlagParsing: true,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			result, err := host.Launch(args, cmd.InOrStdin())
-			if err != nil {
-				return err
-			}
-			fmt.Fprint(cmd.OutOrStdout(), result.Stdout)
-			fmt.Fprint(cmd.ErrOrStderr(), result.Stderr)
-			os.Exit(result.Code)
-			return nil
-		},
-	}
 }
 
 type sandboxFlags struct {

@@ -158,14 +158,19 @@ func (h *Host) Booted(ctx context.Context) (boot context.Context, err error) {
 // Reboot takes the host down at once. It comes back by itself.
 func (h *Host) Reboot() {
 	powerOn := h.PowerOff()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.life.Err() != nil {
+		return
+	}
 	h.background.Add(1)
 	go func() {
 		defer h.background.Done()
 		select {
 		case <-time.After(downtime):
+			powerOn()
 		case <-h.life.Done():
 		}
-		powerOn()
 	}()
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/launcher"
 )
 
 const (
@@ -24,18 +26,6 @@ const (
 )
 
 var fullAccess = Access{Privileged: true, RootMounted: true, HostPID: true}
-
-// TestMain lets this binary serve as the launcher's program.
-func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == LauncherCommand {
-		result, err := Launch(os.Args[2:], os.Stdin)
-		if err != nil {
-			panic(err)
-		}
-		os.Exit(result.Code)
-	}
-	os.Exit(m.Run())
-}
 
 type fixture struct {
 	*Host
@@ -66,7 +56,7 @@ func newFixture(t *testing.T, multipath bool) *fixture {
 	return f
 }
 
-func (f *fixture) run(command string) Result {
+func (f *fixture) run(command string) launcher.Result {
 	return f.session.Run(f.t.Context(), f.Root(), strings.Fields(command), nil)
 }
 
@@ -214,7 +204,7 @@ func TestOnlyAConfinedUnitRuns(t *testing.T) {
 
 func TestImageStore(t *testing.T) {
 	f := newFixture(t, false)
-	load := func(files ...string) Result {
+	load := func(files ...string) launcher.Result {
 		var archive bytes.Buffer
 		writer := tar.NewWriter(&archive)
 		for _, name := range append(files, "manifest.json") {
@@ -228,7 +218,7 @@ func TestImageStore(t *testing.T) {
 	}
 	require.Contains(t, load("c.json").Stderr, "layer.tar is not in the archive")
 
-	hold, loaded := f.Hold("ctr import"), make(chan Result)
+	hold, loaded := f.Hold("ctr import"), make(chan launcher.Result)
 	go func() { loaded <- load("c.json", "layer.tar") }()
 	<-hold.Reached()
 	require.NotContains(t, f.succeeds(ctrCommand+"images ls -q"), "rancher/new")

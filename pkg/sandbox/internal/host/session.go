@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/launcher"
 )
 
 // Access is what a container's spec lets it do to its host.
@@ -30,12 +32,6 @@ type Session struct {
 	mu sync.Mutex
 	// mounts gives the source of each mount by the local path of its mount point.
 	mounts map[string]string
-}
-
-// Result is the outcome of a host command.
-type Result struct {
-	Stdout, Stderr string
-	Code           int
 }
 
 // call is one run of a host command.
@@ -88,16 +84,16 @@ func (s *Session) Close() {
 }
 
 // Run plays a command as chroot(8) would run it under root.
-func (s *Session) Run(ctx context.Context, root string, argv []string, stdin io.Reader) Result {
+func (s *Session) Run(ctx context.Context, root string, argv []string, stdin io.Reader) launcher.Result {
 	stdout, err := s.run(ctx, root, argv, stdin)
 	if err == nil {
-		return Result{Stdout: stdout}
+		return launcher.Result{Stdout: stdout}
 	}
 	failure := exitError{code: 1}
 	errors.As(err, &failure)
 	message := strings.ReplaceAll(fmt.Sprintf("%s: %v\n", path.Base(argv[0]), err), s.host.Root(), "")
 	s.host.logf("  exit %d: %s", failure.code, message)
-	return Result{Stdout: stdout, Stderr: message, Code: failure.code}
+	return launcher.Result{Stdout: stdout, Stderr: message, Code: failure.code}
 }
 
 func (s *Session) run(ctx context.Context, root string, argv []string, stdin io.Reader) (string, error) {

@@ -40,12 +40,7 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	switch os.Args[min(1, len(os.Args)-1)] {
-	case host.LauncherCommand:
-		result, _ := host.Launch(os.Args[2:], os.Stdin)
-		fmt.Print(result.Stdout, result.Stderr)
-		os.Exit(result.Code)
-	case "serve":
+	if len(os.Args) > 2 && os.Args[1] == "serve" {
 		panic(http.ListenAndServe(os.Args[2], http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "served") })))
 	}
 	os.Exit(m.Run())
