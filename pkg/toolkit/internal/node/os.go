@@ -24,12 +24,12 @@ func (w *Work) osSteps(upgrade profile.Upgrade) []step.Step {
 	}
 	return slices.Concat(
 		[]step.Step{
-			w.downloadOS(),
+			w.downloadOS("download-os"),
 			w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error {
 				return osupgrade.PrepareStatePartition(ctx, w.host)
 			}),
 			w.osStep("write-os", osupgrade.AwaitsReboot, w.writeOS),
-			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.host.Remove(w.rootFS()) }),
+			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() }),
 			beforeReboot("create-grub-files", hostconfig.CreateGrubFiles),
 			beforeReboot("turn-multipath-off", hostconfig.TurnMultipathOff),
 			beforeReboot("shield-longhorn-devices", hostconfig.ShieldLonghornDevices),
@@ -72,8 +72,8 @@ func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Co
 	})
 }
 
-func (w *Work) downloadOS() step.Step {
-	return w.osStep("download-os", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
+func (w *Work) downloadOS(name string) step.Step {
+	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
 }
 
 // downloadOSEarly shortens the time for which the node is drained, and holds the drain back while
@@ -95,7 +95,7 @@ func (w *Work) downloadOSEarly() step.Step {
 func (w *Work) writeOS(ctx context.Context, upgrade osupgrade.Upgrade) error {
 	err := upgrade.Write(ctx, w.rootFS(), w.elemental())
 	if step.IsPermanent(err) {
-		return errors.Join(err, w.host.Remove(w.rootFS()))
+		return errors.Join(err, w.discardOS())
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"path"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -88,6 +89,10 @@ func (w *Work) fetchOS(ctx context.Context) error {
 		return err
 	}
 	return step.Permanentf("the ISO's image %s has no %s", extraction.Image, elementalPath)
+}
+
+func (w *Work) discardOS() error {
+	return errors.Join(w.host.Remove(w.rootFS()), w.host.Remove(path.Join(w.dir, imageFilesDir)))
 }
 
 // download copies a file of the ISO into a directory of the host, under its base name.

@@ -49,11 +49,9 @@ func (w *Work) PostDrain(upgrade profile.Upgrade) []step.Step {
 
 // SingleNodeUpgrade upgrades RKE2 and the OS of a cluster's only node.
 func (w *Work) SingleNodeUpgrade(upgrade profile.Upgrade) []step.Step {
-	// The repo may not outlive the restart of RKE2, so the OS is fetched first.
-	early := w.downloadOS()
-	early.Name += "-early"
 	return slices.Concat(
-		[]step.Step{w.readRelease(), early, w.releaseAgent()},
+		// The repo may not outlive the restart of RKE2, so the OS is fetched first.
+		[]step.Step{w.readRelease(), w.downloadOS("download-os-early"), w.releaseAgent()},
 		evacuate.SingleNodeSteps(upgrade),
 		[]step.Step{clusterupgrade.WaitForBundles(bundleLimit)},
 		w.configureRKE2(upgrade),

@@ -95,7 +95,7 @@ func describeFailure(h *host.Host, log string, err error) error {
 	if len(content) == 0 || !errors.As(err, &failure) {
 		return fmt.Errorf("elemental failed: %w", err)
 	}
-	logrus.Errorf("Log of elemental:\n%s", content)
+	// The whole log stays on the host: at debug level it may quote the host's configuration.
 	return fmt.Errorf("elemental failed (%w): %s\n%s ends with:\n%s", failure.Err, failure.Output, log, host.Tail(string(content)))
 }
 

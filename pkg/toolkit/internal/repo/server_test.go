@@ -32,12 +32,12 @@ import (
 const sourceList = "bundle/harvester/images-lists-archive/v1.7.1/image_list_all.txt"
 
 type running struct {
-	t   *testing.T
+	t   testing.TB
 	url string
 }
 
 // serve returns once the repo has its verdict.
-func serve(t *testing.T, options Options) running {
+func serve(t testing.TB, options Options) running {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	ended := make(chan error)

@@ -1,0 +1,72 @@
+package reboot
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+var pod = Pod{Namespace: "harvester-system", Name: "post-drain-abcde"}
+
+func entry(id, podName, state string) string {
+	return fmt.Sprintf(`{"id":%q,"state":%q,"labels":{"io.kubernetes.pod.namespace":"harvester-system",`+
+		`"io.kubernetes.pod.name":%q,"io.kubernetes.container.name":"apply"}}`, id, state, podName)
+}
+
+// playCrictl gives each verb its replies in turn.
+func playCrictl(h *fixture.Host, replies map[string][]string) {
+	for verb, lines := range replies {
+		h.Put(fixture.Files{"/crictl/" + verb: strings.Join(lines, "\n") + "\n"})
+	}
+	h.Play("crictl", `sed -n 1p "$root/crictl/$3"; sed -i 1d "$root/crictl/$3"; exit`)
+}
+
+func TestRebootsOnlyAfterThePodHasSucceeded(t *testing.T) {
+	containers := func(entries ...string) string { return `{"containers":[` + strings.Join(entries, ",") + `]}` }
+	running := containers(entry("other", "another-pod", containerExited), entry("ours", pod.Name, "CONTAINER_RUNNING"))
+	exited := containers(entry("ours", pod.Name, containerExited))
+	sandbox := func(state string) string { return `{"items":[` + entry("sandbox", pod.Name, state) + `]}` }
+
+	for name, test := range map[string]struct {
+		replies        map[string][]string
+		reboots, fails bool
+	}{
+		"success": {reboots: true, replies: map[string][]string{
+			"ps": {running, exited}, "inspect": {`{"status":{"exitCode":0}}`}, "pods": {sandbox(sandboxReady), sandbox("SANDBOX_NOTREADY")},
+		}},
+		"failure":      {replies: map[string][]string{"ps": {exited}, "inspect": {`{"status":{"exitCode":1}}`}}},
+		"deleted":      {replies: map[string][]string{"ps": {running, containers()}}},
+		"no exit code": {fails: true, replies: map[string][]string{"ps": {exited}, "inspect": {`{}`}}},
+		"garbled":      {fails: true, replies: map[string][]string{"ps": {"not JSON"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := fixture.NewHost(t, "old")
+			playCrictl(h, test.replies)
+			err := AfterPod(t.Context(), h.Host, pod)
+			assert.Equal(t, test.fails, err != nil, "error: %v", err)
+			for verb := range test.replies {
+				assert.Empty(t, h.Files()["/crictl/"+verb], "it did not wait for the last reply")
+			}
+			assert.Equal(t, test.reboots, len(h.Commands("reboot")) == 1)
+			assert.Equal(t, test.reboots, len(fixture.ReadTree(t, filepath.Join(h.Root, staticPodsDir))) == 0)
+		})
+	}
+}
+
+func TestArmingAgainWaitsForTheNewPod(t *testing.T) {
+	h := fixture.NewHost(t, "old")
+	for _, name := range []string{"first", "second"} {
+		require.NoError(t, Arm(t.Context(), h.Host, h.Launcher, Pod{Namespace: pod.Namespace, Name: name}))
+	}
+	assert.Contains(t, h.Files()["/run/systemd/system/upgrade-reboot.service"],
+		"\nExecStart=/tmp/upgrade-toolkit reboot --pod=second --namespace=harvester-system\n")
+	assert.Len(t, h.Commands("systemctl restart upgrade-reboot.service"), 2)
+	assert.True(t, step.IsPermanent(Arm(t.Context(), h.Host, h.Launcher, Pod{Namespace: pod.Namespace, Name: "two\nlines"})))
+}
