@@ -40,6 +40,8 @@ const (
 	EnvToolkitImage = "HARVESTER_UPGRADE_TOOLKIT_IMAGE"
 	// EnvCAPIWindow gives cluster-upgrade the time for which Cluster API must stay settled.
 	EnvCAPIWindow = "HARVESTER_UPGRADE_CAPI_WINDOW"
+	// EnvNoHealing is "true" when cluster-upgrade must not roll back a release that is not its own to upgrade.
+	EnvNoHealing = "HARVESTER_UPGRADE_NO_HEALING"
 	// EnvKeepOS is "true" for a post-drain on a node that has finished: it must not write the OS or reboot.
 	EnvKeepOS = "HARVESTER_UPGRADE_KEEP_OS"
 )

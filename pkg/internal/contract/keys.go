@@ -56,6 +56,9 @@ const (
 	// On a child that belongs to the upgrade rather than to one of its plans: the record's ID.
 	UpgradeIDAnnotation = Prefix + "upgrade-id"
 
+	// On a system-upgrade-controller Plan: how often it was prodded to make a missing Job again.
+	RetriggerAnnotation = Prefix + "retriggered"
+
 	// On a node Job: its node's full name, which a label may be too short for; and for a Job
 	// that may reboot, the boot that it was made for and the OS that it installs.
 	NodeAnnotation     = Prefix + "node"
@@ -73,6 +76,10 @@ const (
 	AbortAnnotation = Prefix + "abort"
 	// PatienceAnnotation is how long a wait may last before the plan counts as stalled, such as "2h".
 	PatienceAnnotation = Prefix + "patience"
+	// HostJobDeadlineAnnotation is how long a preload or cleanup Job may take on one node, such as "6h".
+	HostJobDeadlineAnnotation = Prefix + "host-job-deadline"
+	// SuspendSchedulesAnnotation, when true, suspends the backup schedules for the length of the upgrade.
+	SuspendSchedulesAnnotation = Prefix + "suspend-backup-schedules"
 )
 
 // Finalizer holds a running plan until its changes are undone or handed to the record.

@@ -65,3 +65,19 @@ type ProvisioningClusterList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []ProvisioningCluster `json:"items"`
 }
+
+// InstanceManagerList is a list of InstanceManager objects.
+// +kubebuilder:object:root=true
+type InstanceManagerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []InstanceManager `json:"items"`
+}
+
+// VMLoadList is a list of VMLoad objects.
+// +kubebuilder:object:root=true
+type VMLoadList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []VMLoad `json:"items"`
+}

@@ -16,6 +16,7 @@ var (
 	Volumes          = LonghornKind[Volume]("Volume", "volumes")
 	Engines          = LonghornKind[Engine]("Engine", "engines")
 	Replicas         = LonghornKind[Replica]("Replica", "replicas")
+	InstanceManagers = LonghornKind[InstanceManager]("InstanceManager", "instancemanagers")
 	LonghornSettings = LonghornKind[Setting]("Setting", "settings")
 )
 
@@ -99,3 +100,23 @@ type InstanceSpec struct {
 	// FailedAt is set on a replica that Longhorn has given up on.
 	FailedAt string `json:"failedAt,omitempty"`
 }
+
+// InstanceManager runs a node's engines and replicas, in a pod under a disruption budget of the same name.
+// +kubebuilder:object:root=true
+type InstanceManager struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              InstanceSpec          `json:"spec"`
+	Status            InstanceManagerStatus `json:"status"`
+}
+
+// InstanceManagerStatus lists the engines that the instance manager believes it runs, by name.
+// +kubebuilder:object:generate=true
+type InstanceManagerStatus struct {
+	CurrentState string              `json:"currentState,omitempty"`
+	Engines      map[string]Instance `json:"instanceEngines,omitempty"`
+}
+
+// Instance is an entry of which only the name matters.
+// +kubebuilder:object:generate=true
+type Instance struct{}

@@ -57,7 +57,7 @@ func blockedBy(other string) Outcome {
 func BuiltInUpgrades(upgrades []*foreign.Upgrade) []v1beta1.Blocker {
 	var blockers []v1beta1.Blocker
 	for _, upgrade := range upgrades {
-		if upgrade.Active() && upgrade.Annotations[contract.PlanLabel] == "" {
+		if upgrade.Active() && !checks.MirrorsPlan(upgrade) {
 			blockers = append(blockers, v1beta1.Blocker{
 				Reason:  "BuiltInUpgradeActive",
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),

@@ -16,7 +16,7 @@ func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
 	if err := p.finishStep(ctx, record.StepCommitted); err != nil {
 		return Outcome{}, err
 	}
-	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(p.CAPIWindow))
+	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(p.CAPIWindow, p.DisableHealing))
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -2,10 +2,10 @@ package phases
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -19,6 +19,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -29,8 +30,7 @@ func Finished(plan *v1beta1.UpgradePlan) bool {
 
 // Running reports whether a plan may still start new work.
 func Running(plan *v1beta1.UpgradePlan) bool {
-	aborted, _ := strconv.ParseBool(strings.ToLower(strings.TrimSpace(plan.Annotations[contract.AbortAnnotation])))
-	return !plan.Status.CurrentPhase.Terminal() && plan.DeletionTimestamp == nil && !aborted
+	return !plan.Status.CurrentPhase.Terminal() && plan.DeletionTimestamp == nil && !options.Abort.On(plan)
 }
 
 // Interrupt fails a plan that the operator has aborted or deleted, once no Job is writing to a host.
@@ -85,8 +85,7 @@ func (p *Pass) held() []v1beta1.Blocker {
 	add(kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo), "the repo")
 	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
 		saved := p.Record.Saved[name]
-		add(v1beta1.ObjectReference{Kind: saved.Kind, Namespace: saved.Namespace, Name: saved.Name},
-			strings.Join(saved.Path, ".")+" has not been put back")
+		add(saved.Ref(), strings.Join(saved.Path, ".")+" has not been put back")
 	}
 	return held
 }
@@ -117,7 +116,7 @@ func (p *Pass) stopJobs(ctx context.Context) (Outcome, error) {
 			continue
 		}
 		if !ptr.Deref(job.Spec.Suspend, false) {
-			if _, err := live.MergePatch(ctx, job.Name, map[string]batchSuspend{"spec": {true}}); kube.IgnoreNotFound(err) != nil {
+			if _, err := live.MergePatch(ctx, job.Name, suspension); kube.IgnoreNotFound(err) != nil {
 				return Outcome{}, fmt.Errorf("suspend %s: %w", blocker.Object, err)
 			}
 		}
@@ -132,9 +131,8 @@ func (p *Pass) stopJobs(ctx context.Context) (Outcome, error) {
 	return done(), nil
 }
 
-type batchSuspend struct {
-	Suspend bool `json:"suspend"`
-}
+// suspension is the patch that suspends a Job, and a backup schedule too.
+var suspension = json.RawMessage(`{"spec":{"suspend":true}}`)
 
 // writesHost reports whether a Job is at work on a node's OS, as opposed to waiting for something.
 func (p *Pass) writesHost(job *batchv1.Job, jobType contract.JobType) bool {

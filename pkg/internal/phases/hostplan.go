@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -24,6 +26,9 @@ type hostStates struct {
 // runOnHosts has system-upgrade-controller run a Plan, and is done when every node bears its mark.
 func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.Plan, states hostStates) (Outcome, error) {
 	p.forgetDeletedNodes()
+	if deadline := p.DurationOption(contract.HostJobDeadlineAnnotation, 0); deadline > 0 {
+		wanted.Spec.JobActiveDeadlineSecs = ptr.To(int64(math.Ceil(deadline.Seconds())))
+	}
 	plan, err := ensure(ctx, p, p.Cluster.HostPlans, wanted)
 	if err != nil {
 		return Outcome{}, err
@@ -59,9 +64,14 @@ func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.Plan, states host
 	}
 
 	complete := cmp.Or(plan.Status, &foreign.PlanStatus{}).Conditions.Get("Complete")
-	switch {
-	case failedJob != nil:
+	if failedJob != nil {
 		return failedOn(failure, p.jobFailure(ctx, failedJob, failedNode)), nil
+	}
+	lost, err := p.retriggerLostJobs(ctx, plan, unstarted)
+	blockers = append(blockers, lost...)
+	switch {
+	case err != nil:
+		return Outcome{}, err
 	case len(blockers) == 0 && len(unstarted) == 0:
 		return done(), nil
 	case len(blockers) == 0:

@@ -41,6 +41,9 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 		blocker.Message = "the import is being tried again after: " + gaveUp.Message
 	}
 	blocker.Remedy = "if it does not advance, check the ISO's URL and the log of the importer pod in " + contract.HarvesterNamespace
+	if trouble := p.importerTrouble(ctx, image); trouble != nil {
+		return waiting(trouble...), nil
+	}
 	return waiting(blocker), nil
 }
 

@@ -32,7 +32,7 @@ func (p *Pass) jobBlockers(job *batchv1.Job, node string) []v1beta1.Blocker {
 		}
 		return report.Waiting
 	}
-	blocker.Reason, blocker.Message = "JobRunning", "the Job is starting"
+	blocker.Reason, blocker.Message = "JobRunning", "the Job is running"
 	if report.Step != "" {
 		blocker.Message = "the Job is at step " + report.Step
 	}

@@ -94,10 +94,10 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 		if err := p.ensureNodeJobs(ctx, n); err != nil {
 			return nodes, Outcome{}, err
 		}
-		outcome.Blockers = append(outcome.Blockers, p.nodeBlockers(n)...)
+		outcome.Blockers = append(outcome.Blockers, p.nodeBlockers(ctx, n)...)
 	}
 	if len(outcome.Blockers) == 0 && p.Record.SingleNode == "" {
-		outcome.Blockers = p.rancherBlockers(nodes)
+		outcome.Blockers = p.rancherBlockers(ctx, nodes)
 	}
 	return nodes, outcome.noting(paused.note()), nil
 }
@@ -112,7 +112,7 @@ func (p *Pass) observeNodes() []*node {
 			Name:          object.Name,
 			Progress:      progress,
 			Single:        p.Record.SingleNode != "",
-			Etcd:          object.Labels[foreign.EtcdLabel] == "true" || object.Labels[foreign.ControlPlaneLabel] == "true" || foreign.IsWitness(object),
+			Etcd:          !isWorker(object),
 			PreRequested:  watched.PreHook.Pending(n.secret),
 			PostRequested: watched.PostHook.Pending(n.secret),
 		}
@@ -126,6 +126,10 @@ func (p *Pass) observeNodes() []*node {
 		nodes = append(nodes, n)
 	}
 	return nodes
+}
+
+func isWorker(node *corev1.Node) bool {
+	return node.Labels[foreign.EtcdLabel] != "true" && node.Labels[foreign.ControlPlaneLabel] != "true" && !foreign.IsWitness(node)
 }
 
 func (p *Pass) observeHost(n *node, object *corev1.Node) {

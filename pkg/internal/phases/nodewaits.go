@@ -1,8 +1,11 @@
 package phases
 
 import (
+	"context"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -13,18 +16,31 @@ import (
 )
 
 // nodeBlockers says what a node that has started is waiting for.
-func (p *Pass) nodeBlockers(n *node) []v1beta1.Blocker {
+func (p *Pass) nodeBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	switch {
 	case n.job != nil && !n.Ready:
 		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so its Job cannot run")}
 	case n.job != nil:
-		return p.jobBlockers(n.job, n.Name)
+		return append(p.jobBlockers(n.job, n.Name), p.repoOutage(ctx, n)...)
+	case n.Progress.State == v1beta1.NodePreDrained && !n.Ready:
+		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so Rancher cannot finish with it"), p.rancherBlocker(n)}
 	case n.Progress.State == v1beta1.NodePreDrained:
-		return []v1beta1.Blocker{p.rancherBlocker(n)}
+		return slices.Concat(p.stuckInstanceManagers(ctx, n), p.pausedCluster(ctx), []v1beta1.Blocker{p.rancherBlocker(n)})
 	case n.Progress.State == v1beta1.NodeWaitingReboot:
 		return []v1beta1.Blocker{p.rebootBlocker(n)}
 	}
 	return nil
+}
+
+// repoOutage names the repo when a Job that needs it has none.
+func (p *Pass) repoOutage(ctx context.Context, n *node) []v1beta1.Blocker {
+	repo := p.Cluster.Deployments.Get(contract.HarvesterNamespace, p.Record.Repo)
+	if n.Progress.State == v1beta1.NodePreDraining || repo != nil && repo.Status.AvailableReplicas > 0 {
+		return nil
+	}
+	blocker := p.repoBlocker(ctx)
+	blocker.Node = n.Name
+	return []v1beta1.Blocker{blocker}
 }
 
 func (p *Pass) rebootBlocker(n *node) v1beta1.Blocker {
@@ -93,13 +109,16 @@ func (p *Pass) rancherBlocker(n *node) v1beta1.Blocker {
 	if plane := p.Cluster.ControlPlanes.Get(contract.FleetNamespace, foreign.LocalCluster); plane != nil {
 		if ready := plane.Status.Conditions.Get("Ready"); !ready.True() && ready.Message != "" {
 			blocker.Message = "Rancher says: " + p.withNodeNames(ready.Message)
+			if strings.Contains(ready.Message, "probes") {
+				blocker.Remedy = "if the probes of kube-controller-manager or kube-scheduler keep failing, their certificates have probably expired: rotate them on that node"
+			}
 		}
 	}
 	return blocker
 }
 
 // rancherBlockers says why nothing is happening while no node is in our hands.
-func (p *Pass) rancherBlockers(nodes []*node) []v1beta1.Blocker {
+func (p *Pass) rancherBlockers(ctx context.Context, nodes []*node) []v1beta1.Blocker {
 	var skipped []v1beta1.Blocker
 	finished := p.rancherFinished()
 	for _, n := range nodes {
@@ -118,7 +137,13 @@ func (p *Pass) rancherBlockers(nodes []*node) []v1beta1.Blocker {
 	if skipped != nil {
 		return skipped
 	}
-	return []v1beta1.Blocker{p.rancherBlocker(nil)}
+	blockers := append(p.pausedCluster(ctx), p.rancherBlocker(nil))
+	for _, n := range nodes {
+		if !n.Ready {
+			blockers = append(blockers, nodeDown(n, "NodeNotReady", "the node is not Ready, which can hold Rancher up"))
+		}
+	}
+	return blockers
 }
 
 var machineName = regexp.MustCompile(`[a-z0-9]+(-[a-z0-9]+)+`)

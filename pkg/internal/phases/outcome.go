@@ -2,7 +2,6 @@ package phases
 
 import (
 	"strings"
-	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 )
@@ -16,8 +15,6 @@ type Outcome struct {
 	Blockers []v1beta1.Blocker
 	// Note is the message of the Progressing condition during a wait.
 	Note string
-	// Recheck asks for another pass after this long, for a wait that no watch would end.
-	Recheck time.Duration
 }
 
 // Failure is why a plan failed.
@@ -49,14 +46,6 @@ func (o Outcome) noting(note string) Outcome {
 	return o
 }
 
-// recheckIn asks for another pass no later than that.
-func (o Outcome) recheckIn(delay time.Duration) Outcome {
-	if o.Recheck == 0 || delay < o.Recheck {
-		o.Recheck = delay
-	}
-	return o
-}
-
 // IsCause reports whether a blocker explains a failure, rather than a wait.
 func IsCause(blocker v1beta1.Blocker) bool {
 	return strings.HasSuffix(blocker.Reason, "Failed") || blocker.Reason == reasonBootedOldOS
@@ -64,5 +53,5 @@ func IsCause(blocker v1beta1.Blocker) bool {
 
 // IsDeliberate reports whether the operator asked for the wait, so that it never counts as a stall.
 func IsDeliberate(blocker v1beta1.Blocker) bool {
-	return blocker.Reason == reasonNodePaused
+	return blocker.Reason == reasonNodePaused || blocker.Reason == reasonOutsideWindow
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/room"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
 
@@ -23,6 +25,8 @@ var ErrStale = errors.New("the cached view is out of date")
 type Settings struct {
 	ToolkitImage string
 	CAPIWindow   time.Duration
+	// DisableHealing switches off the repairs that delete or roll back.
+	DisableHealing bool
 }
 
 // Env is what every pass works with.
@@ -33,13 +37,17 @@ type Env struct {
 	Lifetime context.Context
 	// Wake asks for another pass over a plan.
 	Wake func(plan string)
-	// WatchingVolumes is set while a node waits on Longhorn, whose changes are too many to follow otherwise.
-	WatchingVolumes atomic.Bool
+	// WatchingWorkloads is set while a node waits on volumes or VMs, whose changes are too many to follow otherwise.
+	WatchingWorkloads atomic.Bool
 }
 
 // Scratch is what a plan's passes keep in memory. Losing it costs only repeated work.
 type Scratch struct {
 	checks *checksRun
+	// inquiries are the waits being looked into, by key.
+	inquiries map[string]*inquiry
+	// reserved is what pods other than VMs request, by node.
+	reserved map[string]room.Room
 }
 
 // Pass is one look at one plan.
@@ -54,6 +62,8 @@ type Pass struct {
 	Events []kube.Event
 
 	confirmed bool
+	inquiries map[string]*inquiry
+	recheck   time.Duration
 	nodes     []*corev1.Node
 }
 
@@ -70,6 +80,19 @@ func (p *Pass) LoadRecord(ctx context.Context) (err error) {
 	p.Record, err = p.Cluster.Records.Load(ctx)
 	p.confirmed = true
 	return err
+}
+
+// End closes the pass, and says when the plan must be looked at again even if nothing changes.
+func (p *Pass) End() (recheck time.Duration) {
+	p.Scratch.inquiries = p.inquiries
+	return p.recheck
+}
+
+// recheckIn asks for another pass no later than that, for a wait that no watch would end.
+func (p *Pass) recheckIn(delay time.Duration) {
+	if delay = max(delay, time.Millisecond); p.recheck == 0 || delay < p.recheck {
+		p.recheck = delay
+	}
 }
 
 // NodeCount is the size of the cluster.
@@ -178,4 +201,18 @@ func (p *Pass) reached(value v1beta1.Phase) bool {
 		}
 	}
 	return false
+}
+
+// DurationOption reads a duration from an annotation of the plan, and warns of one that is not valid.
+func (p *Pass) DurationOption(annotation string, fallback time.Duration) time.Duration {
+	text := strings.TrimSpace(p.Plan.Annotations[annotation])
+	if text == "" {
+		return fallback
+	}
+	duration, err := time.ParseDuration(strings.ToLower(text))
+	if err != nil || duration <= 0 {
+		p.Warn("InvalidAnnotation", fmt.Sprintf("Annotation %s is ignored: %q is not a duration such as 45m", annotation, text))
+		return fallback
+	}
+	return duration
 }

@@ -55,7 +55,8 @@ func (p *Pass) preflight() Outcome {
 	}
 	if unchecked := findingBlockers("CheckCouldNotRun", run.report.Unchecked()); len(unchecked) > 0 {
 		if rest := time.Until(run.ended.Add(checksRetry)); rest > 0 {
-			return waiting(unchecked...).recheckIn(rest)
+			p.recheckIn(rest)
+			return waiting(unchecked...)
 		}
 		return p.startChecks(unchecked)
 	}
@@ -76,7 +77,7 @@ func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker 
 // admit lets the plan act on the cluster: it passes the checks, and then claims the record.
 func (p *Pass) admit(ctx context.Context) (Outcome, error) {
 	if p.Record.HeldBy(p.Plan) {
-		return done(), nil
+		return done(), p.suspendSchedules(ctx)
 	}
 	if outcome, err := p.awaitTurn(ctx); err != nil || !outcome.Done() {
 		return outcome, err
@@ -94,5 +95,8 @@ func (p *Pass) admit(ctx context.Context) (Outcome, error) {
 	if !outcome.Done() {
 		return outcome, nil
 	}
-	return p.claim(ctx)
+	if outcome, err := p.claim(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	return done(), p.suspendSchedules(ctx)
 }

@@ -37,7 +37,7 @@ func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
 		wanted = 1
 	}
 	if deployment.Status.AvailableReplicas < wanted {
-		return waiting(p.repoBlocker()).noting("upgrade-repo deployment not ready"), nil
+		return waiting(p.repoBlocker(ctx)).noting("upgrade-repo deployment not ready"), nil
 	}
 	// An answer through the Service proves its address and endpoints better than reading them would.
 	if _, err := p.askRepo(ctx); err != nil {
@@ -108,16 +108,17 @@ func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
 }
 
 func (p *Pass) repoSilent(err error) Outcome {
+	p.recheckIn(repoRetry)
 	return waiting(v1beta1.Blocker{
 		Reason:  "RepoNotAnswering",
 		Object:  kube.Services.Ref(contract.HarvesterNamespace, p.Record.Repo),
 		Message: err.Error(),
 		Remedy:  "check that the API server can reach pods, and that no network policy shuts it out",
-	}).recheckIn(repoRetry)
+	})
 }
 
 // repoBlocker says why the repo has too few pods.
-func (p *Pass) repoBlocker() v1beta1.Blocker {
+func (p *Pass) repoBlocker(ctx context.Context) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
 		Reason:  "RepoNotReady",
 		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
@@ -127,6 +128,11 @@ func (p *Pass) repoBlocker() v1beta1.Blocker {
 	for _, pod := range p.pods(contract.ComponentLabel, contract.ComponentRepo) {
 		if trouble := podTrouble(pod); trouble != "" {
 			blocker.Message = trouble
+			break
+		}
+		if pod.Status.Phase == corev1.PodPending {
+			blocker.Message = "pod " + pod.Name + " has not started" + p.latestWarning(ctx, pod)
+			break
 		}
 	}
 	return blocker

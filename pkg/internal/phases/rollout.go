@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -19,6 +20,9 @@ import (
 // startRollout asks Rancher, once, to upgrade RKE2 on every node with our hooks, and keeps the
 // hooks in place from then on (safety rule 6).
 func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
+	if err := p.chooseConcurrency(ctx); err != nil {
+		return Outcome{}, err
+	}
 	started := p.Record.Steps[record.StepRolloutStarted]
 	cached := p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster)
 	if started && cached != nil && p.asksForRollout(cached) {
@@ -91,7 +95,7 @@ func (p *Pass) askForRollout(cluster *foreign.ProvisioningCluster) {
 	// An operator may raise the generation further, to have Rancher go round again.
 	config.ProvisionGeneration = max(config.ProvisionGeneration, *p.Record.Generation)
 	config.UpgradeStrategy = &foreign.UpgradeStrategy{
-		ControlPlaneConcurrency: "1", WorkerConcurrency: "1",
+		ControlPlaneConcurrency: "1", WorkerConcurrency: strconv.Itoa(p.sparedWorkers()),
 		ControlPlaneDrainOptions: drain, WorkerDrainOptions: drain,
 	}
 	cluster.Spec.RKEConfig, cluster.Spec.KubernetesVersion = config, p.Record.Release.Kubernetes

@@ -25,37 +25,18 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 	for i, n := range nodes {
 		observations[i] = n.Observation
 	}
-	slots := nodestate.SlotsOf(observations, 1)
+	slots := nodestate.SlotsOf(observations, p.allowedWorkers())
 	outcome := waiting()
-	volumesAwaited := false
-	defer func() { p.WatchingVolumes.Store(volumesAwaited) }()
-
 	for _, n := range nodes {
 		if !n.WantsSlot() {
 			continue
 		}
-		held := paused.holding(n)
-		if held == nil && !slots.FreeFor(n.Observation) {
-			held = queued(n, slots)
+		held, err := p.holding(ctx, n, paused, slots)
+		if err != nil || held.Failure != nil {
+			return held, err
 		}
-		if held == nil {
-			repo, err := p.repoServing(ctx)
-			if err != nil || repo.Failure != nil {
-				return repo, err
-			}
-			held = repo.Blockers
-		}
-		if held == nil && !n.Single {
-			// Set before the caches are read, so that no change falls between the reading and the waiting.
-			p.WatchingVolumes.Store(true)
-			var err error
-			if held, err = p.volumesHolding(ctx, n, slots); err != nil {
-				return Outcome{}, err
-			}
-			volumesAwaited = volumesAwaited || held != nil
-		}
-		if held != nil {
-			outcome.Blockers = append(outcome.Blockers, held...)
+		if len(held.Blockers) > 0 {
+			outcome.Blockers = append(outcome.Blockers, held.Blockers...)
 			continue
 		}
 		if err := p.confirmStart(ctx, n); err != nil {
@@ -63,34 +44,57 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 		}
 		n.Progress = slots.Start(n.Observation)
 	}
+	if len(outcome.Blockers) == 0 {
+		p.WatchingWorkloads.Store(false)
+	}
 	return outcome, nil
 }
 
-func queued(n *node, slots *nodestate.Slots) []v1beta1.Blocker {
-	return []v1beta1.Blocker{{
+// holding gives what keeps a node from starting. With no blockers, it may start.
+func (p *Pass) holding(ctx context.Context, n *node, paused pauses, slots *nodestate.Slots) (Outcome, error) {
+	if held := append(paused.holding(n), p.windowHolding(n)...); len(held) > 0 {
+		return waiting(held...), nil
+	}
+	if !slots.FreeFor(n.Observation) {
+		return waiting(queued(n, slots)), nil
+	}
+	if repo, err := p.repoServing(ctx); err != nil || !repo.Done() || n.Single {
+		return repo, err
+	}
+	// Set before the caches are read, so that no change falls between the reading and the waiting.
+	p.WatchingWorkloads.Store(true)
+	busy := sets.New[string]()
+	for _, holder := range slots.Holders {
+		busy.Insert(holder.Name)
+	}
+	held, err := p.roomHolding(ctx, n, busy)
+	if err == nil && held == nil {
+		held, err = p.volumesHolding(ctx, n, busy)
+	}
+	return waiting(held...), err
+}
+
+func queued(n *node, slots *nodestate.Slots) v1beta1.Blocker {
+	return v1beta1.Blocker{
 		Reason:  "NodeQueued",
 		Object:  kube.Nodes.Ref("", n.Name),
 		Node:    n.Name,
 		Message: fmt.Sprintf("Rancher has asked for the node, which waits for %s to finish", slots.Holders[0].Name),
 		Remedy:  "none; see what that node is waiting for",
-	}}
+	}
 }
 
 // repoServing keeps a node in service while the repo that it will fetch its OS from is down.
 func (p *Pass) repoServing(ctx context.Context) (Outcome, error) {
 	deployment, outcome, err := p.ensureRepo(ctx)
 	if deployment != nil && deployment.Status.AvailableReplicas == 0 {
-		return waiting(p.repoBlocker()), nil
+		return waiting(p.repoBlocker(ctx)), nil
 	}
 	return outcome, err
 }
 
 // volumesHolding applies safety rule 4.
-func (p *Pass) volumesHolding(ctx context.Context, n *node, slots *nodestate.Slots) ([]v1beta1.Blocker, error) {
-	busy := sets.New[string]()
-	for _, holder := range slots.Holders {
-		busy.Insert(holder.Name)
-	}
+func (p *Pass) volumesHolding(ctx context.Context, n *node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
 	storage := replicas.Storage{Nodes: p.nodes, Replicas: p.Cluster.Replicas.List()}
 	touched := sets.New[string]()
 	for _, replica := range storage.Replicas {

@@ -1,14 +1,17 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -32,7 +35,10 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
-	for _, step := range []func(context.Context) error{p.restoreSaved, p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
+	if outcome, err := p.restoreSaved(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
 		if err := step(ctx); err != nil {
 			return Outcome{}, err
 		}
@@ -44,18 +50,29 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	return done(), nil
 }
 
-// restoreSaved marks what it has put back even when it fails part-way, so that a value that the
-// operator sets afterwards is not overwritten.
-func (p *Pass) restoreSaved(ctx context.Context) error {
+// restoreSaved puts back all that it can, and marks it, so that a value that the operator sets
+// afterwards is not overwritten while something else is still being tried.
+func (p *Pass) restoreSaved(ctx context.Context) (Outcome, error) {
+	const retry = time.Second
 	var restored []string
-	var failure error
+	outcome := done()
 	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
-		if saved := p.Record.Saved[name]; !saved.Restored {
-			if failure = p.Cluster.Records.Restore(ctx, saved); failure != nil {
-				break
-			}
-			restored = append(restored, name)
+		saved := p.Record.Saved[name]
+		if saved.Restored {
+			continue
 		}
+		err := p.Cluster.Records.Restore(ctx, saved)
+		if err == nil {
+			restored = append(restored, name)
+			continue
+		}
+		p.recheckIn(retry)
+		outcome = waiting(append(outcome.Blockers, v1beta1.Blocker{
+			Reason:  "UndoRefused",
+			Object:  saved.Ref(),
+			Message: err.Error(),
+			Remedy:  fmt.Sprintf("remove the obstacle, or set %s to %s by hand", saved.Field, cmp.Or(saved.Value, "nothing")),
+		})...)
 	}
 	err := p.writeRecord(ctx, func(r *record.Record) {
 		for _, name := range restored {
@@ -64,10 +81,7 @@ func (p *Pass) restoreSaved(ctx context.Context) error {
 			r.Saved[name] = saved
 		}
 	})
-	if failure != nil {
-		return failure
-	}
-	return err
+	return outcome, err
 }
 
 // unmarkNodes removes the marks of a reboot that the Node handler did not live to see.

@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"strconv"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -18,11 +19,12 @@ const (
 )
 
 // ClusterJob upgrades Rancher and Harvester's charts.
-func (u Upgrade) ClusterJob(capiWindow time.Duration) *batchv1.Job {
+func (u Upgrade) ClusterJob(capiWindow time.Duration, noHealing bool) *batchv1.Job {
 	const component = contract.ComponentClusterUpgrade
 	job := u.job(u.meta(contract.HarvesterNamespace, contract.ChildName(u.PlanName, component), component), component,
 		Literal(contract.EnvToolkitImage, u.Image),
-		Literal(contract.EnvCAPIWindow, capiWindow.String()))
+		Literal(contract.EnvCAPIWindow, capiWindow.String()),
+		Literal(contract.EnvNoHealing, strconv.FormatBool(noHealing)))
 	pod := &job.Spec.Template.Spec
 	pod.ServiceAccountName = contract.ClusterServiceAccount
 	pod.Containers[0].SecurityContext = unprivileged(nobody)

@@ -49,10 +49,18 @@ type Record struct {
 	// Generation is the provisionGeneration chosen for this upgrade, before it is written.
 	Generation *int            `json:"generation,omitempty"`
 	Nodes      map[string]Node `json:"nodes,omitempty"`
+	// Workers is how many workers Rancher is asked to take at once, if more than one.
+	Workers *Concurrency `json:"workers,omitempty"`
 	// StoppedVMs lists namespace/name entries by node.
 	StoppedVMs map[string][]string `json:"stoppedVMs,omitempty"`
 
 	stored *corev1.ConfigMap
+}
+
+// Concurrency is the number of workers that the cluster can spare, out of those that the plan allows.
+type Concurrency struct {
+	Allowed int `json:"allowed"`
+	Spared  int `json:"spared"`
 }
 
 // Holder names a plan.
@@ -74,8 +82,9 @@ type Node struct {
 // The manager's steps.
 const (
 	// StepCommitted is the point from which failure and deletion undo nothing.
-	StepCommitted       = "committed"
-	StepClusterUpgraded = "cluster-upgraded"
+	StepCommitted          = "committed"
+	StepSchedulesSuspended = "schedules-suspended"
+	StepClusterUpgraded    = "cluster-upgraded"
 	// StepManifestsTouched comes before the skip file is written on any node, StepManifestsSkipped after all.
 	StepManifestsTouched = "manifests-touched"
 	StepManifestsSkipped = "manifests-skipped"

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
@@ -31,9 +32,14 @@ func (f Field) objects(client *kube.Client) kube.Resource[kube.Untyped] {
 	return kube.Kind[kube.Untyped]{Group: f.Group, Version: f.Version, Kind: f.Kind, Resource: f.Resource}.In(client, f.Namespace)
 }
 
+// Ref names the field's object.
+func (f Field) Ref() v1beta1.ObjectReference {
+	return v1beta1.ObjectReference{Kind: f.Kind, Namespace: f.Namespace, Name: f.Name}
+}
+
 // String names the field for people.
 func (f Field) String() string {
-	return fmt.Sprintf("%s of %s %s", strings.Join(f.Path, "."), f.Kind, strings.TrimPrefix(f.Namespace+"/"+f.Name, "/"))
+	return strings.Join(f.Path, ".") + " of " + f.Ref().String()
 }
 
 // SavedField is the value that a field had before the upgrade changed it. It describes itself,

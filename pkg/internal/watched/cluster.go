@@ -29,22 +29,24 @@ type Cluster struct {
 	Client  *kube.Client
 	Records record.Store
 
-	Plans         Cache[v1beta1.UpgradePlan]
-	Nodes         Cache[corev1.Node]
-	Jobs          Cache[batchv1.Job]
-	Pods          Cache[corev1.Pod]
-	Deployments   Cache[appsv1.Deployment]
-	Services      Cache[corev1.Service]
-	Images        Cache[foreign.Image]
-	Upgrades      Cache[foreign.Upgrade]
-	HostPlans     Cache[foreign.Plan]
-	Provisioning  Cache[foreign.ProvisioningCluster]
-	ControlPlanes Cache[foreign.ControlPlane]
-	Volumes       Cache[foreign.Volume]
-	Engines       Cache[foreign.Engine]
-	Replicas      Cache[foreign.Replica]
-	MachinePlans  MachinePlans
-	RecordMaps    Cache[corev1.ConfigMap]
+	Plans            Cache[v1beta1.UpgradePlan]
+	Nodes            Cache[corev1.Node]
+	Jobs             Cache[batchv1.Job]
+	Pods             Cache[corev1.Pod]
+	Deployments      Cache[appsv1.Deployment]
+	Services         Cache[corev1.Service]
+	Images           Cache[foreign.Image]
+	Upgrades         Cache[foreign.Upgrade]
+	HostPlans        Cache[foreign.Plan]
+	Provisioning     Cache[foreign.ProvisioningCluster]
+	ControlPlanes    Cache[foreign.ControlPlane]
+	Volumes          Cache[foreign.Volume]
+	Engines          Cache[foreign.Engine]
+	Replicas         Cache[foreign.Replica]
+	InstanceManagers Cache[foreign.InstanceManager]
+	VMs              Cache[foreign.VMLoad]
+	MachinePlans     MachinePlans
+	RecordMaps       Cache[corev1.ConfigMap]
 
 	PlanController   managementcontrollers.UpgradePlanController
 	JobController    batchcontrollers.JobController
@@ -88,6 +90,8 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Volumes, foreign.Volumes, &foreign.VolumeList{}, longhorn)
 	declare(b, &c.Engines, foreign.Engines, &foreign.EngineList{}, longhorn)
 	declare(b, &c.Replicas, foreign.Replicas, &foreign.ReplicaList{}, longhorn)
+	declare(b, &c.InstanceManagers, foreign.InstanceManagers, &foreign.InstanceManagerList{}, longhorn)
+	declare(b, &c.VMs, foreign.VMLoads, &foreign.VMLoadList{}, scope{bare: true})
 	declare(b, &c.RecordMaps, kube.ConfigMaps, &corev1.ConfigMapList{}, scope{namespace: contract.HarvesterNamespace, fields: "metadata.name=" + record.Name})
 	declare(b, &c.MachinePlans.Cache, machinePlanKind, &metav1.PartialObjectMetadataList{},
 		scope{namespace: contract.FleetNamespace, fields: "type=" + foreign.MachinePlanSecretType})

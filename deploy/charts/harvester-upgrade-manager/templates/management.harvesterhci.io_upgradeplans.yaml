@@ -88,6 +88,19 @@ spec:
               nodeUpgradeOption:
                 description: nodeUpgradeOption controls when nodes are upgraded.
                 properties:
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      maxUnavailable is how many workers may be upgraded at once: a number, or a percentage of the
+                      workers, rounded down but never below 1. The default is 1. Management nodes always go alone,
+                      and workers go together only while every volume keeps its replicas and the VMs have room.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number from 1, or a percentage from 1% to
+                        100%
+                      rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]{0,5}|([1-9][0-9]?|100)%)$'')'
                   pauseNodes:
                     description: |-
                       pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
@@ -98,6 +111,38 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: set
+                  window:
+                    description: |-
+                      window limits when a node's upgrade may start. A node under way finishes. Rancher cordons the
+                      next node before asking for it, so that node stays cordoned, with its VMs running, until the
+                      window opens again.
+                    properties:
+                      days:
+                        description: days are the days on which the window opens,
+                          such as Sat or Saturday. The default is every day.
+                        items:
+                          pattern: ^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)$
+                          type: string
+                        maxItems: 7
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      end:
+                        description: end is when the window closes, as HH:MM. One
+                          that is not after start falls on the next day.
+                        pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                        type: string
+                      start:
+                        description: start is when the window opens, as HH:MM.
+                        pattern: ^([01]?[0-9]|2[0-3]):[0-5][0-9]$
+                        type: string
+                      timeZone:
+                        description: timeZone is an IANA name such as Europe/Berlin.
+                          The default is UTC.
+                        type: string
+                    required:
+                    - end
+                    - start
+                    type: object
                 type: object
               restoreVM:
                 description: |-

@@ -24,6 +24,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachineinstances]
+    verbs: [list, watch]
+  - apiGroups: [harvesterhci.io]
+    resources: [schedulevmbackups]
+    verbs: [get, list, patch]
   # The upgrade's Jobs and pods are in two namespaces, and one watch covers both.
   - apiGroups: [batch]
     resources: [jobs]
@@ -72,22 +78,25 @@ harvester-system:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [harvester-upgrade-record], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [""], resources: [services/proxy, pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [services/proxy, pods, pods/log, persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, create, patch]}
   - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [harvesterhci.io], resources: [versions], verbs: [get]}
   - {apiGroups: [harvesterhci.io], resources: [upgrades], verbs: [list, watch]}
 cattle-system:
-  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [upgrade.cattle.io], resources: [plans], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 fleet-local:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, list, watch, patch]}
   - {apiGroups: [rke.cattle.io], resources: [rkecontrolplanes], resourceNames: [local], verbs: [get, list, watch]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], resourceNames: [local], verbs: [get]}
   - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, patch]}
 longhorn-system:
-  - {apiGroups: [longhorn.io], resources: [volumes, engines, replicas], verbs: [list, watch]}
+  - {apiGroups: [longhorn.io], resources: [volumes, engines, replicas, instancemanagers], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, delete]}
   - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [replica-replenishment-wait-interval], verbs: [get, patch]}
 kube-system:
   - {apiGroups: [harvesterhci.io], resources: [addons], resourceNames: [descheduler], verbs: [get, patch]}

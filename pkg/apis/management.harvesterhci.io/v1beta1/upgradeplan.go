@@ -1,6 +1,9 @@
 package v1beta1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // +genclient
 // +genclient:nonNamespaced
@@ -90,6 +93,42 @@ type NodeUpgradeOption struct {
 	// +kubebuilder:validation:items:MinLength=1
 	// +optional
 	PauseNodes []string `json:"pauseNodes,omitempty"`
+
+	// maxUnavailable is how many workers may be upgraded at once: a number, or a percentage of the
+	// workers, rounded down but never below 1. The default is 1. Management nodes always go alone,
+	// and workers go together only while every volume keeps its replicas and the VMs have room.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]{0,5}|([1-9][0-9]?|100)%)$')",message="must be a number from 1, or a percentage from 1% to 100%"
+	// +optional
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
+
+	// window limits when a node's upgrade may start. A node under way finishes. Rancher cordons the
+	// next node before asking for it, so that node stays cordoned, with its VMs running, until the
+	// window opens again.
+	// +optional
+	Window *MaintenanceWindow `json:"window,omitempty"`
+}
+
+// MaintenanceWindow is a weekly span of wall-clock time.
+type MaintenanceWindow struct {
+	// days are the days on which the window opens, such as Sat or Saturday. The default is every day.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=7
+	// +kubebuilder:validation:items:Pattern=`^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)$`
+	// +optional
+	Days []string `json:"days,omitempty"`
+
+	// start is when the window opens, as HH:MM.
+	// +kubebuilder:validation:Pattern=`^([01]?[0-9]|2[0-3]):[0-5][0-9]$`
+	Start string `json:"start"`
+
+	// end is when the window closes, as HH:MM. One that is not after start falls on the next day.
+	// +kubebuilder:validation:Pattern=`^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$`
+	End string `json:"end"`
+
+	// timeZone is an IANA name such as Europe/Berlin. The default is UTC.
+	// +optional
+	TimeZone string `json:"timeZone,omitempty"`
 }
 
 // UpgradePlanStatus is the progress of an upgrade.

@@ -21,8 +21,8 @@ import (
 const (
 	// passTimeout frees a worker from a request that the API server never answers.
 	passTimeout = 30 * time.Second
-	// volumeSettle gathers Longhorn's changes, which come in bursts, into one pass.
-	volumeSettle = 50 * time.Millisecond
+	// workloadSettle gathers the changes to volumes and VMs, which come in bursts, into one pass.
+	workloadSettle = 50 * time.Millisecond
 )
 
 // Settings are the manager's.
@@ -58,9 +58,9 @@ func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) 
 		}
 	}
 	wake := func() { wakeAfter(0) }
-	wakeForVolumes := func() {
-		if env.WatchingVolumes.Load() {
-			wakeAfter(volumeSettle)
+	wakeForWorkloads := func() {
+		if env.WatchingWorkloads.Load() {
+			wakeAfter(workloadSettle)
 		}
 	}
 	wakeAll := func() {
@@ -72,7 +72,8 @@ func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) 
 		cluster.Jobs.Notify(wake), cluster.Pods.Notify(wake), cluster.MachinePlans.Notify(wake),
 		cluster.Images.Notify(wake), cluster.Deployments.Notify(wake), cluster.Services.Notify(wake), cluster.HostPlans.Notify(wake),
 		cluster.Provisioning.Notify(wake), cluster.ControlPlanes.Notify(wake),
-		cluster.Volumes.Notify(wakeForVolumes), cluster.Engines.Notify(wakeForVolumes), cluster.Replicas.Notify(wakeForVolumes),
+		cluster.Volumes.Notify(wakeForWorkloads), cluster.Engines.Notify(wakeForWorkloads), cluster.Replicas.Notify(wakeForWorkloads),
+		cluster.VMs.Notify(wakeForWorkloads),
 	)
 }
 

@@ -59,7 +59,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	status := statusOf(pass, time.Now())
 
 	recheck, workErr := h.work(ctx, pass, status, mem)
-	if lostRace(workErr) || ctx.Err() != nil && h.env.Lifetime.Err() != nil {
+	if lostRace(workErr) || h.env.Lifetime.Err() != nil {
 		h.announce(ctx, pass, mem)
 		return workErr
 	}
@@ -68,10 +68,13 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	} else {
 		mem.erringSince = time.Time{}
 	}
+	// The work may have used up its time, which is just what the status should then say.
+	ctx, cancel := context.WithTimeout(h.env.Lifetime, passTimeout)
+	defer cancel()
 	// Events go first: they cannot repeat, so a crash here loses none and doubles none.
 	h.announce(ctx, pass, mem)
 	deferred, err := h.saveStatus(ctx, pass, mem)
-	for _, delay := range []time.Duration{recheck, deferred} {
+	for _, delay := range []time.Duration{recheck, deferred, pass.End()} {
 		if delay > 0 {
 			h.env.Cluster.PlanController.EnqueueAfter(name, delay)
 		}
@@ -92,7 +95,7 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 		}
 		shown, recheck := mem.waits.settle(outcome.Blockers, pass.Plan.Status.Blockers, status.now, outcome.Done())
 		status.windingDown(shown, outcome.Done())
-		return soonest(recheck, outcome.Recheck), nil
+		return recheck, nil
 	}
 
 	var outcome phases.Outcome
@@ -116,7 +119,7 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 		status.wait(outcome.Note, shown)
 		recheck = soonest(recheck, status.markStalled(h.patience))
 	}
-	return soonest(recheck, outcome.Recheck), nil
+	return recheck, nil
 }
 
 // errorGrace keeps the errors of an API server's restart, which every upgrade causes, out of the status.
@@ -129,7 +132,8 @@ func (h *planHandler) noteError(pass *phases.Pass, status planStatus, mem *memor
 		mem.erringSince = status.now
 	}
 	if status.now.Sub(mem.erringSince) >= errorGrace {
-		status.erring(err)
+		status.erring(err, mem.erringSince)
+		status.markStalled(h.patience)
 	}
 }
 

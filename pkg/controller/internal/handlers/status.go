@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -91,7 +92,12 @@ func (s planStatus) failureMessage() string {
 }
 
 // erring shows an error that keeps recurring. A failed plan keeps its cause in the condition.
-func (s planStatus) erring(err error) {
+func (s planStatus) erring(err error, since time.Time) {
+	blocker := v1beta1.Blocker{
+		Reason: "RequestRefused", Since: ptr.To(stamp(since)), Message: clip(err.Error(), longestBlocker),
+		Remedy: "none if the API server or a webhook is restarting; the manager keeps trying",
+	}
+	s.Blockers = append(slices.DeleteFunc(s.Blockers, func(b v1beta1.Blocker) bool { return b.Reason == blocker.Reason }), blocker)
 	s.pass.Warn("ReconcileError", "Pipeline error: "+err.Error())
 	if s.CurrentPhase != v1beta1.PhaseFailed {
 		s.set(v1beta1.ConditionDegraded, true, "ReconcileError", err.Error())
@@ -100,20 +106,14 @@ func (s planStatus) erring(err error) {
 
 // markStalled compares the waits with the plan's patience, and says when the next one will exceed it.
 func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) {
-	if text := strings.TrimSpace(s.pass.Plan.Annotations[contract.PatienceAnnotation]); text != "" {
-		if own, err := time.ParseDuration(strings.ToLower(text)); err == nil && own > 0 {
-			patience = own
-		} else {
-			s.pass.Warn("InvalidAnnotation", fmt.Sprintf("Annotation %s is %q, which is not a duration such as 45m; using %s", contract.PatienceAnnotation, text, patience))
-		}
-	}
+	patience = s.pass.DurationOption(contract.PatienceAnnotation, patience)
 	var oldest *v1beta1.Blocker
 	for i, blocker := range s.Blockers {
-		if !phases.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
+		if blocker.Since != nil && !phases.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
 			oldest = &s.Blockers[i]
 		}
 	}
-	if oldest == nil {
+	if oldest == nil || s.CurrentPhase.Terminal() {
 		s.clearStalled()
 		return 0
 	}

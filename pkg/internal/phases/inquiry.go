@@ -1,0 +1,102 @@
+package phases
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+// inquiryInterval is how long a wait lasts before it is looked into, and between looks.
+const inquiryInterval = 2 * time.Second
+
+// inquiry is the search for the cause of a wait, among objects that are not worth a cache.
+// It is forgotten by the first pass that does not ask for it.
+type inquiry struct {
+	began, looked time.Time
+	found         []v1beta1.Blocker
+}
+
+func (p *Pass) inquiry(key string) *inquiry {
+	if p.inquiries == nil {
+		p.inquiries = map[string]*inquiry{}
+	}
+	now := time.Now()
+	p.inquiries[key] = cmp.Or(p.inquiries[key], p.Scratch.inquiries[key], &inquiry{began: now, looked: now})
+	return p.inquiries[key]
+}
+
+// lasted reports whether every pass has asked about the key for that long.
+func (p *Pass) lasted(key string, duration time.Duration) bool {
+	rest := duration - time.Since(p.inquiry(key).began)
+	if rest > 0 {
+		p.recheckIn(rest)
+	}
+	return rest <= 0
+}
+
+// lookInto gives what look last found. A look that fails changes nothing: the wait is shown anyway.
+func (p *Pass) lookInto(key string, look func() ([]v1beta1.Blocker, error)) []v1beta1.Blocker {
+	asked := p.inquiry(key)
+	if time.Since(asked.looked) >= inquiryInterval {
+		asked.looked = time.Now()
+		if found, err := look(); err != nil {
+			logrus.WithError(err).WithField("plan", p.Plan.Name).Warn("Could not look into ", key)
+		} else {
+			asked.found = found
+		}
+	}
+	p.recheckIn(inquiryInterval - time.Since(asked.looked))
+	found := slices.Clone(asked.found)
+	for i := range found {
+		found[i].Since = &metav1.Time{Time: asked.began}
+	}
+	return found
+}
+
+// pausedCluster names a paused Cluster API Cluster, under which Rancher does nothing and says nothing.
+func (p *Pass) pausedCluster(ctx context.Context) []v1beta1.Blocker {
+	return p.lookInto("the Cluster API Cluster", func() ([]v1beta1.Blocker, error) {
+		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
+		if err != nil {
+			return nil, err
+		}
+		cluster, err := capi.Clusters.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+		if err != nil || !cluster.Spec.Paused {
+			return nil, err
+		}
+		return []v1beta1.Blocker{{
+			Reason:  "ClusterPaused",
+			Object:  capi.Clusters.Ref(cluster.Namespace, cluster.Name),
+			Message: "spec.paused is true, so Rancher rolls nothing out",
+			Remedy:  `kubectl patch clusters.cluster.x-k8s.io local -n fleet-local --type merge -p '{"spec":{"paused":false}}'`,
+		}}, nil
+	})
+}
+
+// latestWarning gives the newest Warning event of a pod, as the end of a sentence.
+func (p *Pass) latestWarning(ctx context.Context, pod *corev1.Pod) string {
+	found := p.lookInto("pod "+pod.Name, func() ([]v1beta1.Blocker, error) {
+		events, err := kube.Events.In(p.Cluster.Client, pod.Namespace).List(ctx, metav1.ListOptions{
+			FieldSelector: "type=Warning,involvedObject.kind=Pod,involvedObject.name=" + pod.Name,
+		})
+		if len(events) == 0 {
+			return nil, err
+		}
+		latest := slices.MaxFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+		return []v1beta1.Blocker{{Message: latest.Reason + ": " + latest.Message}}, nil
+	})
+	if len(found) == 0 {
+		return ""
+	}
+	return ": " + found[0].Message
+}

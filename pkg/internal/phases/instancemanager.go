@@ -1,0 +1,126 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
+)
+
+// longhornLag is how long Longhorn gets to drop an engine, and then the budget, by itself.
+const longhornLag = 5 * time.Second
+
+// stuckInstanceManagers names the disruption budgets that Longhorn keeps on a draining node for
+// engines that it lists there, and deletes one when that is provably safe.
+func (p *Pass) stuckInstanceManagers(ctx context.Context, n *node) []v1beta1.Blocker {
+	if n.secret == nil || n.secret.Annotations[foreign.DrainDoneAnnotation] != "" || n.secret.Annotations[contract.PreHookAnnotation] == "" {
+		return nil
+	}
+	overdue := p.lasted("the drain of "+n.Name, longhornLag)
+	return p.lookInto("Longhorn on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
+		for _, manager := range p.Cluster.InstanceManagers.List() {
+			if manager.Spec.NodeID != n.Name || len(manager.Status.Engines) == 0 {
+				continue
+			}
+			blocker, err := p.judgeBudget(ctx, n, manager, overdue)
+			if err != nil {
+				return nil, err
+			}
+			blockers = append(blockers, blocker...)
+		}
+		return blockers, nil
+	})
+}
+
+func (p *Pass) judgeBudget(ctx context.Context, n *node, manager *foreign.InstanceManager, overdue bool) ([]v1beta1.Blocker, error) {
+	budgets := kube.DisruptionBudgets.In(p.Cluster.Client, manager.Namespace)
+	budget, err := budgets.Find(ctx, manager.Name)
+	if budget == nil || budget.Status.DisruptionsAllowed > 0 {
+		return nil, err
+	}
+	engines := strings.Join(slices.Sorted(maps.Keys(manager.Status.Engines)), ", ")
+	blocker := v1beta1.Blocker{
+		Reason:  "InstanceManagerBudget",
+		Object:  kube.DisruptionBudgets.Ref(budget.Namespace, budget.Name),
+		Node:    n.Name,
+		Message: fmt.Sprintf("the budget keeps pod %s from being evicted, because Longhorn lists engine %s in it", manager.Name, engines),
+		Remedy:  fmt.Sprintf("once those engines are dead and every attached volume is healthy: kubectl delete pdb -n %s %s", budget.Namespace, budget.Name),
+	}
+	cached := replicas.Storage{Nodes: p.nodes, Volumes: p.Cluster.Volumes.List(), Engines: p.Cluster.Engines.List(), Replicas: p.Cluster.Replicas.List()}
+	objection := p.objectionToEvicting(manager, cached)
+	if objection == "" && p.DisableHealing {
+		objection = "healing is switched off"
+	}
+	if objection == "" && overdue {
+		if objection, err = p.liveObjectionToEvicting(ctx, manager.Name); err != nil {
+			return nil, err
+		}
+	}
+	if objection != "" {
+		blocker.Message += "; it is not deleted, since " + objection
+	}
+	if objection != "" || !overdue {
+		return []v1beta1.Blocker{blocker}, nil
+	}
+	if err := p.confirm(ctx); err != nil {
+		return nil, err
+	}
+	if err := budgets.Delete(ctx, budget.Name, budget.UID); err != nil {
+		return nil, err
+	}
+	p.tell("DisruptionBudgetDeleted", fmt.Sprintf("Deleted %s (%s), which Longhorn kept on node %s for dead engine %s", blocker.Object, budget.UID, n.Name, engines))
+	return nil, nil
+}
+
+// liveObjectionToEvicting asks the API server: a cache is no proof that an engine is dead.
+func (p *Pass) liveObjectionToEvicting(ctx context.Context, name string) (string, error) {
+	managers, err := foreign.InstanceManagers.In(p.Cluster.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	if err != nil || len(managers) == 0 {
+		return "its instance manager has gone", err
+	}
+	storage, err := replicas.Read(ctx, p.Cluster.Client)
+	return p.objectionToEvicting(managers[0], storage), err
+}
+
+// objectionToEvicting says why the instance manager's pod may still be needed, if it may.
+func (p *Pass) objectionToEvicting(manager *foreign.InstanceManager, storage replicas.Storage) string {
+	var objections []string
+	for _, engine := range storage.Engines {
+		_, listed := manager.Status.Engines[engine.Name]
+		dead := engine.Status.CurrentState == "stopped" && engine.Spec.NodeID == ""
+		if !dead && (listed || engine.Spec.NodeID == manager.Spec.NodeID) {
+			objections = append(objections, "engine "+engine.Name+" is not dead")
+		}
+	}
+	for _, volume := range storage.Volumes {
+		if volume.Status.State == "attached" && volume.Status.Robustness != "healthy" {
+			objections = append(objections, "volume "+volume.Name+" is "+volume.Status.Robustness)
+		}
+	}
+	busy := sets.New[string]()
+	for name, progress := range p.Record.Nodes {
+		if nodestate.InFlight(progress) {
+			busy.Insert(name)
+		}
+	}
+	// A waiver lets a node start; it is no consent to override Longhorn's own protection.
+	for _, short := range storage.Blockers(manager.Spec.NodeID, busy, nil) {
+		objections = append(objections, "volume "+short.Object.Name+" would keep too few replicas")
+	}
+	if objections == nil {
+		return ""
+	}
+	return slices.Min(objections)
+}
