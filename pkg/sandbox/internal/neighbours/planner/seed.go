@@ -19,7 +19,7 @@ var roleLabels = map[scenario.Role][]string{
 
 // MachineName returns the name of a node's Machine. The order of these names has nothing to do with that of the nodes.
 func MachineName(node string) string {
-	return "custom-" + standin.Digest("machine", node)[:12]
+	return "custom-" + standin.Digest("uuid", node)[:12]
 }
 
 // Seed gives every node a running Machine whose plan is applied.
