@@ -9,19 +9,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 )
 
 // Untyped is an object whose shape is its owner's business.
 type Untyped map[string]any
 
-// conflictBackoff spaces the tries of a write that keeps meeting other writers.
-var conflictBackoff = wait.Backoff{Steps: 10, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 1}
+// Retry repeats an attempt for about a second at most, while its error is worth another try. It is
+// not client-go's helper, which reports an attempt that was cancelled or timed out as a success.
+func Retry(worthAnotherTry func(error) bool, attempt func() error) (err error) {
+	backoff := wait.Backoff{Steps: 10, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 1}
+	_ = wait.ExponentialBackoff(backoff, func() (bool, error) {
+		err = attempt()
+		return err == nil || !worthAnotherTry(err), nil
+	})
+	return err
+}
 
 // RetryOnConflict repeats a read-modify-write that lost to another writer.
-func RetryOnConflict(attempt func() error) error {
-	return retry.RetryOnConflict(conflictBackoff, attempt)
-}
+func RetryOnConflict(attempt func() error) error { return Retry(apierrors.IsConflict, attempt) }
 
 // Edit reads an object, lets change alter it, and patches just the difference, starting over if
 // someone else wrote in between. It writes nothing when nothing changed. A merge patch replaces a

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -143,7 +142,7 @@ func (h *planHandler) announce(ctx context.Context, pass *phases.Pass, mem *memo
 			continue
 		}
 		log := logrus.WithFields(logrus.Fields{"plan": pass.Plan.Name, "reason": event.Reason})
-		err := retry.OnError(retry.DefaultBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
+		err := kube.Retry(func(error) bool { return ctx.Err() == nil }, func() error {
 			return h.env.Cluster.Client.Announce(ctx, pass.Plan, contract.ControllerEventSource, event)
 		})
 		if err != nil {
