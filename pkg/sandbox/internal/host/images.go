@@ -10,7 +10,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -98,7 +97,7 @@ func ctr(c *call) (string, error) {
 				labels += ",io.cri-containerd.pinned=pinned"
 			}
 			// The digest is that of the manifest, not the ID.
-			fmt.Fprintln(&out, name, manifestType, digest([]byte(images[name])), "1.0 MiB", "linux/"+runtime.GOARCH, labels)
+			fmt.Fprintln(&out, name, manifestType, digest([]byte(images[name])), "1.0 MiB", "linux/amd64", labels)
 		}
 	case command == "containers ls" && !*quiet:
 		fmt.Fprintln(&out, "CONTAINER IMAGE RUNTIME")

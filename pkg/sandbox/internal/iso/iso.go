@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +25,9 @@ import (
 )
 
 const (
+	// The sandbox's Nodes are amd64 on any machine.
+	nodeArch, otherArch = "amd64", "arm64"
+
 	blockSize    = 2048
 	listsArchive = "bundle/harvester/images-lists-archive/"
 )
@@ -59,16 +61,16 @@ type ISO struct {
 
 // Build writes the ISO.
 func Build(opts Options) (*ISO, error) {
-	s, arch := opts.Scenario, runtime.GOARCH
+	s, arch := opts.Scenario, nodeArch
 	if s.ISO.Fault == scenario.OtherArch {
-		arch = otherArch()
+		arch = otherArch
 	}
 	image := &ISO{
 		Path:      filepath.Join(opts.Dir, fmt.Sprintf("harvester-%s-%s.iso", s.Release.Harvester, arch)),
 		Elemental: fmt.Appendf(nil, "#!/bin/sh\necho 'the elemental of %s is a stand-in: run it through the launcher' >&2\nexit 126\n", s.Release.Harvester),
 		fault:     s.ISO.Fault,
 	}
-	source, target := archivesOf(s.Source(), runtime.GOARCH), archivesOf(s.Release, arch, s.ISO.ToolkitImage)
+	source, target := archivesOf(s.Source(), nodeArch), archivesOf(s.Release, arch, s.ISO.ToolkitImage)
 	image.Images = Images{Source: imagesIn(source, "common", "rke2"), Current: imagesIn(target, "common", "rke2")}
 	image.Images.Stale = slices.DeleteFunc(idleImages(s.Source()), func(name string) bool { return slices.Contains(image.Images.Current, name) })
 
@@ -85,13 +87,6 @@ func Build(opts Options) (*ISO, error) {
 	return image, nil
 }
 
-func otherArch() string {
-	if runtime.GOARCH == "arm64" {
-		return "amd64"
-	}
-	return "arm64"
-}
-
 func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files tree, err error) {
 	s, release := opts.Scenario, opts.Scenario.Release
 	contents := map[string]tree{
@@ -104,7 +99,7 @@ func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files
 	maps.Copy(contents[upgradeImage(release)], opts.UpgradeImageFiles)
 
 	loader := "bootx64.efi"
-	if arch == "arm64" {
+	if arch == otherArch {
 		loader = "bootaa64.efi"
 	}
 	files = tree{

@@ -80,7 +80,7 @@ func TestArchivesHoldWhatTheirListsName(t *testing.T) {
 func TestFaultsOfTheContent(t *testing.T) {
 	for setting, want := range map[string]struct{ file, holds, lacks string }{
 		"fault: net-install":        {"bundle/metadata.yaml", "common", "rke2"},
-		"fault: other-arch":         {"bundle/metadata.yaml", "linux-" + otherArch(), "absent"},
+		"fault: other-arch":         {"bundle/metadata.yaml", "linux-" + otherArch, "absent"},
 		"fault: release-lacks-keys": {"harvester-release.yaml", "harvester:", "kubernetes:"},
 		"sourceList: missing":       {listsArchive + "v1.7.1/image_list_all.txt", "absent", "rancher"},
 		"currentList: empty":        {listsArchive + "current/image_list_all.txt", "", "a"},

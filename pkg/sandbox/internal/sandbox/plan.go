@@ -45,7 +45,9 @@ func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
 			return fmt.Errorf("read the scenario's plan: %w", err)
 		}
 	}
-	_, err = s.dynamic.Resource(plans).Create(ctx, newObject(plans, "UpgradePlan", name, spec), metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	plan := newObject(plans, "UpgradePlan", name, spec)
+	plan.SetAnnotations(s.opts.Scenario.PlanAnnotations)
+	_, err = s.dynamic.Resource(plans).Create(ctx, plan, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	if err != nil {
 		return fmt.Errorf("create the plan: %w", err)
 	}

@@ -22,6 +22,8 @@ type Scenario struct {
 	Nodes   []Node  `json:"nodes,omitempty"`
 	// Plan is a JSON object that is merged into the spec that `run` creates.
 	Plan json.RawMessage `json:"plan,omitempty"`
+	// PlanAnnotations go on that plan.
+	PlanAnnotations map[string]string `json:"planAnnotations,omitempty"`
 	// VMs defaults to one migratable VM on each VM host; an empty list means none.
 	VMs []VM `json:"vms"`
 	// Volumes are those besides the VMs' own disks.
@@ -136,8 +138,8 @@ func Parse(content []byte, nodeCount int) (*Scenario, error) {
 		return nil, fmt.Errorf("invalid scenario: %w", err)
 	}
 	switch {
-	case nodeCount < 0:
-		return nil, fmt.Errorf("a cluster cannot have %d nodes", nodeCount)
+	case nodeCount < 0 || nodeCount > maxNodes:
+		return nil, fmt.Errorf("a sandbox cannot have %d nodes; it takes 1 to %d", nodeCount, maxNodes)
 	case nodeCount > 0 && s.Nodes == nil:
 		s.Nodes = Layout(nodeCount)
 	case nodeCount > 0 && nodeCount != len(s.Nodes):
