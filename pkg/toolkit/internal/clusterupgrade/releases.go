@@ -60,9 +60,11 @@ func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, 
 			}
 			blocker.Message = fmt.Sprintf("revision %d is %s: %s", last.Number, last.Status, text)
 			if last.Pending() && deployed != nil {
-				blocker.Remedy = fmt.Sprintf("it is rolled back once, after %s; if it stays pending after that: helm -n %s rollback %s %d",
-					abandonedAfter, namespace, name, deployed.Number)
-				err = u.rollBackOnce(ctx, job, name, last, deployed)
+				blocker.Remedy = fmt.Sprintf("if it stays pending for over %s: helm -n %s rollback %s %d", abandonedAfter, namespace, name, deployed.Number)
+				if !job.NoHealing {
+					blocker.Remedy += " (the upgrade does this by itself, once)"
+					err = u.rollBackOnce(ctx, job, name, last, deployed)
+				}
 			}
 			return []v1beta1.Blocker{blocker}, err
 		},

@@ -37,6 +37,7 @@ func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
 // Untaint takes back the request to evacuate. The cordon still keeps VMs away.
 func Untaint() step.Step {
 	return step.Step{Name: "remove-drain-taint", Run: func(ctx context.Context, job *step.Job) error {
-		return setTaint(ctx, job, false)
+		_, err := setTaint(ctx, job, false)
+		return err
 	}}
 }

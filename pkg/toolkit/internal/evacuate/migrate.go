@@ -41,10 +41,8 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 					return nil, err
 				}
 			}
-			if e.migrates {
-				if err := setTaint(ctx, job, true); err != nil {
-					return nil, err
-				}
+			if err := e.keepTainted(ctx, job); err != nil {
+				return nil, err
 			}
 			blockers := arrivals(v.cluster.Migrations, job.NodeName)
 			for _, vm := range v.here {
@@ -123,21 +121,36 @@ func arrivals(migrations []*foreign.Migration, node string) []v1beta1.Blocker {
 	return blockers
 }
 
+func (e *evacuation) keepTainted(ctx context.Context, job *step.Job) error {
+	if !e.migrates {
+		return nil
+	}
+	added, err := setTaint(ctx, job, true)
+	if err != nil {
+		return err
+	}
+	if added && e.tainted {
+		job.Warn("DrainTaintRestored", "Put taint %s back on node %s: something removed it during the evacuation", foreign.DrainTaint, job.NodeName)
+	}
+	e.tainted = true
+	return nil
+}
+
 // setTaint adds or removes the taint that makes KubeVirt evacuate the node. A witness needs none.
-func setTaint(ctx context.Context, job *step.Job, tainted bool) error {
+func setTaint(ctx context.Context, job *step.Job, tainted bool) (added bool, err error) {
 	drain := corev1.Taint{Key: foreign.DrainTaint, Value: "draining", Effect: corev1.TaintEffectNoSchedule}
-	_, err := kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
+	_, err = kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
 		isDrain := func(taint corev1.Taint) bool { return drain.MatchTaint(&taint) }
-		switch {
-		case !tainted:
-			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isDrain)
-		case !foreign.IsWitness(node) && !slices.ContainsFunc(node.Spec.Taints, isDrain):
+		added = tainted && !foreign.IsWitness(node) && !slices.ContainsFunc(node.Spec.Taints, isDrain)
+		if added {
 			node.Spec.Taints = append(node.Spec.Taints, drain)
+		} else if !tainted {
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isDrain)
 		}
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("change taint %s of Node %s: %w", drain.Key, job.NodeName, err)
+		return false, fmt.Errorf("change taint %s of Node %s: %w", drain.Key, job.NodeName, err)
 	}
-	return nil
+	return added, nil
 }

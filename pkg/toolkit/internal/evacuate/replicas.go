@@ -9,6 +9,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -47,8 +48,7 @@ func waitForReplicas(ctx context.Context, job *step.Job) error {
 func busyNodes(current *record.Record) sets.Set[string] {
 	busy := sets.New[string]()
 	for name, node := range current.Nodes {
-		switch node.State {
-		case v1beta1.NodePreDraining, v1beta1.NodePreDrained, v1beta1.NodePostDraining, v1beta1.NodeWaitingReboot:
+		if nodestate.InFlight(node) {
 			busy.Insert(name)
 		}
 	}

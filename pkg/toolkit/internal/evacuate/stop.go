@@ -28,6 +28,8 @@ type evacuation struct {
 	mediaPins bool
 	// migrates is false where there is no other node.
 	migrates bool
+	// tainted is set once the drain taint has been in place.
+	tainted bool
 	// asked has the VMIs whose stop KubeVirt has accepted, and refusals its answer for the others.
 	asked    sets.Set[types.UID]
 	refusals map[types.UID]error

@@ -29,7 +29,7 @@ type Settings struct {
 	ToolkitImage                     string
 	CAPIWindow                       time.Duration
 	StaleImages                      []string
-	KeepOS                           bool
+	KeepOS, NoHealing                bool
 }
 
 const defaultCAPIWindow = 30 * time.Second
@@ -60,6 +60,7 @@ func SettingsFrom(getenv func(string) string, required ...string) (Settings, err
 		ToolkitImage: getenv(contract.EnvToolkitImage),
 		CAPIWindow:   defaultCAPIWindow,
 		StaleImages:  strings.Fields(getenv(contract.EnvStaleImages)),
+		NoHealing:    getenv(contract.EnvNoHealing) == "true",
 		KeepOS:       getenv(contract.EnvKeepOS) == "true",
 	}
 	if text := getenv(contract.EnvCAPIWindow); text != "" {

@@ -29,6 +29,8 @@ func Object[T any](kind kube.Kind[T], namespace, name string) Source {
 }
 
 func source[T any](kind kube.Kind[T], namespace string, options metav1.ListOptions) Source {
+	// A watch only wakes a check, so it may begin at whatever the API server has in its cache.
+	options.ResourceVersion = "0"
 	return func(ctx context.Context, client *kube.Client) (watch.Interface, error) {
 		return kind.In(client, namespace).Watch(ctx, options)
 	}

@@ -1,0 +1,9 @@
+{{- if .Values.broken }}{{ fail (print "cannot use " .Values.bootstrapPassword) }}{{ end }}
+{{- if eq .Release.Name "rancher" }}
+# The real Rancher writes this setting when it starts.
+apiVersion: management.cattle.io/v3
+kind: Setting
+metadata:
+  name: server-version
+value: {{ .Values.rancherImageTag | default (.Values.image).tag }}
+{{- end }}

@@ -1,0 +1,352 @@
+package evacuate_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/evacuate"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step/steptest"
+)
+
+func TestMain(m *testing.M) { steptest.Main(m) }
+
+const (
+	pinned = "nodeSelector: {kubernetes.io/hostname: node-1}"
+
+	planWith  = "{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: %s, %s}, %s}"
+	nodeWith  = "{apiVersion: v1, kind: Node, metadata: {name: %s, %s}, %s}"
+	vmiWith   = "{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, metadata: {name: %s, namespace: default, %s}, %s}"
+	migration = `{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstanceMigration, metadata: {name: %s, namespace: default},
+  spec: {vmiName: %s}, status: {phase: %s, migrationState: {sourceNode: %s, targetNode: %s}}}`
+)
+
+// world is a cluster whose node-1 is to be emptied.
+type world struct {
+	*steptest.Cluster
+	t        *testing.T
+	kubeVirt *steptest.KubeVirt
+	upgrade  profile.Upgrade
+}
+
+func newWorld(t *testing.T, nodes int) *world {
+	upgrade, err := profile.For("v1.7.1", "v1.8.0")
+	require.NoError(t, err)
+	w := &world{Cluster: steptest.New(t), t: t, upgrade: upgrade}
+	w.kubeVirt = w.KubeVirt()
+	for i := 1; i <= nodes; i++ {
+		name := fmt.Sprint("node-", i)
+		w.Put(nodeWith, name, `labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: `+name+"}",
+			`status: {conditions: [{type: Ready, status: "True"}]}`)
+	}
+	return w
+}
+
+func (w *world) preDrain() []step.Step {
+	return append(evacuate.Steps(w.upgrade), evacuate.LastCheck())
+}
+
+func (w *world) start(steps ...step.Step) *steptest.Pod {
+	return w.Start(steptest.PodSpec{Node: "node-1", Intercept: w.kubeVirt.Intercept}, steps...)
+}
+
+func (w *world) consent() { w.Put(planWith, w.PlanName, "", "spec: {restoreVM: true}") }
+
+func (w *world) move(vm, node string) {
+	w.Put(vmiWith, vm, "labels: {kubevirt.io/nodeName: "+node+"}", "status: {nodeName: "+node+"}")
+}
+
+func (w *world) tainted() bool {
+	return slices.Contains(steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Spec.Taints,
+		corev1.Taint{Key: "kubevirt.io/drain", Value: "draining", Effect: corev1.TaintEffectNoSchedule})
+}
+
+func (w *world) restoreList() map[string]string {
+	return steptest.Get(w.Cluster, kube.ConfigMaps, contract.HarvesterNamespace, w.PlanName+"-restore-vm").Data
+}
+
+// requireRecordedFirst fails the test if a stop arrives for a VM that is not written down.
+func (w *world) requireRecordedFirst() {
+	w.kubeVirt.Refuse = func(request string) int {
+		vm := "default/" + strings.TrimPrefix(request, "stop ")
+		current, err := record.NewStore(w.Client).Load(context.Background())
+		list, listErr := kube.ConfigMaps.In(w.Client, contract.HarvesterNamespace).Get(context.Background(), w.PlanName+"-restore-vm")
+		if assert.NoError(w.t, err) && assert.NoError(w.t, listErr) && current.Notes["vms-left-off/node-1"] != vm {
+			assert.Contains(w.t, current.StoppedVMs["node-1"], vm)
+			assert.Contains(w.t, list.Data["node-1"], vm)
+		}
+		return 0
+	}
+}
+
+func (w *world) seedPinnedVMs() {
+	w.consent()
+	w.requireRecordedFirst()
+	w.RunVM("gpu", "node-1", "evictionStrategy: None")
+	w.RunVM("pinned", "node-1", pinned)
+	w.RunVM("paused", "node-1", pinned)
+	w.Put(vmiWith, "paused", "", `status: {conditions: [{type: Paused, status: "True"}]}`)
+	w.RunVM("elsewhere", "node-2", "evictionStrategy: None")
+	w.RunVM("crashed", "node-1", pinned)
+	w.Put(vmiWith, "crashed", "", "status: {phase: Failed}")
+}
+
+func (w *world) assertPinnedVMsStopped() {
+	assert.Equal(w.t, []string{"stop gpu", "stop paused", "stop pinned"}, w.kubeVirt.Granted())
+	assert.Equal(w.t, map[string]string{"node-1": "default/gpu,default/pinned"}, w.restoreList())
+	assert.Equal(w.t, map[string][]string{"node-1": {"default/gpu", "default/pinned"}}, w.Record().StoppedVMs)
+	assert.Equal(w.t, "default/paused", w.Record().Notes["vms-left-off/node-1"])
+	assert.True(w.t, w.tainted())
+}
+
+func TestStopsPinnedVMsAndWaitsForTheOthers(t *testing.T) {
+	w := newWorld(t, 3)
+	w.seedPinnedVMs()
+	w.RunVM("web", "node-1", "")
+	w.Put(nodeWith, "node-1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}")
+	pod := w.start(w.preDrain()...)
+	pod.Until("the taint", w.tainted)
+
+	w.Put(nodeWith, "node-1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}")
+	pod.Until("the taint is back", w.tainted)
+	w.move("web", "node-2")
+	pod.Succeeds()
+	w.assertPinnedVMsStopped()
+	require.Len(t, w.Report().Warnings, 1)
+	assert.Equal(t, "DrainTaintRestored", w.Report().Warnings[0].Reason)
+	assert.ElementsMatch(t, []string{
+		"Normal RestoreVMConfigMapCreated vm-live-migrate-detector: ConfigMap harvester-system/hvst-restore-vm created",
+		"Normal VMShutdownCompleted vm-live-migrate-detector: Shutdown completed for 3 VM(s) on node node-1, success: 3, failed: 0",
+	}, w.Events())
+
+	w.start(evacuate.Untaint(), evacuate.Untaint()).Succeeds()
+	assert.Equal(t, []corev1.Taint{{Key: "own", Effect: corev1.TaintEffectNoSchedule}}, steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Spec.Taints)
+}
+
+func TestKilledAfterAnyWriteItLosesNoVM(t *testing.T) {
+	for writes, killed := 1, true; killed; writes++ {
+		killed = false
+		t.Run(fmt.Sprint(writes), func(t *testing.T) {
+			w := newWorld(t, 2)
+			w.seedPinnedVMs()
+			killed = w.Start(steptest.PodSpec{Node: "node-1", Intercept: w.kubeVirt.Intercept, KillAfter: writes}, w.preDrain()...).Result() != nil
+			require.True(t, killed || writes > 6, "the run made too few writes")
+			if writes%2 == 0 {
+				w.HandOver("second")
+				w.consent()
+			}
+			w.start(w.preDrain()...).Succeeds()
+			w.assertPinnedVMsStopped()
+		})
+	}
+}
+
+func TestWithoutConsentTheNodeIsHeldUntilItComes(t *testing.T) {
+	w := newWorld(t, 3)
+	w.requireRecordedFirst()
+	w.RunVM("pinned", "node-1", pinned)
+	pod := w.start(w.preDrain()...)
+	blocker := pod.Blocker("VMNotMigratable")
+	assert.Equal(t, "VirtualMachine default/pinned", blocker.Object.String())
+	assert.Contains(t, blocker.Remedy, "spec.restoreVM")
+	assert.Empty(t, w.kubeVirt.Granted())
+
+	w.consent()
+	pod.Succeeds()
+	assert.Equal(t, "default/pinned", w.restoreList()["node-1"])
+}
+
+func TestConsentEndsWithThePlan(t *testing.T) {
+	w := newWorld(t, 2)
+	w.Put(planWith, w.PlanName, "", "spec: {restoreVM: true}, status: {currentPhase: Failed}")
+	w.RunVM("pinned", "node-1", pinned)
+	w.start(w.preDrain()...).Logs("Waiting for VirtualMachine default/pinned: it has the node selector")
+	assert.Empty(t, w.kubeVirt.Granted())
+}
+
+func TestPassingCausesHoldTheNodeAndStopNothing(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("leftover", "node-1", "")
+	w.Put(vmiWith, "leftover", "", "spec: {nodeSelector: {kubernetes.io/hostname: node-2}}")
+	w.RunVM("failed", "node-1", "")
+	w.Put(migration, "kubevirt-evacuation-f", "failed", "Failed", "node-1", "node-2")
+	w.RunVM("big", "node-1", "")
+	w.Put(migration, "kubevirt-evacuation-b", "big", "Scheduling", "node-1", `""`)
+	w.Put(`{apiVersion: v1, kind: Pod, metadata: {name: target, namespace: default, labels: {kubevirt.io/migrationJobUID: %q}},
+  spec: {containers: [{name: compute, image: launcher}]},
+  status: {conditions: [{type: PodScheduled, status: "False", message: 1 Insufficient memory}]}}`,
+		steptest.Get(w.Cluster, foreign.Migrations, "default", "kubevirt-evacuation-b").UID)
+
+	pod := w.start(w.preDrain()...)
+	pod.Blocker("VMCannotMove")
+	says := map[string]string{}
+	for _, blocker := range w.Report().Waiting {
+		says[blocker.Object.Name] = blocker.Message
+		assert.NotEmpty(t, blocker.Remedy)
+	}
+	assert.Equal(t, "migration kubevirt-evacuation-b is Scheduling; the scheduler says of its target pod: 1 Insufficient memory", says["big"])
+	assert.Equal(t, "migration kubevirt-evacuation-f failed", says["failed"])
+	assert.Contains(t, says["leftover"], "its VM does not")
+
+	w.Put(nodeWith, "node-2", "", "spec: {unschedulable: true}")
+	pod.Logs("no node can take it now (cordoned: node-2)")
+	assert.Empty(t, w.kubeVirt.Granted())
+	assert.Empty(t, w.Record().StoppedVMs)
+}
+
+func TestAntiAffinitySeesPeersOnOtherNodes(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	for vm, node := range map[string]string{"db-1": "node-1", "db-2": "node-2"} {
+		w.RunVM(vm, node, `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+  {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}}`)
+		w.Put(vmiWith, vm, "labels: {app: db}", "")
+	}
+	w.start(w.preDrain()...).Succeeds()
+	assert.Equal(t, []string{"stop db-1"}, w.kubeVirt.Granted())
+}
+
+func TestAVMThatItsOwnerIsStoppingIsNotListed(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("pinned", "node-1", pinned)
+	w.Put("{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: pinned, namespace: default}, spec: {runStrategy: Halted}}")
+	pod := w.start(w.preDrain()...)
+	pod.Logs("the VM is shutting down")
+	steptest.Delete(w.Cluster, foreign.VMIs, "default", "pinned")
+	pod.Succeeds()
+	assert.Equal(t, map[string]string{"node-1": ""}, w.restoreList())
+}
+
+func TestARefusedStopIsNamedAndTriedAgain(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("pinned", "node-1", pinned)
+	var refusal atomic.Int64
+	refusal.Store(http.StatusConflict)
+	w.kubeVirt.Refuse = func(string) int { return int(refusal.Load()) }
+	pod := w.start(w.preDrain()...)
+	pod.Logs("KubeVirt refuses to stop the VM")
+	assert.Contains(t, fmt.Sprint(w.Events()),
+		"Normal VMShutdownFailed vm-live-migrate-detector: Shutdown failed for VM default/pinned on node node-1, error: ")
+
+	refusal.Store(0)
+	w.Put(nodeWith, "node-1", "annotations: {wake: up}", "")
+	pod.Succeeds()
+	assert.Equal(t, []string{"stop pinned"}, w.kubeVirt.Granted())
+}
+
+func TestASingleNodeStopsEveryVMUnasked(t *testing.T) {
+	w := newWorld(t, 1)
+	w.requireRecordedFirst()
+	w.RunVM("web", "node-1", "")
+	w.start(evacuate.SingleNodeSteps(w.upgrade)...).Succeeds()
+	assert.Equal(t, []string{"stop web"}, w.kubeVirt.Granted())
+	assert.False(t, w.tainted())
+}
+
+func TestAWitnessHasNothingToEvacuate(t *testing.T) {
+	w := newWorld(t, 3)
+	w.Put(nodeWith, "node-1", `labels: {node-role.harvesterhci.io/witness: "true"}`, "")
+	w.volume("null", "RW", "WO")
+	w.start(w.preDrain()...).Succeeds()
+	assert.False(t, w.tainted())
+}
+
+func TestAVMOnItsWayInMustLeaveAgain(t *testing.T) {
+	w := newWorld(t, 2)
+	w.RunVM("web", "node-2", "")
+	w.Put(migration, "by-hand", "web", "Running", "node-2", "node-1")
+	pod := w.start(w.preDrain()...)
+	pod.Logs("VM web is migrating to this node")
+	w.move("web", "node-1")
+	w.Put(migration, "by-hand", "web", "Succeeded", "node-2", "node-1")
+	pod.Logs("Waiting for VirtualMachine default/web")
+	w.move("web", "node-2")
+	pod.Succeeds()
+}
+
+func TestOnlyThisNodesMigrationBudgetsCount(t *testing.T) {
+	w := newWorld(t, 3)
+	const prefix = "kubevirt-migration-pdb-kubevirt-evacuation-"
+	for _, name := range []string{"ours", "theirs", "orphan"} {
+		w.Put(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s, namespace: default},
+  spec: {minAvailable: 2, selector: {matchLabels: {vm: %s}}}}`, prefix+name, name)
+	}
+	w.Put(migration, "kubevirt-evacuation-ours", "a", "Succeeded", "node-1", "node-3")
+	w.Put(migration, "kubevirt-evacuation-theirs", "b", "Running", "node-2", "node-3")
+	for vm, node := range map[string]string{"orphan": "node-1", "theirs": "node-2"} {
+		w.Put(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: default, labels: {vm: %[1]s}},
+  spec: {nodeName: %s, containers: [{name: compute, image: launcher}]}}`, vm, node)
+	}
+	pod := w.start(w.preDrain()...)
+	for _, name := range []string{"ours", "orphan"} {
+		pod.Logs("Waiting for PodDisruptionBudget default/" + prefix + name)
+		steptest.Delete(w.Cluster, kube.DisruptionBudgets, "default", prefix+name)
+	}
+	pod.Succeeds()
+}
+
+// volume puts an attached volume with a replica in the given mode on each node. "null" means none.
+func (w *world) volume(modes ...string) {
+	const object = "{apiVersion: longhorn.io/v1beta2, kind: %s, metadata: {name: %s, namespace: longhorn-system}, %s}"
+	var modeMap []string
+	for i, mode := range modes {
+		if name := fmt.Sprint("node-", i+1); mode != "null" {
+			w.Put(object, "Replica", name, "spec: {volumeName: data, nodeID: "+name+"}")
+			modeMap = append(modeMap, name+": "+mode)
+		}
+	}
+	w.Put(object, "Volume", "data", "spec: {numberOfReplicas: 3}, status: {state: attached}")
+	w.Put(object, "Engine", "data-e", "spec: {volumeName: data}, status: {currentState: running, replicaModeMap: {"+strings.Join(modeMap, ", ")+"}}")
+}
+
+func TestReplicasAreCheckedFirstAndLast(t *testing.T) {
+	w := newWorld(t, 3)
+	w.consent()
+	w.RunVM("pinned", "node-1", pinned)
+	w.RunVM("web", "node-1", "")
+	w.volume("RW", "RW", "WO")
+	pod := w.start(w.preDrain()...)
+	pod.Logs("would keep 1 of its 3 replicas")
+	assert.Empty(t, w.kubeVirt.Granted())
+	assert.False(t, w.tainted())
+
+	w.volume("RW", "RW", "RW")
+	pod.Until("the taint", w.tainted)
+	w.volume("RW", "ERR", "ERR")
+	w.move("web", "node-2")
+	pod.Logs("would keep 0 of its 3 replicas")
+
+	w.Put(planWith, w.PlanName, "annotations: {management.harvesterhci.io/waive-volumes: data}", "")
+	pod.Succeeds()
+}
+
+func TestReplicasOnAnotherBusyNodeDoNotCount(t *testing.T) {
+	w := newWorld(t, 3)
+	w.volume("RW", "RW", "RW")
+	setState := func(state v1beta1.NodeState) {
+		w.UpdateRecord(func(r *record.Record) { r.SetNode("node-2", record.Node{State: state}) })
+	}
+	setState(v1beta1.NodeWaitingReboot)
+	pod := w.start(evacuate.LastCheck())
+	pod.Logs("Waiting for Volume longhorn-system/data")
+	setState(v1beta1.NodePostDrained)
+	pod.Succeeds()
+}
