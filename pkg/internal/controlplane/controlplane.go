@@ -24,6 +24,7 @@ const (
 	// of the machine can reach it. It wants their names shaped as host:port.
 	etcdClientSocket = "etcd:0"
 	etcdPeerSocket   = "etcd:1"
+	etcdData         = "etcd-data"
 
 	startTimeout = 5 * time.Minute
 	portAttempts = 3
@@ -126,10 +127,13 @@ func (c *ControlPlane) StartControllerManager() error {
 	return err
 }
 
-// Stop ends all the programs. It is safe to call more than once.
+// Stop ends all the programs and discards the cluster, but not the logs in Dir. It is safe to call more than once.
 func (c *ControlPlane) Stop() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.stopped {
+		return nil
+	}
 	c.stopped = true
 	c.controllerManager.kill()
 	c.apiServer.kill()
@@ -137,7 +141,19 @@ func (c *ControlPlane) Stop() error {
 	if c.ownsDir {
 		return os.RemoveAll(c.options.Dir)
 	}
-	return nil
+	if c.etcd == nil {
+		return nil
+	}
+	return c.removeData()
+}
+
+// removeData frees the 130 MB that etcd sets aside. Every start is a new cluster.
+func (c *ControlPlane) removeData() error {
+	var errs []error
+	for _, name := range []string{etcdData, etcdClientSocket, etcdPeerSocket} {
+		errs = append(errs, os.RemoveAll(filepath.Join(c.options.Dir, name)))
+	}
+	return errors.Join(errs...)
 }
 
 func (c *ControlPlane) start(ctx context.Context) (err error) {
@@ -184,14 +200,11 @@ func (c *ControlPlane) prepareDir() (err error) {
 }
 
 func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {
-	// Every start is a new cluster, also in a folder that an earlier one used.
-	for _, leftover := range []string{"etcd-data", etcdClientSocket, etcdPeerSocket} {
-		if err := os.RemoveAll(filepath.Join(c.options.Dir, leftover)); err != nil {
-			return err
-		}
+	if err := c.removeData(); err != nil {
+		return err
 	}
 	c.etcd, err = startProcess(c.options.Dir, "etcd",
-		"--data-dir=etcd-data",
+		"--data-dir="+etcdData,
 		"--listen-client-urls=unix://"+etcdClientSocket,
 		"--advertise-client-urls=unix://"+etcdClientSocket,
 		"--listen-peer-urls=unix://"+etcdPeerSocket,
