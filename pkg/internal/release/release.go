@@ -30,6 +30,8 @@ type Release struct {
 	EventRouterImage     string `yaml:"loggingChartHarvesterEventRouter"`
 	KubeVirt             string `yaml:"kubevirt"`
 	MinUpgradableVersion string `yaml:"minUpgradableVersion"`
+	// UpgradeManager is "embedded" or true in a release whose Harvester binary holds the upgrade manager.
+	UpgradeManager yamlv3.Node `yaml:"upgradeManager"`
 	// RancherDependencies has the charts that Rancher upgrades by itself, by release name.
 	RancherDependencies map[string]Dependency `yaml:"rancherDependencies"`
 }
@@ -78,6 +80,13 @@ func Parse(content []byte) (*Release, error) {
 	}
 	r.MinUpgradableVersion = strings.TrimSpace(r.MinUpgradableVersion)
 	return &r, nil
+}
+
+// EmbedsManager reports whether the release's Harvester can finish a plan. A value that is not
+// understood counts as no, which is safe: a dedicated manager can upgrade to any release.
+func (r *Release) EmbedsManager() bool {
+	value := strings.ToLower(strings.TrimSpace(r.UpgradeManager.Value))
+	return value == "embedded" || value == "true"
 }
 
 // Metadata is the part of the release that a plan's status shows.

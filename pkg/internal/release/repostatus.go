@@ -13,6 +13,8 @@ type RepoStatus struct {
 	Architecture string `json:"architecture,omitempty"`
 	// ToolkitImage is the toolkit image that the ISO's image lists name, if any.
 	ToolkitImage string `json:"toolkitImage,omitempty"`
+	// EmbedsManager is whether the release's Harvester binary holds the upgrade manager.
+	EmbedsManager bool `json:"embedsManager,omitempty"`
 
 	// Lines are the release lines that the repo's toolkit has a profile for, such as v1.8.
 	Lines []string `json:"lines,omitempty"`

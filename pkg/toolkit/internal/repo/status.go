@@ -16,10 +16,11 @@ import (
 
 func (c *contents) status(source string) (release.RepoStatus, error) {
 	status := release.RepoStatus{
-		Release:      c.release.Metadata(),
-		Architecture: c.architecture(),
-		ToolkitImage: c.toolkitImage(),
-		Lines:        profile.Lines(),
+		Release:       c.release.Metadata(),
+		Architecture:  c.architecture(),
+		ToolkitImage:  c.toolkitImage(),
+		EmbedsManager: c.release.EmbedsManager(),
+		Lines:         profile.Lines(),
 	}
 	if upgrade, found := profile.ForTarget(c.release.Harvester); found {
 		status.Profile, status.Development = upgrade.Line(), upgrade.Development
