@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 type backup struct {
@@ -42,7 +43,8 @@ func checkBackupSchedules(s *snapshot) (found Findings) {
 		if !schedule.Status.Suspended {
 			found = append(found, blocker(scheduleKind.Ref(schedule.Namespace, schedule.Name),
 				"kubectl patch schedulevmbackups -n "+schedule.Namespace+" "+schedule.Name+` --type merge -p '{"spec":{"suspend":true}}'`,
-				"please suspend all backup/snapshot schedule, for example %s/%s is running", schedule.Namespace, schedule.Name))
+				"please suspend all backup/snapshot schedule, for example %s/%s is running", schedule.Namespace, schedule.Name,
+			).overriddenBy(annotate(options.SuspendSchedules.Key, "true")+", to have it suspended and then resumed"))
 		}
 	}
 	return found

@@ -64,6 +64,10 @@ func (c check) is(t trait) bool { return c.traits&t != 0 }
 
 func needs(inputs ...*input) []*input { return inputs }
 
+func switchedOff(by options.Switch) func(Request) bool {
+	return func(r Request) bool { return by.On(r.Plan) }
+}
+
 // all is the set of checks, in the order of their findings.
 var all = []check{
 	{name: "options", traits: essential, run: checkOptions},
@@ -79,7 +83,7 @@ var all = []check{
 	{name: "nodes", traits: lenient, needs: needs(nodes), run: checkNodes},
 	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
 	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
-	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets), run: checkDiskSpace, skip: func(r Request) bool { return options.SkipDiskCheck.On(r.Plan) }},
+	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets), run: checkDiskSpace, skip: switchedOff(options.SkipDiskCheck)},
 	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
 	{name: "certificates", traits: essential, needs: needs(certificates), run: checkCertificates},
 
@@ -98,7 +102,7 @@ var all = []check{
 	{name: "storage-eviction", traits: advisory, needs: needs(longhornNodes), run: checkStorageEviction},
 	{name: "storage-network", traits: lenient, needs: needs(storageNetworks), run: checkStorageNetwork},
 	{name: "backups", needs: needs(backups), run: checkBackups},
-	{name: "backup-schedules", needs: needs(schedules), run: checkBackupSchedules},
+	{name: "backup-schedules", needs: needs(schedules), run: checkBackupSchedules, skip: switchedOff(options.SuspendSchedules)},
 
 	{name: "vm-migration", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances, kubeVirt), run: checkVMMigration},
 	{name: "vm-hotplug", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances), run: checkVMHotplug},

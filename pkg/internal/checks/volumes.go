@@ -112,11 +112,13 @@ func checkIdleVolumes(s *snapshot) (found Findings) {
 		}
 	}
 	for _, volume := range s.volumesAtRisk() {
-		used := slices.ContainsFunc(volume.Status.Claim.Workloads, func(w foreign.VolumeWorkload) bool { return w.PodStatus == "Running" })
+		used := slices.ContainsFunc(volume.Status.Claim.Workloads, func(w foreign.VolumeWorkload) bool {
+			return w.PodStatus == "Running" || w.PodStatus == "Pending"
+		})
 		possible := min(volume.Spec.NumberOfReplicas, storageNodes)
 		switch state := volume.Status.State; {
 		case state == "attached" && !used:
-			found = append(found, warning(volumeRef(volume), "detach it in Longhorn, unless a workload is about to start",
+			found = append(found, warning(volumeRef(volume), "detach it in Longhorn",
 				"the volume of %s is attached but has no running workload, and would hold up its node's drain", claimOf(volume)))
 		case state == "detached" && possible > 1 && working[volume.Name] < possible:
 			found = append(found, warning(volumeRef(volume), "attach it once, so that Longhorn rebuilds it",

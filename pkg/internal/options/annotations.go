@@ -17,6 +17,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/window"
 )
 
 const legacyPrefix = "harvesterhci.io/"
@@ -163,11 +164,14 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 			byText[err.Error()] = err
 		}
 	}
-	for _, option := range []Switch{SkipWebhook, AllowDeletion, AllowNodeJoin, SkipDiskCheck, SkipDetachedReplicas, skipVersionCheck} {
+	for _, option := range []Switch{SkipWebhook, AllowDeletion, AllowNodeJoin, SkipDiskCheck, SkipDetachedReplicas, skipVersionCheck, Abort, SuspendSchedules} {
 		note(option.Read(plan))
 	}
 	note(CertificateDays(plan))
 	note(PausedNodes(plan))
+	if option := plan.Spec.NodeUpgradeOption; option != nil && option.Window != nil {
+		note(window.Parse(*option.Window))
+	}
 	if repository := ToolkitRepository(plan); repository != "" && !imageRepository.MatchString(repository) {
 		note(nil, invalid(toolkitImage.Key, repository, "an image repository without a tag or digest (the tag goes in spec.upgrade)"))
 	}

@@ -110,9 +110,10 @@ webhooks:
           'system:serviceaccount:kube-system:generic-garbage-collector',
           'system:serviceaccount:kube-system:namespace-controller',
           'system:kube-controller-manager'])
-      - name: plan-has-other-annotations
+      - name: plan-has-other-options
         expression: >-
           request.resource.resource != 'upgradeplans' ||
+          object.spec.?nodeUpgradeOption.?window != oldObject.spec.?nodeUpgradeOption.?window ||
           object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
       - name: addon-is-the-manager
         expression: >-
