@@ -66,6 +66,9 @@ type applier struct {
 }
 
 func applyObjects(ctx context.Context, config *rest.Config, objects []*unstructured.Unstructured) error {
+	// Other projects' schemas and deprecated versions draw warnings that nobody here can act on.
+	config = rest.CopyConfig(config)
+	config.WarningHandler = rest.NoWarnings{}
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return err

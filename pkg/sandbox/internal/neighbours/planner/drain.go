@@ -74,7 +74,7 @@ func (h *drainHandler) drain(ctx context.Context, m member, token string, option
 		return h.advance(ctx, m, preDrainAnnotation, token)
 	}
 	if options.Enabled {
-		ended, err := h.loop.Background(m.machine, func() error { return h.evict(ctx, m.node.Name, options) })
+		ended, err := h.loop.Background(m.machine+token, func() error { return h.evict(ctx, m.node.Name, options) })
 		if !ended || err != nil {
 			return err
 		}

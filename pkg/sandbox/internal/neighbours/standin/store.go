@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 )
 
 // Store reads and writes the objects of one kind as T, a struct that embeds
@@ -112,7 +113,9 @@ func (s *Store[T]) watch(ctx context.Context) {
 		},
 	}
 	options := cache.ReflectorOptions{Name: s.kind.Name, TypeDescription: s.kind.resource().String()}
-	cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, feed[T]{s}, options).RunWithContext(ctx)
+	// The reflector tries again by itself, and would report every stop and restart as an error.
+	silent := klog.NewContext(ctx, klog.Logger{})
+	cache.NewReflectorWithOptions(source, &unstructured.Unstructured{}, feed[T]{s}, options).RunWithContext(silent)
 }
 
 // remember takes in the server's reply to a write, unless the watch is already past it.

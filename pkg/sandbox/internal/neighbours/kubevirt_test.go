@@ -1,0 +1,148 @@
+package neighbours
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func instance(vm string) string {
+	return kubevirtPath + "virtualmachineinstances/" + vm
+}
+
+// start runs VMs, which the scenario puts on node-4, for the length of the test.
+func (c *cluster) start(vms ...string) {
+	for _, vm := range vms {
+		require.Equal(c.t, http.StatusAccepted, c.power(vm, "start"))
+	}
+	c.t.Cleanup(func() {
+		for _, vm := range vms {
+			c.power(vm, "stop")
+		}
+		c.heal()
+	})
+	c.settle("kubevirt", "longhorn")
+}
+
+func (c *cluster) nodeOf(vm string) string {
+	return c.get(instance(vm)).GetLabels()["kubevirt.io/nodeName"]
+}
+
+func (c *cluster) migrationPhases(vm string) []string {
+	var phases []string
+	for _, migration := range c.list(kubevirtPath + "virtualmachineinstancemigrations?labelSelector=kubevirt.io/created-by=" + string(c.get(instance(vm)).GetUID())) {
+		phases = append(phases, migration.at("status", "phase"))
+	}
+	return phases
+}
+
+func (c *cluster) taint(node string) {
+	c.patch(nodes+node, `{"spec":{"taints":[{"key":"kubevirt.io/drain","value":"draining","effect":"NoSchedule"}]}}`)
+}
+
+func (c *cluster) evict(vm string) error {
+	pods := c.list("/api/v1/namespaces/default/pods?labelSelector=harvesterhci.io/vmName=" + vm)
+	require.Len(c.t, pods, 1)
+	return c.client.PolicyV1().Evictions("default").Evict(c.t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: pods[0].GetName()}})
+}
+
+func TestStartAndStop(t *testing.T) {
+	c := open(t, "")
+
+	assert.Equal(t, http.StatusNotFound, c.power("missing", "start"))
+	assert.Equal(t, http.StatusConflict, c.power("mover", "stop"))
+	c.start("mover")
+	assert.Equal(t, http.StatusConflict, c.power("mover", "start"))
+
+	assert.Equal(t, http.StatusAccepted, c.power("mover", "stop"))
+	assert.Equal(t, "Running", c.get(instance("mover")).at("status", "phase"), "the answer comes before the work")
+	assert.Equal(t, "Halted", c.get(kubevirtPath+"virtualmachines/mover").at("spec", "runStrategy"))
+	c.settle("kubevirt")
+	assert.False(t, c.exists(instance("mover")))
+
+	t.Log("RerunOnFailure keeps its strategy, and stays down all the same")
+	assert.Equal(t, http.StatusAccepted, c.power("web", "stop"))
+	c.settle("kubevirt")
+	assert.False(t, c.exists(instance("web")))
+	assert.Equal(t, http.StatusAccepted, c.power("web", "start"))
+	c.settle("kubevirt")
+	assert.Equal(t, "Running", c.get(instance("web")).at("status", "phase"))
+}
+
+func TestTheTaintEvacuatesWhatCanMove(t *testing.T) {
+	c := open(t, "")
+	c.start("mover", "pinned", "fixed", "card")
+	before := c.get(instance("mover")).GetUID()
+
+	c.cordon("node-4", true)
+	c.settle("kubevirt")
+	assert.Empty(t, c.migrationPhases("mover"), "a cordon starts no migration")
+
+	c.cordon("node-5", true)
+	c.taint("node-4")
+	c.settle("kubevirt", "longhorn")
+
+	assert.Contains(t, []string{"node-1", "node-2"}, c.nodeOf("mover"))
+	assert.Equal(t, before, c.get(instance("mover")).GetUID())
+	assert.Equal(t, []string{"Succeeded"}, c.migrationPhases("mover"))
+	assert.Equal(t, c.nodeOf("mover"), c.get(longhornPath+"volumes/pvc-default-mover").at("status", "currentNodeID"))
+	assert.Equal(t, metav1.ConditionTrue, c.get(instance("pinned")).condition("LiveMigratable").Status)
+	assert.Equal(t, []string{"Scheduling"}, c.migrationPhases("pinned"))
+	assert.Empty(t, c.migrationPhases("fixed"))
+	assert.Empty(t, c.migrationPhases("card"))
+}
+
+func TestAFailedMigrationIsTriedAgain(t *testing.T) {
+	c := open(t, "")
+	c.scenario.VMs[len(c.scenario.VMs)-1].FailedMigrations = 1
+	c.start("mover")
+	c.run(nil, "kubevirt")
+
+	c.taint("node-4")
+
+	c.until("the second migration has ended", func() bool {
+		phases := c.migrationPhases("mover")
+		return len(phases) == 2 && (phases[0] == "Succeeded" || phases[1] == "Succeeded")
+	})
+	assert.Contains(t, c.migrationPhases("mover"), "Failed")
+	assert.NotEmpty(t, c.list("/api/v1/namespaces/default/events?fieldSelector=reason=FailedMigration,type=Warning"))
+}
+
+func TestEvictionFollowsTheStrategy(t *testing.T) {
+	c := open(t, "")
+	c.start("mover", "card", "strict-card", "fixed")
+	c.run(nil, "kubevirt")
+	c.until("the webhook answers", func() bool {
+		pods := c.list("/api/v1/namespaces/default/pods?labelSelector=harvesterhci.io/vmName=strict-card")
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: pods[0].GetName()}}
+		eviction.DeleteOptions = &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}
+		return apierrors.IsTooManyRequests(c.client.PolicyV1().Evictions("default").Evict(t.Context(), eviction))
+	})
+
+	assert.ErrorContains(t, c.evict("strict-card"), "not live-migratable")
+	assert.ErrorContains(t, c.evict("mover"), "triggered evacuation")
+	c.until("the VM has moved", func() bool { return c.nodeOf("mover") != "node-4" })
+	for _, vm := range []string{"card", "fixed"} {
+		before := c.get(instance(vm)).GetUID()
+		require.NoError(t, c.evict(vm))
+		c.until(vm+" is killed", func() bool { return c.get(instance(vm)).GetUID() != before })
+	}
+}
+
+func TestARebootKillsTheVMsThatAreStillThere(t *testing.T) {
+	c := open(t, "")
+	c.start("pinned")
+	before := c.get(instance("pinned")).GetUID()
+
+	c.cordon("node-4", true)
+	c.reboot("node-4")
+	c.settle("kubevirt")
+
+	assert.NotEqual(t, before, c.get(instance("pinned")).GetUID())
+	assert.Equal(t, "Scheduling", c.get(instance("pinned")).at("status", "phase"))
+}
