@@ -65,7 +65,9 @@ func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.Plan, states host
 
 	complete := cmp.Or(plan.Status, &foreign.PlanStatus{}).Conditions.Get("Complete")
 	if failedJob != nil {
-		return failedOn(failure, p.jobFailure(ctx, failedJob, failedNode)), nil
+		outcome := failedOn(failure, p.jobFailure(ctx, failedJob, failedNode))
+		outcome.Failure.Cause = "node " + failedNode + ": " + outcome.Failure.Cause
+		return outcome, nil
 	}
 	lost, err := p.retriggerLostJobs(ctx, plan, unstarted)
 	blockers = append(blockers, lost...)

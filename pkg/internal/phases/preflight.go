@@ -60,10 +60,19 @@ func (p *Pass) preflight() Outcome {
 		}
 		return p.startChecks(unchecked)
 	}
-	for _, warning := range run.report.Warnings() {
-		p.Warn("PreflightWarning", warning.String())
-	}
 	return done()
+}
+
+// tellWarnings passes on what the checks let through. That VMs will be stopped is news, but no
+// fault: it happens only with the operator's consent.
+func (p *Pass) tellWarnings() {
+	for _, warning := range p.Scratch.checks.report.Warnings() {
+		if warning.Check == "vm-migration" {
+			p.tell("PreflightNotice", warning.String())
+		} else {
+			p.Warn("PreflightWarning", warning.String())
+		}
+	}
 }
 
 func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker {
@@ -98,5 +107,6 @@ func (p *Pass) admit(ctx context.Context) (Outcome, error) {
 	if outcome, err := p.claim(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
+	p.tellWarnings()
 	return done(), p.suspendSchedules(ctx)
 }

@@ -52,7 +52,7 @@ func TestParseNamesTheCause(t *testing.T) {
 }
 
 func TestParseImageList(t *testing.T) {
-	assert.Equal(t, []string{"a/b:1", "c/d:2"}, ParseImageList([]byte("\ufeffc/d:2\r\n\r\n# note\r\n a/b:1 \nc/d:2")))
+	assert.Equal(t, []string{"a/b:1", "c/d:2"}, ParseImageList([]byte("\ufeffc/d:2\r\n\r\n# note\r a/b:1 \nc/d:2")))
 }
 
 func FuzzParse(f *testing.F) {

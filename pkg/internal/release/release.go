@@ -105,7 +105,8 @@ func (r *Release) Metadata() *v1beta1.ReleaseMetadata {
 // ParseImageList reads a list with one image a line, sorted and without repeats.
 func ParseImageList(content []byte) []string {
 	var images []string
-	for line := range bytes.Lines(bytes.TrimPrefix(content, []byte("\xef\xbb\xbf"))) {
+	lineEnd := func(r rune) bool { return r == '\n' || r == '\r' }
+	for line := range bytes.FieldsFuncSeq(bytes.TrimPrefix(content, []byte("\xef\xbb\xbf")), lineEnd) {
 		if image := string(bytes.TrimSpace(line)); image != "" && !strings.HasPrefix(image, "#") {
 			images = append(images, image)
 		}

@@ -60,7 +60,8 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	recheck, workErr := h.work(ctx, pass, status, mem)
 	if lostRace(workErr) || h.env.Lifetime.Err() != nil {
 		h.announce(ctx, pass, mem)
-		return workErr
+		h.env.Cluster.PlanController.EnqueueAfter(name, staleRetry)
+		return nil
 	}
 	if workErr != nil {
 		h.noteError(pass, status, mem, workErr)
@@ -120,6 +121,9 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 	}
 	return recheck, nil
 }
+
+// staleRetry is when a pass that lost a race starts over, unless the winner's change wakes it sooner.
+const staleRetry = 100 * time.Millisecond
 
 // errorGrace keeps the errors of an API server's restart, which every upgrade causes, out of the status.
 const errorGrace = 4 * time.Second
