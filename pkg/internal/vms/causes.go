@@ -92,6 +92,6 @@ func failedMigration(migration *foreign.Migration) []Cause {
 	for _, condition := range migration.Status.Conditions {
 		detail = cmp.Or(detail, condition.Message)
 	}
-	return []Cause{passing(MigrationFailed, "remove the cause that the migration's events give, and KubeVirt tries again",
+	return []Cause{passing(MigrationFailed, "remove the cause of the failure, and KubeVirt tries again",
 		"%s", strings.TrimSuffix("migration "+migration.Name+" failed: "+detail, ": "))}
 }

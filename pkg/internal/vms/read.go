@@ -57,8 +57,13 @@ func read(ctx context.Context, client *kube.Client, vmiSelector string) (Cluster
 	var c Cluster
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { c.Nodes, err = list(ctx, client, kube.Nodes, ""); return })
-	group.Go(func() (err error) { c.VMIs, err = list(ctx, client, foreign.VMIs, vmiSelector); return })
-	group.Go(func() (err error) { c.Migrations, err = list(ctx, client, foreign.Migrations, ""); return })
+	group.Go(func() (err error) {
+		// In this order, a VM that lands on a node between the two reads shows in one of them.
+		if c.Migrations, err = list(ctx, client, foreign.Migrations, ""); err == nil {
+			c.VMIs, err = list(ctx, client, foreign.VMIs, vmiSelector)
+		}
+		return err
+	})
 	group.Go(func() error {
 		kubeVirt, err := foreign.KubeVirts.In(client, contract.HarvesterNamespace).Find(ctx, foreign.KubeVirtName)
 		if kubeVirt != nil {

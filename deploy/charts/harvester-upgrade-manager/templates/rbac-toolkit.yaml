@@ -38,9 +38,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # What the scheduler says of a migration's target pod, and which pods a budget covers.
+  # Why a migration is stuck or has failed, and which pods a budget covers.
   - apiGroups: [""]
-    resources: [pods]
+    resources: [events, pods]
     verbs: [list]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

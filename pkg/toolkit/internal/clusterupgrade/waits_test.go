@@ -71,7 +71,7 @@ func TestAddonWaitIgnoresTheOldStatus(t *testing.T) {
 
 func TestCAPIWaitFollowsItsAPIVersionAndNamesAPause(t *testing.T) {
 	w := newWorld(t, "v1.7.1", "v1.8.0")
-	const cluster = "{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, metadata: {name: local, namespace: fleet-local}, spec: {paused: %t}, status: {observedGeneration: %d}}"
+	const cluster = "{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: local, namespace: fleet-local}, spec: {paused: %t}, status: {observedGeneration: %d}}"
 	w.Put(cluster, true, 2)
 	// Until Rancher's upgrade, the new API version does not exist; after it, the old one may not.
 	var served atomic.Value

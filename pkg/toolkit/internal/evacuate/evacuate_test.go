@@ -186,6 +186,8 @@ func TestPassingCausesHoldTheNodeAndStopNothing(t *testing.T) {
 	w.Put(vmiWith, "leftover", "", "spec: {nodeSelector: {kubernetes.io/hostname: node-2}}")
 	w.RunVM("failed", "node-1", "")
 	w.Put(migration, "kubevirt-evacuation-f", "failed", "Failed", "node-1", "node-2")
+	w.Put(`{apiVersion: v1, kind: Event, metadata: {name: why, namespace: default}, type: Warning, message: no space left,
+  involvedObject: {namespace: default, name: kubevirt-evacuation-f}}`)
 	w.RunVM("big", "node-1", "")
 	w.Put(migration, "kubevirt-evacuation-b", "big", "Scheduling", "node-1", `""`)
 	w.Put(`{apiVersion: v1, kind: Pod, metadata: {name: target, namespace: default, labels: {kubevirt.io/migrationJobUID: %q}},
@@ -201,7 +203,7 @@ func TestPassingCausesHoldTheNodeAndStopNothing(t *testing.T) {
 		assert.NotEmpty(t, blocker.Remedy)
 	}
 	assert.Equal(t, "migration kubevirt-evacuation-b is Scheduling; the scheduler says of its target pod: 1 Insufficient memory", says["big"])
-	assert.Equal(t, "migration kubevirt-evacuation-f failed", says["failed"])
+	assert.Equal(t, "migration kubevirt-evacuation-f failed (no space left)", says["failed"])
 	assert.Contains(t, says["leftover"], "its VM does not")
 
 	w.Put(nodeWith, "node-2", "", "spec: {unschedulable: true}")

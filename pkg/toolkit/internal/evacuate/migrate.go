@@ -82,6 +82,15 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view, vm vms.
 			blocker.Message = progress
 		}
 	}
+	if vm.Migration.Finished() && vm.Migration.Status.State.FailureReason == "" {
+		warning, err := lastWarning(ctx, job, vm.Migration)
+		if err != nil {
+			return blocker, err
+		}
+		if warning != "" {
+			blocker.Message += " (" + warning + ")"
+		}
+	}
 	refusal, err := schedulerMessage(ctx, job, vm.Migration)
 	if refusal != "" {
 		blocker.Message += "; the scheduler says of its target pod: " + refusal
@@ -90,6 +99,16 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view, vm vms.
 		}
 	}
 	return blocker, err
+}
+
+// lastWarning reads why a migration failed from its events, which is often the only place that says.
+func lastWarning(ctx context.Context, job *step.Job, migration *foreign.Migration) (string, error) {
+	events, err := kube.Events.In(job.Client, migration.Namespace).List(ctx,
+		metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.name=" + migration.Name})
+	if len(events) == 0 {
+		return "", err
+	}
+	return slices.MaxFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
 }
 
 func schedulerMessage(ctx context.Context, job *step.Job, migration *foreign.Migration) (string, error) {

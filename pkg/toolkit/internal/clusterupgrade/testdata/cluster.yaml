@@ -69,7 +69,7 @@ kind: Cluster
 metadata: {name: local, namespace: fleet-local}
 spec: {rkeConfig: {}}
 ---
-apiVersion: cluster.x-k8s.io/v1beta1
+apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata: {name: local, namespace: fleet-local}
 spec: {paused: false}
