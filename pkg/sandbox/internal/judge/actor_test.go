@@ -44,18 +44,6 @@ var startControlPlane = sync.OnceValue(func() (err error) {
 		return err
 	}
 	crd, err := deploy.Charts.ReadFile("charts/harvester-upgrade-manager/templates/management.harvesterhci.io_upgradeplans.yaml")
-	if err == nil {
-		crd, err = yaml.YAMLToJSON(crd)
-	}
-	if err != nil {
-		return err
-	}
-	// The judge honours maxUnavailable whether or not the API has the field.
-	patch, err := jsonpatch.DecodePatch([]byte(`[{"op": "add", "value": {"x-kubernetes-int-or-string": true},
-		"path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/nodeUpgradeOption/properties/maxUnavailable"}]`))
-	if err == nil {
-		crd, err = patch.Apply(crd)
-	}
 	if err != nil {
 		return err
 	}
@@ -88,6 +76,7 @@ var (
 	theAddons        = in("harvesterhci.io/v1beta1", "kube-system", "Addon")
 	theUpgrades      = in("harvesterhci.io/v1beta1", "harvester-system", "Upgrade")
 	theImages        = in("harvesterhci.io/v1beta1", "harvester-system", "VirtualMachineImage")
+	theSchedules     = in("harvesterhci.io/v1beta1", "default", "ScheduleVMBackup")
 	theSettings      = in("longhorn.io/v1beta2", "longhorn-system", "Setting")
 	theVolumes       = in("longhorn.io/v1beta2", "longhorn-system", "Volume")
 	theEngines       = in("longhorn.io/v1beta2", "longhorn-system", "Engine")

@@ -36,6 +36,7 @@ var (
 	builtInUpgrades = kindOf[builtInUpgrade]("harvesterhci.io/v1beta1", harvesterSystem, "upgrades", "")
 	versions        = kindOf[present]("harvesterhci.io/v1beta1", harvesterSystem, "versions", "")
 	images          = kindOf[present]("harvesterhci.io/v1beta1", "", "virtualmachineimages", "")
+	backupSchedules = kindOf[backupSchedule]("harvesterhci.io/v1beta1", "", "schedulevmbackups", "")
 	storageSettings = kindOf[setting]("longhorn.io/v1beta2", "longhorn-system", "settings", "")
 	volumes         = kindOf[volume]("longhorn.io/v1beta2", "longhorn-system", "volumes", "")
 	engines         = kindOf[engine]("longhorn.io/v1beta2", "longhorn-system", "engines", "")
@@ -47,7 +48,7 @@ var (
 		plans.source, clusterVersions.source, nodes.source, configMaps.source, services.source, machinePlans.source,
 		deployments.source, jobs.source, hostPlans.source, clusters.source, controlPlanes.source, managedCharts.source,
 		addons.source, builtInUpgrades.source, versions.source, images.source, storageSettings.source, volumes.source,
-		engines.source, replicas.source, machines.source, instances.source,
+		engines.source, replicas.source, machines.source, instances.source, backupSchedules.source,
 	}
 )
 

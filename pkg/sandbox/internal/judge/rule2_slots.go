@@ -2,7 +2,7 @@ package judge
 
 import "strings"
 
-// Rule 2: no more nodes hold a slot than allowed, and one at most among the etcd members.
+// Rule 2: no more nodes hold a slot than allowed, and an etcd member holds one alone.
 
 func slotsStayWithinLimit(w *world, e *event, complain complain) {
 	if _, j, ok := jobs.written(e); ok && e.created() && w.upgrade == nil && (j.evacuates() || j.upgradesOS()) {
@@ -12,10 +12,10 @@ func slotsStayWithinLimit(w *world, e *event, complain complain) {
 		return
 	}
 	u := w.upgrade
-	if members := etcdMembers(w, u.slotHolders()); len(members) > 1 {
-		complain("etcd members %s held slots at the same time", strings.Join(members, ", "))
-	} else if len(u.holders) > u.slots {
-		complain("nodes %s held slots at the same time, and the limit is %d", strings.Join(u.slotHolders(), ", "), u.slots)
+	if holders := u.slotHolders(); len(holders) > 1 && hasEtcdMember(w, holders) {
+		complain("nodes %s held slots at the same time, and an etcd member must go alone", strings.Join(holders, ", "))
+	} else if len(holders) > u.slots {
+		complain("nodes %s held slots at the same time, and the limit is %d", strings.Join(holders, ", "), u.slots)
 	}
 	u.slots = slotLimit(w, w.holder())
 }

@@ -47,6 +47,11 @@ var temporaryFields = []temporaryField{
 		isTemporary: func(o *object) bool { return managedCharts.viewOf(o).Spec.Paused },
 	},
 	{
+		source: backupSchedules.source, path: "spec.suspend",
+		read:        func(o *object) string { return strconv.FormatBool(backupSchedules.viewOf(o).Spec.Suspend) },
+		isTemporary: func(o *object) bool { return backupSchedules.viewOf(o).Spec.Suspend },
+	},
+	{
 		source: clusters.source, key: localCluster, path: "spec.rkeConfig.upgradeStrategy",
 		read:        func(o *object) string { return canonical(clusters.viewOf(o).Spec.RKEConfig.UpgradeStrategy) },
 		isTemporary: func(o *object) bool { return clusters.viewOf(o).hasHooks() },

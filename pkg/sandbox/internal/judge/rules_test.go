@@ -106,7 +106,14 @@ func TestRule2Slots(t *testing.T) {
 			want: []string{"rule 2: nodes w1, w2, w3 held slots at the same time, and the limit is 2"}},
 		{name: "two etcd members whatever the limit", after: "m1 has a slot",
 			act:  func(a *actor) { allowTwo(a); a.giveSlot("m2") },
-			want: []string{"rule 2: etcd members m1, m2 held slots at the same time"}},
+			want: []string{"rule 2: nodes m1, m2 held slots at the same time, and an etcd member must go alone"}},
+		{name: "a percentage is rounded down", nodes: workers, after: "w1 has a slot",
+			act: func(a *actor) {
+				detach(a)
+				a.patch(thePlans, "up", `spec: {nodeUpgradeOption: {maxUnavailable: "50%%"}}`)
+				a.giveSlot("w2")
+			},
+			want: []string{"rule 2: nodes w1, w2 held slots at the same time, and the limit is 1"}},
 		{name: "an OS write without a slot", after: "m1 has a slot",
 			act:  func(a *actor) { a.judge.ElementalRan("m2", "first") },
 			want: []string{"rule 2: the OS of m2 was written while the node held no slot"}},
@@ -358,6 +365,12 @@ func TestRule8Undoing(t *testing.T) {
 		{name: "another value is saved", after: "claimed",
 			act:  func(a *actor) { a.save("settings", "longhorn-system", interval, "value", `"300"`); set(a, "1800") },
 			want: []string{setting + ` was changed before its value "600" was saved`}},
+		{name: "a backup schedule is suspended unsaved", after: "claimed",
+			act: func(a *actor) {
+				a.create(theSchedules, "nightly", `spec: {suspend: false}`)
+				a.patch(theSchedules, "nightly", `spec: {suspend: true}`)
+			},
+			want: []string{"rule 8: spec.suspend of schedulevmbackups default/nightly was changed before its value false was saved"}},
 		{name: "an early failure leaves a chart paused", after: "claimed",
 			act: func(a *actor) {
 				a.save("managedcharts", "fleet-local", "harvester", "spec.paused", "")

@@ -196,7 +196,9 @@ func slotLimit(w *world, p *plan) int {
 			workers++
 		}
 	}
-	limit, _ := intstr.GetScaledValueFromIntOrPercent(p.Spec.NodeUpgradeOption.MaxUnavailable, workers, true)
+	// A number may be written as a string.
+	allowed := intstr.Parse(p.Spec.NodeUpgradeOption.MaxUnavailable.String())
+	limit, _ := intstr.GetScaledValueFromIntOrPercent(&allowed, workers, false)
 	return max(limit, 1)
 }
 
@@ -240,13 +242,13 @@ func (u *upgrade) followEligibility(w *world, e *event) {
 }
 
 func (u *upgrade) hasSlotFor(w *world, name string) bool {
-	return len(u.holders) < u.slots && len(etcdMembers(w, append(u.slotHolders(), name))) <= 1
+	return len(u.holders) == 0 || len(u.holders) < u.slots && !hasEtcdMember(w, append(u.slotHolders(), name))
 }
 
-func etcdMembers(w *world, names []string) []string {
-	return slices.DeleteFunc(names, func(name string) bool {
+func hasEtcdMember(w *world, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
 		n := nodes.get(w, name)
-		return n == nil || !n.etcdMember()
+		return n != nil && n.etcdMember()
 	})
 }
 

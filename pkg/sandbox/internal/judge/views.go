@@ -247,6 +247,8 @@ type managedChart struct {
 
 type addon struct{ Spec struct{ Enabled bool } }
 
+type backupSchedule struct{ Spec struct{ Suspend bool } }
+
 type setting struct{ Value string }
 
 type builtInUpgrade struct {
