@@ -12,7 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
 
 // nodeBlockers says what a node that has started is waiting for.
@@ -122,12 +122,12 @@ func (p *Pass) rancherBlockers(ctx context.Context, nodes []*node) []v1beta1.Blo
 	var skipped []v1beta1.Blocker
 	finished := p.rancherFinished()
 	for _, n := range nodes {
-		if finished && !nodestate.Upgraded(n.Progress) {
+		if n.Progress.State == "" && (finished || p.configuredUnasked(n)) {
 			skipped = append(skipped, v1beta1.Blocker{
 				Reason: "NodeUpgradedWithoutHooks",
 				Object: kube.Nodes.Ref("", n.Name),
 				Node:   n.Name,
-				Message: fmt.Sprintf("Rancher has finished without calling the drain hooks for the node, which runs %s with kubelet %s",
+				Message: fmt.Sprintf("Rancher has given the node its new plan without calling the drain hooks; it runs %s with kubelet %s",
 					n.object.Status.NodeInfo.OSImage, n.object.Status.NodeInfo.KubeletVersion),
 				Remedy: "raise spec.rkeConfig.provisionGeneration of clusters.provisioning.cattle.io fleet-local/local by one: " +
 					"Rancher drains every node again, and only the missed ones are rebooted",
@@ -144,6 +144,18 @@ func (p *Pass) rancherBlockers(ctx context.Context, nodes []*node) []v1beta1.Blo
 		}
 	}
 	return blockers
+}
+
+// configuredUnasked reports whether Rancher is waiting for a node to apply a plan that came with no
+// drain. It would wait for ever, because the node's agent is held until its pre-drain Job has run.
+func (p *Pass) configuredUnasked(n *node) bool {
+	plane := p.Cluster.ControlPlanes.Get(contract.FleetNamespace, foreign.LocalCluster)
+	if plane == nil || n.secret == nil || !n.Ready || watched.Draining(n.secret) {
+		return false
+	}
+	message := plane.Status.Conditions.Get("Ready").Message
+	return strings.HasPrefix(message, "configuring") && !strings.Contains(message, "probes") &&
+		slices.Contains(machineName.FindAllString(message, -1), n.secret.Labels[foreign.MachineNameLabel])
 }
 
 var machineName = regexp.MustCompile(`[a-z0-9]+(-[a-z0-9]+)+`)

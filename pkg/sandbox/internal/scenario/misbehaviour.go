@@ -9,7 +9,7 @@ type Rancher struct {
 	ExtraDrains int `json:"extraDrains,omitempty"`
 	// DrainAgain names nodes that it takes through the drain once more after they have finished.
 	DrainAgain []string `json:"drainAgain,omitempty"`
-	// SkipHooks names nodes that get the new RKE2 with no drain and no hooks.
+	// SkipHooks names nodes that get their first new plan with no drain and no hooks.
 	SkipHooks []string `json:"skipHooks,omitempty"`
 	// KubeletDelay makes it ask for post-drain this long before the node shows the new kubelet.
 	KubeletDelay metav1.Duration `json:"kubeletDelay,omitzero"`

@@ -24,7 +24,7 @@ type Hosts interface {
 
 // Register adds the stand-in's loops to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario, hosts Hosts) error {
-	p := &planner{scenario: s, drainedAgain: map[string]bool{}}
+	p := &planner{scenario: s, drainedAgain: map[string]bool{}, undrained: map[string]string{}}
 	loop := cluster.NewLoop("planner", p.sync)
 	p.members = watchMembers(loop)
 	p.controlPlanes = standin.Watch[controlPlane](loop, controlPlaneKind)
@@ -42,6 +42,8 @@ type planner struct {
 	capiClusters  *standin.Store[standin.CAPICluster]
 	// drainedAgain holds the Machines whose plan has been changed a second time.
 	drainedAgain map[string]bool
+	// undrained has the hash of the plan that a machine got with no drain.
+	undrained map[string]string
 }
 
 // progress is what a member waits for; the zero value means that it is up to date.
@@ -174,7 +176,19 @@ func (p *planner) needsDrain(m member, plan nodePlan, options drainOptions) bool
 	appliedHash := decodePlan(m.secret.Data[appliedPlanKey]).DrainHash
 	return m.node != nil && appliedHash != "" && appliedHash != plan.DrainHash &&
 		(options.Enabled || len(options.PreDrainHooks)+len(options.PostDrainHooks) > 0) &&
-		!listed(m, p.scenario.Rancher.SkipHooks)
+		!p.skipsHooks(m, plan)
+}
+
+// skipsHooks plays a node whose last plan had no drain hash. The plan that it gets so has one,
+// so the next is drained as usual.
+func (p *planner) skipsHooks(m member, plan nodePlan) bool {
+	if !listed(m, p.scenario.Rancher.SkipHooks) {
+		return false
+	}
+	if p.undrained[m.machine] == "" {
+		p.undrained[m.machine] = plan.DrainHash
+	}
+	return p.undrained[m.machine] == plan.DrainHash
 }
 
 // finish asks for the uncordon once the plan is applied, whichever kubelet the Node shows.
