@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -170,22 +171,25 @@ func (c *cluster) hostPath(node, path string) string {
 	return filepath.Join(c.dir, "hosts", node, path)
 }
 
-// describeIfFailed logs the status of every plan and the end of the latest logs.
+// describeIfFailed logs the status of the latest plans and the end of the latest logs.
 func (c *cluster) describeIfFailed(t *testing.T) {
 	if !t.Failed() {
 		return
 	}
-	const shownLogs, shownLines = 5, 15
+	const shownPlans, shownLogs, shownLines = 2, 5, 15
 	if c.dynamic != nil {
 		// The test's own context has ended by now.
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
-		all, err := c.resource(plans).List(ctx, everything)
-		for i := 0; err == nil && i < len(all.Items); i++ {
-			status, _ := all.Items[i].Object["status"].(map[string]any)
-			delete(status, "phaseTransitionTimestamps")
-			text, _ := yaml.Marshal(status)
-			t.Logf("status of plan %s:\n%s", all.Items[i].GetName(), text)
+		if all, err := c.resource(plans).List(ctx, everything); err == nil {
+			slices.SortFunc(all.Items, func(a, b unstructured.Unstructured) int {
+				return b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time)
+			})
+			for _, plan := range all.Items[:min(shownPlans, len(all.Items))] {
+				unstructured.RemoveNestedField(plan.Object, "status", "phaseTransitionTimestamps")
+				text, _ := yaml.Marshal(plan.Object["status"])
+				t.Logf("status of plan %s:\n%s", plan.GetName(), text)
+			}
 		}
 	}
 	logs := c.podLogsNewestFirst()

@@ -63,7 +63,10 @@ func TestEarlyFailuresChangeNothing(t *testing.T) {
 	} {
 		stage(t, bad.name, func(t *testing.T) {
 			c.offer(t, bad.name, bad.scenario)
-			assert.NotContains(t, c.awaitFailure(t, bad.name, bad.cause).phases(), "ImagePreloading")
+			plan := c.awaitFailure(t, bad.name, bad.cause)
+			assert.NotContains(t, plan.phases(), "ImagePreloading")
+			clauses := strings.Split(plan.condition("Degraded").Message, ": ")
+			assert.Equal(t, slices.Compact(slices.Clone(clauses)), clauses, "the message repeats itself")
 			assertUntouched(t)
 		})
 	}
@@ -124,7 +127,10 @@ func TestEarlyFailuresChangeNothing(t *testing.T) {
 
 // TestLateFailuresHoldAndResume fails one upgrade at each of its Jobs in turn. A new plan takes it up every time.
 func TestLateFailuresHoldAndResume(t *testing.T) {
-	c := start(t, `{nodes: [{name: node-1, role: management}, {name: node-2, role: worker}], suc: {backoffLimit: 0}}`)
+	c := start(t, `
+nodes: [{name: node-1, role: management}, {name: node-2, role: worker}]
+vms: [{name: vm-1, failedMigrations: 1}, {name: vm-2}]
+suc: {backoffLimit: 0}`)
 	vms := c.awaitVMs(t, "vm-1", "vm-2")
 	source := c.scenario.Source()
 	assertHeld := func(t *testing.T, plan *upgradePlan, failedJob string) {
