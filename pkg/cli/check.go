@@ -48,42 +48,9 @@ It exits 0 when the way is clear, 1 with blockers, and 2 when it could not check
 			return verdict(report)
 		},
 	}
-	plan.add(command)
+	plan.add(command, cluster)
 	output.addFlag(command)
 	return command
-}
-
-// planFlags describe a plan on the command line.
-type planFlags struct {
-	spec        v1beta1.UpgradePlanSpec
-	restoreVM   bool
-	annotations []string
-}
-
-func (p *planFlags) add(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&p.spec.Version, "version", "", "the Version to upgrade to")
-	flags.StringVar(&p.spec.Image, "image", "", "the VirtualMachineImage that holds the ISO")
-	flags.BoolVar(&p.spec.Force, "force", false, "as the plan's spec.force")
-	flags.BoolVar(&p.restoreVM, "restore-vm", false, "as the plan's spec.restoreVM")
-	flags.StringArrayVar(&p.annotations, "annotation", nil, "an annotation of the plan, as KEY=VALUE; may be repeated")
-}
-
-func (p *planFlags) build(command *cobra.Command) (*v1beta1.UpgradePlan, error) {
-	plan := &v1beta1.UpgradePlan{Spec: p.spec}
-	// Left out, it is upgrade-config's to decide.
-	if command.Flags().Changed("restore-vm") {
-		plan.Spec.RestoreVM = &p.restoreVM
-	}
-	plan.Annotations = map[string]string{}
-	for _, annotation := range p.annotations {
-		key, value, found := strings.Cut(annotation, "=")
-		if !found || !strings.Contains(key, "/") {
-			return nil, fmt.Errorf("--annotation %q must be KEY=VALUE, with the key's whole name", annotation)
-		}
-		plan.Annotations[strings.TrimSpace(key)] = value
-	}
-	return plan, nil
 }
 
 func runChecks(ctx context.Context, cluster connection, plan *v1beta1.UpgradePlan) (checks.Report, error) {

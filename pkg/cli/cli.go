@@ -3,6 +3,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -23,7 +24,12 @@ func Command() *cobra.Command {
 	}
 	cluster := connection{genericclioptions.NewConfigFlags(false)}
 	cluster.flags.AddFlags(root.PersistentFlags())
-	root.AddCommand(checkCommand(cluster))
+	root.AddCommand(checkCommand(cluster), startCommand(cluster), statusCommand(cluster), pauseCommand(cluster), resumeCommand(cluster),
+		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), logsCommand(cluster))
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+	})
+	answerKubectlCompletion(root)
 	return root
 }
 

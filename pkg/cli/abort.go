@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+func abortCommand(cluster connection) *cobra.Command {
+	var (
+		wait   bool
+		output format
+	)
+	command := &cobra.Command{
+		Use:   "abort [NAME]",
+		Short: "End a running upgrade",
+		Long: `End a running upgrade.
+
+Before the phase ClusterUpgrading it deletes the plan, which undoes everything.
+From then on the cluster cannot go back: the plan ends as Failed once no Job is
+writing to a host, and everything is held until retry finishes the upgrade.`,
+		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
+			plan, err := s.findPlan(ctx, args)
+			if err != nil {
+				return err
+			}
+			result, err := s.abort(ctx, plan)
+			if err != nil {
+				return err
+			}
+			if result.Deleted {
+				s.say("Deleting plan %s, which undoes its changes.", plan.Name)
+			} else {
+				s.say("Aborting plan %s. It ends as Failed once no Job is writing to a host.", plan.Name)
+			}
+			if wait {
+				if err := s.awaitEnd(ctx, plan); err != nil {
+					return err
+				}
+			}
+			return output.print(s.OutOrStdout(), result, "")
+		}),
+	}
+	cluster.takesPlanName(command)
+	command.Flags().BoolVar(&wait, "wait", true, "return only when the plan has ended")
+	output.addFlag(command)
+	return command
+}
+
+// abortion is what abort has asked of the manager.
+type abortion struct {
+	Name    string `json:"name"`
+	Deleted bool   `json:"deleted"`
+}
+
+// abort ties each write to the version of the plan that it was decided on, so a plan that moves
+// on to ClusterUpgrading meanwhile is not deleted.
+func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortion, error) {
+	result := abortion{Name: chosen.Name}
+	err := kube.RetryOnConflict(func() error {
+		plan, err := s.reread(ctx, chosen)
+		switch {
+		case err != nil:
+			return err
+		case plan == nil:
+			result.Deleted = true
+			return nil
+		case plan.Status.CurrentPhase.Terminal():
+			return refusal(fmt.Sprintf("plan %s has already ended as %s", plan.Name, plan.Status.CurrentPhase))
+		}
+		upgrade, err := record.NewStore(s.client).Load(ctx)
+		if err != nil {
+			return err
+		}
+		// A plan that resumes has nothing that it could undo, however early its phase.
+		result.Deleted = !progress.Reached(plan, v1beta1.PhaseClusterUpgrading) && !upgrade.HalfUpgraded()
+		annotation := contract.AbortAnnotation
+		if result.Deleted {
+			annotation = options.AllowDeletion.Key
+		}
+		plan, err = s.plans.EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
+			metav1.SetMetaDataAnnotation(&plan.ObjectMeta, annotation, "true")
+			return nil
+		})
+		if err != nil || !result.Deleted {
+			return err
+		}
+		return s.deleteSeen(ctx, plan)
+	})
+	return result, err
+}
+
+func (s session) deleteSeen(ctx context.Context, plan *v1beta1.UpgradePlan) error {
+	body, err := json.Marshal(metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &plan.UID, ResourceVersion: &plan.ResourceVersion}})
+	if err != nil {
+		return err
+	}
+	kind := kube.UpgradePlans
+	return kube.IgnoreNotFound(s.client.REST().Delete().AbsPath("/apis", kind.Group, kind.Version).Resource(kind.Resource).Name(plan.Name).
+		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error())
+}
+
+func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) error {
+	said := map[string]bool{}
+	sayOnce := func(text string) {
+		if !said[text] {
+			said[text] = true
+			s.say("%s", text)
+		}
+	}
+	// A plan that is being deleted finishes a moment before it goes.
+	last, err := s.poll(ctx, plan, func(plan *v1beta1.UpgradePlan, outage error) (bool, error) {
+		if outage != nil {
+			sayOnce(outageNotice)
+		}
+		for _, blocker := range plan.Status.Blockers {
+			if !phases.Finished(plan) && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
+				sayOnce("Waiting: " + oneLine(blocker))
+			}
+		}
+		return phases.Finished(plan) && plan.DeletionTimestamp == nil, nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case last == nil:
+		s.say("Plan %s is gone.", plan.Name)
+	default:
+		s.say("Plan %s has ended as %s. %s", plan.Name, last.Status.CurrentPhase, nextStep(progress.Summarize(last, progress.Evidence{}, last.CreationTimestamp.Time)))
+	}
+	return nil
+}

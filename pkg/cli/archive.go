@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+// archive packs what can be had. It is wanted most when the cluster is unwell, so what cannot be
+// read is listed in it instead.
+type archive struct {
+	session
+	files   *tar.Writer
+	folder  string
+	missing []string
+	count   int
+	err     error
+}
+
+func (s session) writeArchive(ctx context.Context, plan *v1beta1.UpgradePlan, name string) (err error) {
+	var packed bytes.Buffer
+	zipped := gzip.NewWriter(&packed)
+	a := &archive{session: s, files: tar.NewWriter(zipped), folder: plan.Name}
+	a.addPlan(ctx, plan)
+	a.addJobs(ctx, plan)
+	a.addPods(ctx, "manager", "app.kubernetes.io/name=harvester-upgrade-manager")
+	a.addPods(ctx, "repo", contract.ComponentLabel+"="+contract.ComponentRepo)
+	if a.missing != nil {
+		a.add("missing.txt", []byte(strings.Join(a.missing, "\n")+"\n"))
+	}
+	if err := errors.Join(a.err, a.files.Close(), zipped.Close()); err != nil {
+		return err
+	}
+	if name == "-" {
+		_, err = packed.WriteTo(s.OutOrStdout())
+		return err
+	}
+	if err := os.WriteFile(name, packed.Bytes(), 0o600); err != nil {
+		return err
+	}
+	s.say("Wrote %s to %s.", count(a.count, "file"), name)
+	if a.missing != nil {
+		s.say("Its missing.txt lists %s that could not be read.", count(len(a.missing), "item"))
+	}
+	return nil
+}
+
+func (a *archive) addPlan(ctx context.Context, plan *v1beta1.UpgradePlan) {
+	_, status := a.describePlan(ctx, plan)
+	a.add("status.txt", []byte(status))
+	plan.ManagedFields = nil
+	a.addYAML("plan.yaml", plan, nil)
+
+	events, err := kube.Events.In(a.client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(plan.UID)})
+	slices.SortFunc(events, byAge)
+	for _, event := range events {
+		event.ManagedFields = nil
+	}
+	a.addYAML("events.yaml", events, err)
+
+	if upgrade, err := record.NewStore(a.client).Load(ctx); upgrade != nil || err != nil {
+		a.addYAML("record.yaml", upgrade, err)
+	}
+}
+
+func (a *archive) addJobs(ctx context.Context, plan *v1beta1.UpgradePlan) {
+	jobs, err := a.jobsOf(ctx, plan)
+	a.lacks("jobs", err)
+	for _, job := range jobs {
+		folder := path.Join("jobs", job.Name)
+		job.TypeMeta, job.ManagedFields = kube.Jobs.TypeMeta(), nil
+		a.addYAML(path.Join(folder, "job.yaml"), job.Job, nil)
+		if lost := job.lostLog(); lost != "" {
+			a.lacks(folder, errors.New(lost))
+		}
+		a.addLogs(ctx, folder, job.pods)
+	}
+}
+
+func (a *archive) addPods(ctx context.Context, folder, selector string) {
+	pods, err := kube.Pods.In(a.client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+	a.lacks(folder, err)
+	a.addLogs(ctx, folder, pods)
+}
+
+func (a *archive) addLogs(ctx context.Context, folder string, pods []*corev1.Pod) {
+	for _, pod := range pods {
+		name := path.Join(folder, pod.Name+".log")
+		if log, err := a.readLog(ctx, pod); !a.lacks(name, err) {
+			a.add(name, log)
+		}
+	}
+}
+
+func (s session) readLog(ctx context.Context, pod *corev1.Pod) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	body, err := s.openLog(ctx, pod, false)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+func (a *archive) lacks(name string, err error) bool {
+	if err != nil {
+		a.missing = append(a.missing, fmt.Sprintf("%s: %v", name, err))
+	}
+	return err != nil
+}
+
+func (a *archive) addYAML(name string, value any, readErr error) {
+	if a.lacks(name, readErr) {
+		return
+	}
+	if document, err := yaml.Marshal(value); !a.lacks(name, err) {
+		a.add(name, document)
+	}
+}
+
+// add is the one way into the archive, so that nothing escapes redact.
+func (a *archive) add(name string, content []byte) {
+	content = redact(content)
+	err := a.files.WriteHeader(&tar.Header{Name: path.Join(a.folder, name), Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()})
+	if err == nil {
+		_, err = a.files.Write(content)
+	}
+	a.count, a.err = a.count+1, errors.Join(a.err, err)
+}
+
+// A URL ends at a space or a double quote, and not with the backslash or single quote that encloses it.
+var (
+	urlUser  = regexp.MustCompile(`(?i)(https?://)[^\s"]*@`)
+	urlQuery = regexp.MustCompile(`(?i)https?://[^\s"?]*\?[^\s"]*[^\s"'\\]`)
+)
+
+// redact takes out of every URL the two places where it can carry a credential.
+func redact(text []byte) []byte {
+	// The query goes first: it may hold an @, and what follows that would be taken for the host.
+	text = urlQuery.ReplaceAllFunc(text, func(address []byte) []byte {
+		head, query, _ := bytes.Cut(address, []byte("?"))
+		// A password may hold a ? too, so with an @ after it there is no telling what is safe.
+		if bytes.Contains(query, []byte("@")) {
+			return []byte("REDACTED-URL")
+		}
+		return slices.Concat(head, []byte("?REDACTED"))
+	})
+	return urlUser.ReplaceAll(text, []byte("${1}REDACTED@"))
+}

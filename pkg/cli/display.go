@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+)
+
+// frame is one look at a plan that is being watched.
+type frame struct {
+	progress.Summary
+	resourceVersion string
+	now             time.Time
+	// stale is set while the cluster does not answer.
+	stale bool
+}
+
+// newDisplay gives the way to show frames that suits where they go.
+func newDisplay(out, notices io.Writer, output format) func(frame) error {
+	if output != "" {
+		return (&documents{out: out, notices: notices, format: output}).show
+	}
+	if file, isFile := out.(*os.File); isFile && os.Getenv("TERM") != "dumb" {
+		size := func() (width, height int) {
+			width, height, _ = term.GetSize(int(file.Fd()))
+			return width, height
+		}
+		if width, height := size(); width > 0 && height > 0 {
+			return (&screen{out: out, size: size}).show
+		}
+	}
+	return (&journal{out: out}).show
+}
+
+// documents prints the summary each time the plan changes.
+type documents struct {
+	out, notices io.Writer
+	format       format
+	last         frame
+}
+
+func (d *documents) show(f frame) error {
+	last := d.last
+	d.last = f
+	if f.stale && !last.stale {
+		fmt.Fprintln(d.notices, outageNotice)
+	}
+	if f.resourceVersion == last.resourceVersion {
+		return nil
+	}
+	if d.format == "yaml" {
+		fmt.Fprintln(d.out, "---")
+	}
+	return d.format.print(d.out, f.Summary, "")
+}
+
+// journal prints a line for each thing that has become true.
+type journal struct {
+	out   io.Writer
+	facts sets.Set[string]
+}
+
+func (j *journal) show(f frame) error {
+	var text strings.Builder
+	known := j.facts
+	j.facts = sets.New[string]()
+	// The detail may change without making the fact news.
+	state := func(fact, detail string) {
+		if !known.Has(fact) && !j.facts.Has(fact) {
+			fmt.Fprintf(&text, "%s %s%s\n", f.now.Format(time.TimeOnly), fact, detail)
+		}
+		j.facts.Insert(fact)
+	}
+	if f.stale {
+		state(outageNotice, "")
+	}
+	state("plan "+f.Name, ": "+releases(f.Summary))
+	for _, phase := range f.Phases {
+		switch phase.State {
+		case progress.Pending:
+		case progress.Running:
+			state("phase "+phase.Name+" started", fmt.Sprintf(" (%d%%)", f.Percent))
+		default:
+			state("phase "+phase.Name+" "+phaseWords[phase.State], " after "+brief(phase.Seconds))
+		}
+	}
+	for _, node := range f.Nodes {
+		if node.State == "" {
+			continue
+		}
+		detail := ""
+		if node.Upgraded() && f.SecondsLeft != nil {
+			detail = fmt.Sprintf(" (%d%%, %s)", f.Percent, timeLeft(f.Summary))
+		}
+		state(strings.TrimSpace(fmt.Sprintf("node %s %s %s", node.Name, node.State, node.Reason)), detail)
+	}
+	for _, blocker := range f.Blockers {
+		state("blocker "+oneLine(blocker), prefixed(". Remedy: ", blocker.Remedy))
+	}
+	if f.State != progress.Running || f.Message != "" {
+		state("plan "+f.Name+" "+string(f.State)+prefixed(": ", strings.Join(strings.Fields(f.Message), " ")), "")
+	}
+	if f.Finished {
+		state("finished after "+brief(f.Seconds), prefixed(". ", nextStep(f.Summary)))
+	}
+	_, err := io.WriteString(j.out, printable(text.String()))
+	return err
+}
+
+// screen redraws the view in place, and leaves the last one in the terminal's history.
+type screen struct {
+	out  io.Writer
+	size func() (width, height int)
+
+	width, height int
+	drawn         []string
+}
+
+func (s *screen) show(f frame) error {
+	const (
+		clearScreen = "\x1b[H\x1b[2J"
+		upLines     = "\r\x1b[%dA"
+		clearLine   = "\x1b[2K"
+		clearBelow  = "\x1b[J"
+	)
+	var text strings.Builder
+	width, height := s.size()
+	lines := fit(f, max(1, width), max(3, height))
+	switch resized := width != s.width || height != s.height; {
+	case s.drawn == nil:
+	case resized:
+		// The terminal may have broken the old lines anew, so their number is unknown.
+		text.WriteString(clearScreen)
+	case slices.Equal(lines, s.drawn):
+		return nil
+	default:
+		fmt.Fprintf(&text, upLines, len(s.drawn))
+	}
+	for _, line := range lines {
+		text.WriteString(clearLine + line + "\n")
+	}
+	s.width, s.height, s.drawn = width, height, lines
+	_, err := io.WriteString(s.out, text.String()+clearBelow)
+	return err
+}
+
+// fit gives a frame's lines. The cursor cannot go back above the top of the screen, so all but the
+// last frame must fit: by folding the list of nodes, and then by cutting off the end.
+func fit(f frame, width, height int) []string {
+	const fewestNodes = 3
+	room := height - 1
+	draw := func(nodes int) (lines []string) {
+		text := view(f.Summary, f.now, nodes)
+		if f.stale {
+			text = wrap("", outageNotice) + text
+		}
+		for line := range strings.Lines(text) {
+			runes := []rune(strings.TrimSuffix(line, "\n"))
+			for ; len(runes) > width; runes = runes[width:] {
+				lines = append(lines, string(runes[:width]))
+			}
+			lines = append(lines, string(runes))
+		}
+		return lines
+	}
+	if f.Finished {
+		return draw(len(f.Nodes))
+	}
+	nodes := min(len(f.Nodes), room)
+	lines := draw(nodes)
+	for ; len(lines) > room && nodes > fewestNodes; lines = draw(nodes) {
+		nodes--
+	}
+	if len(lines) > room {
+		lines = append(lines[:room-1], cut("... and more: kubectl upgradeplan status shows it all", width))
+	}
+	return lines
+}

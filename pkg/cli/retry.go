@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+func retryCommand(cluster connection) *cobra.Command {
+	var (
+		changes optionFlags
+		how     launch
+	)
+	command := &cobra.Command{
+		Use:   "retry [NAME]",
+		Short: "Take up a failed upgrade with a new plan",
+		Long: `Take up a failed upgrade with a new plan, which skips the steps and nodes that
+are done. After a failure that was undone, the new plan starts from the beginning.
+
+The new plan has the failed plan's options, except for those given here. If the
+failed plan was deleted, only its release is known.`,
+		Example: `  kubectl upgradeplan retry --watch
+  kubectl upgradeplan retry --restore-vm`,
+		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
+			plans, err := s.allPlans(ctx)
+			if err != nil {
+				return err
+			}
+			unfinished, err := record.NewStore(s.client).Load(ctx)
+			if err != nil {
+				return err
+			}
+			failed, err := planToRetry(plans, args, unfinished)
+			if err != nil {
+				return err
+			}
+			plan, err := s.successor(ctx, failed, unfinished)
+			if err != nil {
+				return err
+			}
+			if err := changes.apply(s.Command, plan); err != nil {
+				return err
+			}
+			if unfinished.HalfUpgraded() && len(unfinished.StoppedVMs) > 0 && !ptr.Deref(plan.Spec.RestoreVM, false) {
+				s.say("The upgrade has stopped VMs. Any that are still off stay off, unless --restore-vm or the upgrade-config setting says otherwise.")
+			}
+			return how.run(ctx, s, plan, nil)
+		}),
+	}
+	cluster.takesPlanName(command)
+	changes.add(command, cluster)
+	how.add(command)
+	return command
+}
+
+// planToRetry gives the failed plan to follow, or nil if only its record is left.
+func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
+	current := progress.Current(plans)
+	switch {
+	case current == nil || phases.Finished(current):
+	case current.Status.CurrentPhase == v1beta1.PhaseFailed:
+		return nil, refusal("plan " + current.Name + " is still cleaning up after its failure; kubectl upgradeplan status --watch ends when it has")
+	default:
+		return nil, refusal("plan " + current.Name + " is still running; kubectl upgradeplan abort ends it")
+	}
+	if unfinished.HalfUpgraded() && len(args) == 0 {
+		// A later plan may have been refused, so the record says which one failed at this upgrade.
+		if i := slices.IndexFunc(plans, func(plan *v1beta1.UpgradePlan) bool { return unfinished.HeldBy(plan) }); i >= 0 {
+			return plans[i], nil
+		}
+		return nil, nil
+	}
+	failed, err := choosePlan(plans, args)
+	if err != nil {
+		return nil, err
+	}
+	succeededSince := slices.ContainsFunc(plans[slices.Index(plans, failed):], func(plan *v1beta1.UpgradePlan) bool {
+		return plan.Status.CurrentPhase == v1beta1.PhaseSucceeded
+	})
+	switch {
+	case failed.Status.CurrentPhase == v1beta1.PhaseSucceeded:
+		return nil, refusal("plan " + failed.Name + " has succeeded, so there is nothing to retry")
+	case unfinished.HalfUpgraded():
+		if err := checks.Resumes(failed, unfinished); err != nil {
+			return nil, refusal(err.Error())
+		}
+	case succeededSince:
+		return nil, refusal("a later plan has succeeded, so there is nothing to retry")
+	case progress.Reached(failed, v1beta1.PhaseClusterUpgrading):
+		return nil, refusal("plan " + failed.Name + " left nothing to resume: its upgrade has been completed, or its record dropped. " +
+			"A new plan would drain every node again; if you want that, use kubectl upgradeplan start")
+	}
+	return failed, nil
+}
+
+// successor gives the plan that follows a failed one, which is nil if it was deleted.
+func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
+	plan := &v1beta1.UpgradePlan{}
+	if failed == nil {
+		s.say("Resuming the upgrade of plan %s. That plan was deleted, so its options are not carried over.", unfinished.Plan.Name)
+		release := cmp.Or(unfinished.Release, &v1beta1.ReleaseMetadata{})
+		if plan.Spec.Version = cmp.Or(release.Harvester, unfinished.VersionName); plan.Spec.Version == "" {
+			plan.Spec.Image = unfinished.Image
+		}
+		return plan, nil
+	}
+	if unfinished.HalfUpgraded() {
+		s.say("Resuming the upgrade of plan %s, with its options.", failed.Name)
+	} else {
+		s.say("Plan %s left the cluster as it was. Starting again, with its options.", failed.Name)
+	}
+	plan.Spec, plan.Annotations = *failed.Spec.DeepCopy(), options.Carried(failed)
+
+	// Deleting a dead node is one cure for a failure, and a plan may not pause a node that is gone.
+	paused, unreadable := options.PausedNodes(plan)
+	if unreadable == nil && paused.Len() > 0 {
+		nodes, err := nodeNames(ctx, s.client)
+		if err != nil {
+			return nil, fmt.Errorf("list the nodes: %w", err)
+		}
+		setPaused(plan, paused.Intersection(nodes))
+	}
+	return plan, nil
+}

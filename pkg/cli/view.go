@@ -1,0 +1,253 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+)
+
+// view draws a plan in 80 columns of ASCII, with a row for at most so many nodes.
+func view(plan progress.Summary, now time.Time, mostNodes int) string {
+	sections := []string{headline(plan), phaseTable(plan.Phases), nodeTable(plan.Nodes, mostNodes)}
+	switch {
+	case plan.State == progress.Pending:
+		sections = append(sections, "The upgrade manager has not taken up the plan. If that lasts, see if it runs.\n")
+	case plan.State == progress.Failed:
+		sections = append(sections, wrapLines("Failed: ", plan.Message))
+	case plan.Message != "":
+		sections = append(sections, wrapLines("Error: ", plan.Message))
+	}
+	var held []v1beta1.Blocker
+	for _, blocker := range plan.Blockers {
+		if isHeld(blocker) {
+			held = append(held, blocker)
+		} else {
+			sections = append(sections, blockerText(blocker, now))
+		}
+	}
+	sections = append(sections, heldText(held))
+	if step := nextStep(plan); step != "" {
+		sections = append(sections, wrap("", step))
+	}
+	return printable(strings.Join(slices.DeleteFunc(sections, func(section string) bool { return section == "" }), "\n"))
+}
+
+func headline(plan progress.Summary) string {
+	const barWidth = 40
+	title, state := plan.Name+": "+releases(plan), string(plan.State)+", "+brief(plan.Seconds)
+	if plan.State == progress.Failed && !plan.Finished {
+		state = "Failed, cleaning up"
+	}
+	filled := plan.Percent * barWidth / 100
+	bar := fmt.Sprintf("[%s%s] %3d%%", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), plan.Percent)
+	return spread(title, state) + spread(bar, timeLeft(plan))
+}
+
+// spread puts two texts at the two ends of a line.
+func spread(left, right string) string {
+	if right == "" {
+		return left + "\n"
+	}
+	return fmt.Sprintf("%-*s  %s\n", max(0, lineWidth-len(right)-2), left, right)
+}
+
+func releases(plan progress.Summary) string {
+	return strings.TrimSpace(plan.From + " to " + plan.To)
+}
+
+func timeLeft(plan progress.Summary) string {
+	switch {
+	case plan.SecondsLeft == nil:
+		return ""
+	case plan.State != progress.Running && *plan.SecondsLeft > 0:
+		return "about " + rough(*plan.SecondsLeft) + " left once it goes on"
+	case *plan.SecondsLeft > 0:
+		return "about " + rough(*plan.SecondsLeft) + " left"
+	case slices.ContainsFunc(plan.Nodes, progress.Node.UnderWay):
+		return "slower than the other nodes"
+	}
+	return ""
+}
+
+var phaseWords = map[progress.State]string{
+	progress.Pending: "-", progress.Running: "running", progress.Succeeded: "done", progress.Failed: "FAILED",
+}
+
+// phaseTable has two columns, which leaves room for the blockers on a screen of 24 lines.
+func phaseTable(list []progress.Phase) string {
+	cell := func(phase progress.Phase) string {
+		return fmt.Sprintf("%-18s%-8s%7s", phase.Name, phaseWords[phase.State], took(phase.Span))
+	}
+	var text strings.Builder
+	rows := (len(list) + 1) / 2
+	for i := range rows {
+		line := cell(list[i])
+		if i+rows < len(list) {
+			line += "       " + cell(list[i+rows])
+		}
+		text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	return text.String()
+}
+
+func nodeTable(nodes []progress.Node, most int) string {
+	if len(nodes) == 0 {
+		return ""
+	}
+	// The nodes that need a look keep their rows.
+	urgency := func(node progress.Node) int {
+		return -slices.Index([]bool{node.Failed(), node.UnderWay(), node.Paused, !node.Upgraded(), true}, true)
+	}
+	byUrgency := slices.Clone(nodes)
+	slices.SortStableFunc(byUrgency, func(a, b progress.Node) int { return cmp.Compare(urgency(b), urgency(a)) })
+	folded, counts := map[string]bool{}, map[string]int{}
+	for _, node := range byUrgency[min(most, len(nodes)):] {
+		folded[node.Name] = true
+		counts[cmp.Or(string(node.State), "waiting")]++
+	}
+
+	rows := [][]string{{"NODE", "STATE", "TIME", "NOTE"}}
+	for _, node := range nodes {
+		if !folded[node.Name] {
+			rows = append(rows, []string{node.Name, cmp.Or(string(node.State), "-"), took(node.Span), note(node)})
+		}
+	}
+	var text strings.Builder
+	for line := range strings.Lines(table(rows)) {
+		text.WriteString(cut(strings.TrimSuffix(line, "\n"), lineWidth) + "\n")
+	}
+	var rest []string
+	for _, state := range slices.Sorted(maps.Keys(counts)) {
+		rest = append(rest, fmt.Sprint(counts[state], " ", state))
+	}
+	if rest != nil {
+		text.WriteString(wrap("and ", strings.Join(rest, ", ")))
+	}
+	return text.String()
+}
+
+func note(node progress.Node) string {
+	if node.Paused {
+		return "paused"
+	}
+	return strings.Join(strings.Fields(cmp.Or(node.Message, node.Reason)), " ")
+}
+
+func subject(blocker v1beta1.Blocker) string {
+	return blocker.Reason + prefixed(" on ", blocker.Node)
+}
+
+func oneLine(blocker v1beta1.Blocker) string {
+	return subject(blocker) + prefixed(": ", blocker.Object.String()) + prefixed(": ", strings.Join(strings.Fields(blocker.Message), " "))
+}
+
+func blockerText(blocker v1beta1.Blocker, now time.Time) string {
+	text := subject(blocker)
+	if blocker.Since != nil && !phases.IsCause(blocker) {
+		text = "Waiting " + brief(int64(now.Sub(blocker.Since.Time).Seconds())) + ": " + text
+	}
+	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapLines("  Remedy  ", blocker.Remedy)
+}
+
+func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == "HeldForResume" }
+
+func heldText(held []v1beta1.Blocker) string {
+	var text strings.Builder
+	for _, blocker := range held {
+		text.WriteString("  " + strings.TrimLeft(wrap("    ", blocker.Object.String()+": "+blocker.Message), " "))
+	}
+	return prefixed("Held for the next plan:\n", text.String())
+}
+
+// nextStep says what to do about a plan that has failed.
+func nextStep(plan progress.Summary) string {
+	cleanup := plan.Phases[len(plan.Phases)-1]
+	switch {
+	case plan.State != progress.Failed || !plan.Finished:
+		return ""
+	case slices.ContainsFunc(plan.Blockers, isHeld):
+		return "The cluster is between releases. To finish: kubectl upgradeplan retry"
+	case cleanup.State != progress.Pending:
+		return "The cluster runs " + plan.To + ". Only the removal of old images is unfinished."
+	}
+	return "To try again: kubectl upgradeplan retry"
+}
+
+// wrapLines is wrap for a text whose own line breaks count, such as a log's tail.
+func wrapLines(label, text string) string {
+	var out strings.Builder
+	for line := range strings.Lines(strings.TrimSpace(text)) {
+		if strings.TrimSpace(line) != "" {
+			out.WriteString(wrap(label, line))
+			label = strings.Repeat(" ", len(label))
+		}
+	}
+	return out.String()
+}
+
+func table(rows [][]string) string {
+	var aligned, text strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		text.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}
+
+func cut(text string, width int) string {
+	const mark = "..."
+	runes := []rune(text)
+	if len(runes) <= width {
+		return text
+	}
+	return string(runes[:max(0, width-len(mark))]) + mark[:min(width, len(mark))]
+}
+
+func took(span progress.Span) string {
+	if span.Started.IsZero() {
+		return ""
+	}
+	return brief(span.Seconds)
+}
+
+const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+
+// brief gives seconds in their two largest units.
+func brief(seconds int64) string {
+	switch {
+	case seconds < minute:
+		return fmt.Sprintf("%ds", max(0, seconds))
+	case seconds < hour:
+		return fmt.Sprintf("%dm%02ds", seconds/minute, seconds%minute)
+	case seconds < day:
+		return fmt.Sprintf("%dh%02dm", seconds/hour, seconds%hour/minute)
+	}
+	return fmt.Sprintf("%dd%02dh", seconds/day, seconds%day/hour)
+}
+
+// rough is brief for an estimate, whose seconds mean nothing beyond the first minute.
+func rough(seconds int64) string {
+	if seconds < minute {
+		return brief(seconds)
+	}
+	return strings.TrimSuffix(brief((seconds+minute/2)/minute*minute), "00s")
+}
