@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+var (
+	builtInUpgrades = kind{"harvesterhci.io/v1beta1", "Upgrade", harvesterSystem}
+	vmBackups       = kind{"harvesterhci.io/v1beta1", "VirtualMachineBackup", "default"}
+	backupSchedules = kind{"harvesterhci.io/v1beta1", "ScheduleVMBackup", "default"}
+	capiClusters    = kind{"cluster.x-k8s.io/v1beta1", "Cluster", "fleet-local"}
+	capiMachines    = kind{"cluster.x-k8s.io/v1beta1", "Machine", "fleet-local"}
+	fleetBundles    = kind{"fleet.cattle.io/v1alpha1", "Bundle", "fleet-local"}
+	longhornVolumes = kind{"longhorn.io/v1beta2", "Volume", "longhorn-system"}
+	backingImages   = kind{"longhorn.io/v1beta2", "BackingImage", "longhorn-system"}
+	longhornNodes   = kind{"longhorn.io/v1beta2", "Node", "longhorn-system"}
+	vmDefinitions   = kind{"kubevirt.io/v1", "VirtualMachine", "default"}
+	addressPools    = kind{"whereabouts.cni.cncf.io/v1alpha1", "IPPool", "kube-system"}
+	endpointSlices  = kind{"discovery.k8s.io/v1", "EndpointSlice", "default"}
+	namespaces      = kind{"v1", "Namespace", ""}
+	defaultPods     = kind{"v1", "Pod", "default"}
+	fleetSecrets    = kind{"v1", "Secret", "fleet-local"}
+)
+
+const (
+	builtIn = "harvesterhci.io/"
+
+	upgradeImage = `metadata: {annotations: {harvesterhci.io/os-upgrade-image: %q}},
+		spec: {displayName: iso, backend: cdi, sourceType: upload, checksum: %q}`
+	addonSpec    = `spec: {repo: r, chart: c, version: v, valuesContent: "", enabled: %t}`
+	backupSource = `source: {apiGroup: kubevirt.io, kind: VirtualMachine, name: vm-1}`
+	scheduleSpec = `spec: {cron: "0 * * * *", retain: 4, maxFailure: 2, vmbackup: {` + backupSource + `}}`
+)
+
+// fault is one way to trip a check. It expects a blocker or a warning that has the given text,
+// or with neither, that the check lets the cluster pass.
+type fault struct {
+	check, name      string
+	blocker, warning string
+	cause            func(*rig)
+	plan             candidate
+	// overrides are plans for which the check finds no blocker, nor the warning.
+	overrides []candidate
+}
+
+func spelled(current, former, value string) []candidate {
+	return []candidate{{annotations: fmt.Sprintf("%s%s: %q", ours, current, value)}, {annotations: fmt.Sprintf("%s%s: %q", builtIn, former, value)}}
+}
+
+func altering(k kind, name, content string) func(*rig) {
+	return func(r *rig) { r.alter(k, name, "%s", content) }
+}
+
+func adding(k kind, name, format string, args ...any) func(*rig) {
+	return func(r *rig) { r.add(k, name, format, args...) }
+}
+
+func setting(name, value string) func(*rig) { return func(r *rig) { r.set(name, value) } }
+
+func both(first, second func(*rig)) func(*rig) { return func(r *rig) { first(r); second(r) } }
+
+func addingVolume(name string, replicas int, state, robustness, podStatus string) func(*rig) {
+	return adding(longhornVolumes, name, `spec: {numberOfReplicas: %d}, status: {state: %s, robustness: %s,
+		kubernetesStatus: {namespace: default, pvcName: %s-claim, workloadsStatus: [{podStatus: %s}]}}`, replicas, state, robustness, name, podStatus)
+}
+
+func fillingDisk(r *rig) {
+	host := r.Host("node-2")
+	usual := host.DiskUsedPercent()
+	host.SetDiskUsedPercent(84)
+	r.later(func() { host.SetDiskUsedPercent(usual) })
+}
+
+// addingAPIServer lists one more API server, whose certificate has so many days left. With none it is silent.
+func addingAPIServer(days int) func(*rig) {
+	return func(r *rig) {
+		server := httptest.NewUnstartedServer(http.NotFoundHandler())
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		if days == 0 {
+			server.Start()
+		} else {
+			key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+			require.NoError(r.t, err)
+			template := &x509.Certificate{NotAfter: time.Now().AddDate(0, 0, days)}
+			certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+			require.NoError(r.t, err)
+			server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}
+			server.StartTLS()
+		}
+		r.later(server.Close)
+		r.add(endpointSlices, "another", `metadata: {labels: {kubernetes.io/service-name: kubernetes}}, addressType: FQDN,
+			endpoints: [{addresses: [127.0.0.1]}], ports: [{name: https, port: %d}]`, server.Listener.Addr().(*net.TCPAddr).Port)
+	}
+}
+
+func (r *rig) machineOf(node string) string {
+	return r.find(r.t, nodes, node).GetAnnotations()["cluster.x-k8s.io/machine"]
+}
+
+func pinningVM(r *rig) {
+	const selector = `{nodeSelector: {kubernetes.io/hostname: node-1}}`
+	r.alter(vmDefinitions, "vm-1", `spec: {template: {spec: %s}}`, selector)
+	r.alter(instances, "vm-1", `spec: %s`, selector)
+}
+
+var restoring = []candidate{{spec: "restoreVM: true"}}
+
+var planFaults = []fault{
+	{check: "options", name: "a switch", plan: spelled("", "skipGarbageCollectionThresholdCheck", "sure")[1], blocker: `is "sure", and must be "true" or "false"`},
+	{check: "options", name: "a number", plan: spelled("min-certs-expiration-in-day", "", "0")[0], blocker: "whole number of days"},
+	{check: "release", name: "no Version", plan: candidate{spec: "version: v9"}, blocker: `Not found: "v9"`},
+	{check: "release", name: "a Version as people type it", plan: candidate{spec: `version: " 1.8.0"`},
+		cause: altering(versions, "v1.8.0", `spec: {isoChecksum: " `+strings.Repeat("AB", 64)+` "}`)},
+	{check: "release", name: "a cluster-scoped Version", plan: candidate{spec: "version: old"},
+		cause: adding(clusterVersions, "old", `spec: {isoURL: "http://127.0.0.1/unused.iso"}`)},
+	{check: "release", name: "a short checksum", cause: altering(versions, "v1.8.0", `spec: {isoChecksum: abc}`), blocker: "a SHA-512 has 128"},
+	{check: "release", name: "a path for a URL", cause: altering(versions, "v1.8.0", `spec: {isoURL: /tmp/harvester.iso}`), blocker: "not an http or https URL"},
+	{check: "release", name: "no image", plan: candidate{spec: "image: iso"}, blocker: `Not found: "iso"`},
+	{check: "release", name: "an image elsewhere", plan: candidate{spec: "image: default/iso"}, blocker: "must be a plain VMImage name without namespace prefix"},
+	{check: "release", name: "an image with its namespace", plan: candidate{spec: "image: harvester-system/iso"}, cause: adding(images, "iso", upgradeImage, "True", "")},
+	{check: "release", name: "an ordinary image", plan: candidate{spec: "image: iso"}, cause: adding(images, "iso", upgradeImage, "true", ""), blocker: "not imported as an upgrade image"},
+	{check: "release", name: "an image's checksum", plan: candidate{spec: "image: iso"}, cause: adding(images, "iso", upgradeImage, "True", "abc"), blocker: "a SHA-512 has 128"},
+	{check: "release", name: "a failed import", plan: candidate{spec: "image: iso"}, blocker: "import has failed: no route",
+		cause: adding(images, "iso", upgradeImage+`, status: {conditions: [{type: RetryLimitExceeded, status: "True", message: no route}]}`, "True", "")},
+	{check: "eligibility", name: "a downgrade", cause: setting("server-version", "v1.8.1"), warning: "is a downgrade from v1.8.1",
+		overrides: []candidate{{spec: "force: true"}, {annotations: builtIn + `skip-version-check: "True"`}}},
+	{check: "eligibility", name: "a skipped release", plan: candidate{spec: "version: v1.9.0"}, warning: "skips v1.8"},
+	{check: "source-version", name: "too old, force or not", cause: setting("server-version", "v1.7.0"), plan: candidate{spec: "force: true"}, blocker: "needs at least v1.7.1"},
+	{check: "source-version", name: "a development build", cause: setting("server-version", "master-head")},
+	{check: "upgrade-config", name: "invalid", cause: setting("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"fast"}}}`), warning: `type is "fast"`},
+	{check: "upgrade-config", name: "an unknown node", warning: "do not exist: node-9", overrides: []candidate{{spec: "nodeUpgradeOption: {}"}},
+		cause: setting("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"skip"}},"nodeUpgradeOption":{"strategy":{"mode":"manual","pauseNodes":["node-9"]}}}`)},
+	{check: "pause-nodes", name: "in the spec", plan: candidate{spec: "nodeUpgradeOption: {pauseNodes: [node-1, node-9]}"}, blocker: `Not found: "node-9"`,
+		overrides: []candidate{{spec: "nodeUpgradeOption: {pauseNodes: [node-1]}"}}},
+	{check: "pause-nodes", name: "in the map", plan: candidate{annotations: builtIn + `node-upgrade-pause-map: '{"node-9": "pause"}'`}, blocker: `Not found: "node-9"`},
+	{check: "other-plans", name: "running", cause: func(r *rig) { r.addPlan("other", "ISODownloading") }, blocker: `another upgrade "other" is in progress`},
+	{check: "other-plans", name: "not yet seen", cause: func(r *rig) { r.addPlan("other", "") }, blocker: `another upgrade "other" is in progress`},
+	{check: "other-plans", name: "cleaning up", cause: func(r *rig) { r.addPlan("other", "CleaningUp") }, blocker: `upgrade "other" is still cleaning up`},
+	{check: "other-plans", name: "finished", cause: func(r *rig) { r.addPlan("other", "Failed") }},
+	{check: "unfinished-upgrade", name: "another release", cause: func(r *rig) { r.addRecord("gone", "v1.7.2", true) },
+		blocker: "a new plan that has spec.version v1.7.2", overrides: []candidate{{spec: "version: 1.7.2"}, {spec: "image: held-iso"}}},
+	{check: "built-in-upgrade", name: "running", cause: adding(builtInUpgrades, "old", `spec: {}`), blocker: `another upgrade "old" is in progress`},
+	{check: "built-in-upgrade", name: "cleaning up", blocker: `upgrade "old" is still cleaning up`,
+		cause: adding(builtInUpgrades, "old", `metadata: {labels: {%[1]supgradeState: Failed, %[1]supgradeCleanup: Pending}}, spec: {}`, builtIn)},
+	{check: "built-in-upgrade", name: "finished", cause: adding(builtInUpgrades, "old", `metadata: {labels: {%supgradeState: Succeeded}}, spec: {}`, builtIn)},
+	{check: "built-in-upgrade", name: "a plan's mirror", cause: adding(builtInUpgrades, "old", `metadata: {annotations: {%supgrade-plan: p}}, spec: {}`, ours)},
+}
+
+var nodeFaults = []fault{
+	{check: "nodes", name: "not Ready", cause: altering(nodes, "node-2", `status: {conditions: [{type: Ready, status: Unknown}]}`), blocker: `node "node-2" is not Ready`},
+	{check: "nodes", name: "cordoned", cause: altering(nodes, "node-2", `spec: {unschedulable: true}`), blocker: `node "node-2" is unschedulable`},
+	{check: "nodes", name: "entering maintenance", cause: altering(nodes, "node-2", `metadata: {annotations: {harvesterhci.io/drain-requested: "true"}}`), blocker: "maintenance mode"},
+	{check: "machines", name: "not running", blocker: "is not running (phase Provisioning, node node-2)",
+		cause: func(r *rig) { r.alter(capiMachines, r.machineOf("node-2"), `status: {phase: Provisioning}`) }},
+	{check: "machines", name: "missing", cause: func(r *rig) { r.hide(capiMachines, r.machineOf("node-2")) }, blocker: "node count (3) does not match machine count (2)"},
+	{check: "machines", name: "without a node", blocker: "has no node reference",
+		cause: func(r *rig) { r.alter(capiMachines, r.machineOf("node-2"), `status: {nodeRef: null}`) }},
+	{check: "machines", name: "for a node that has gone", blocker: `points to node "node-9", which does not exist`,
+		cause: func(r *rig) { r.alter(capiMachines, r.machineOf("node-2"), `status: {nodeRef: {name: node-9}}`) }},
+	{check: "machines", name: "a node without one", cause: altering(nodes, "node-2", `metadata: {annotations: {cluster.x-k8s.io/machine: null}}`), blocker: "lacks the annotation"},
+	{check: "machines", name: "an unmanaged node", cause: altering(nodes, "node-2", `metadata: {labels: {harvesterhci.io/managed: null}}`), blocker: "lacks the label"},
+	{check: "witness", name: "without its taint", cause: altering(nodes, "node-2", `metadata: {labels: {node-role.harvesterhci.io/witness: "true"}}`), blocker: "lacks its taint"},
+	{check: "disk-space", name: "full", cause: fillingDisk, blocker: "% storage space after loading new images, higher than kubelet image garbage collection threshold 85%",
+		overrides: spelled("skip-garbage-collection-threshold-check", "skipGarbageCollectionThresholdCheck", " True")},
+	{check: "disk-space", name: "unknown", cause: altering(nodes, "node-2", `status: {conditions: [{type: Ready, status: Unknown}]}`), warning: "the check could not run"},
+	{check: "clocks", name: "behind", warning: `behind that of node`, cause: func(r *rig) {
+		r.Host("node-2").SetClockOffset(-10 * time.Minute)
+		r.later(func() { r.Host("node-2").SetClockOffset(0) })
+	}},
+	{check: "certificates", name: "expiring", cause: addingAPIServer(5), blocker: "it will expire in 7 days. Please rotate RKE2 certificates",
+		overrides: spelled("min-certs-expiration-in-day", "minCertsExpirationInDay", " 4")},
+	{check: "certificates", name: "a silent server", cause: addingAPIServer(0), warning: "could not reach 127.0.0.1:"},
+	{check: "certificates", name: "none answers", plan: spelled("min-certs-expiration-in-day", "", "36500")[0], blocker: "it will expire in 36500 days",
+		cause: both(func(r *rig) { r.hide(endpointSlices, "kubernetes") }, addingAPIServer(0))},
+}
+
+var rancherFaults = []fault{
+	{check: "cluster-ready", name: "not ready", cause: altering(clusters, "local", `status: {ready: false}`), blocker: "cluster is not ready"},
+	{check: "cluster-ready", name: "missing", cause: func(r *rig) { r.hide(clusters, "local") }, blocker: "cluster not found"},
+	{check: "cluster-ready", name: "expired probes", blocker: "is node node-2). Remedy: the serving certificates", cause: func(r *rig) {
+		r.alter(clusters, "local", `status: {conditions: [{type: Updated, status: Unknown, reason: Waiting,
+			message: "configuring control plane node(s) %s: waiting for probes: kube-controller-manager, kube-scheduler"}]}`, r.machineOf("node-2"))
+	}},
+	{check: "cluster-api", name: "paused", cause: altering(capiClusters, "local", `spec: {paused: true}`), blocker: "has spec.paused"},
+	{check: "cluster-api", name: "an unlabelled kubeconfig", cause: altering(fleetSecrets, "local-kubeconfig", `metadata: {labels: {cluster.x-k8s.io/cluster-name: null}}`), blocker: "lacks the label"},
+	{check: "charts", name: "drifted", blocker: "managed chart harvester is not ready, please wait for it to be ready or fix it: StorageClass longhorn is modified. Remedy: waiting will not help",
+		cause: both(altering(managedCharts, "harvester", `status: {conditions: [{type: Ready, status: "False"}]}`),
+			altering(fleetBundles, "mcc-harvester", `status: {summary: {ready: 0, modified: 1, nonReadyResources: [{modifiedStatus: [{kind: StorageClass, name: longhorn}]}]}}`))},
+	{check: "charts", name: "Harvester's bundle", cause: altering(fleetBundles, "mcc-harvester", `status: {summary: {ready: 0}}`), blocker: "bundle mcc-harvester is not ready"},
+	{check: "charts", name: "another bundle", cause: adding(fleetBundles, "theirs", `spec: {}`), warning: "bundle theirs is not ready"},
+	{check: "helm-releases", name: "pending", blocker: "revision 99 of Helm release fleet is pending-upgrade",
+		cause: adding(fleetSecrets.in("cattle-fleet-system"), "sh.helm.release.v1.fleet.v99", `metadata: {labels: {owner: helm, name: fleet, version: "99", status: pending-upgrade}}`)},
+	{check: "addons", name: "enabling", cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonEnabling}`, true),
+		blocker: "addon kube-system/extra is enabled but still on status AddonEnabling, please wait for it to be ready or fix it"},
+	{check: "addons", name: "failed", blocker: "which has failed: no chart",
+		cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonDisabling, conditions: [{type: OperationFailed, status: "True", message: no chart}]}`, false)},
+	{check: "pod-security", name: "enforced", cause: altering(namespaces, "cattle-system", `metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}`), blocker: "violates PodSecurity"},
+	{check: "pods", name: "unready", cause: addingUnreadyPod(""), warning: "the pod is not ready"},
+	{check: "pods", name: "one of ours", cause: addingUnreadyPod(ours + "upgrade-plan: p")},
+}
+
+// addingUnreadyPod puts it on no real node, so that no kubelet heals it.
+func addingUnreadyPod(labels string) func(*rig) {
+	return adding(defaultPods, "unready", `metadata: {labels: {%s}}, spec: {schedulingGates: [{name: held}], containers: [{name: c, image: i}]},
+		status: {conditions: [{type: Ready, status: "False", reason: ContainersNotReady}]}`, labels)
+}
+
+var waivingData = candidate{annotations: ours + `waive-volumes: "other, Data"`}
+
+var storageFaults = []fault{
+	{check: "volume-health", name: "degraded", cause: addingVolume("data", 3, "attached", "degraded", "Running"), overrides: []candidate{waivingData},
+		blocker: "there are degraded volumes, please check all volumes are healthy: the volume of default/data-claim"},
+	{check: "volume-health", name: "more replicas than nodes", cause: addingVolume("data", 4, "attached", "degraded", "Running"), warning: "wants 4 replicas on 3 storage nodes"},
+	{check: "single-replica", name: "active", cause: addingVolume("data", 1, "attached", "healthy", "Running"), overrides: []candidate{waivingData},
+		plan: spelled("skip-single-replica-detached-vol", "", "true")[0], blocker: "active single-replica volumes found: default/data-claim"},
+	{check: "single-replica", name: "detached", cause: addingVolume("data", 1, "detached", "unknown", "Succeeded"), blocker: "] single-replica volumes found: default/data-claim",
+		overrides: spelled("skip-single-replica-detached-vol", "skipSingleReplicaDetachedVol", "TRUE")},
+	{check: "idle-volumes", name: "attached", cause: addingVolume("data", 3, "attached", "healthy", "Failed"), warning: "has no running workload", overrides: []candidate{waivingData}},
+	{check: "idle-volumes", name: "detached", warning: "has 1 of its 3 replicas", cause: both(addingVolume("data", 3, "detached", "unknown", "Succeeded"),
+		adding(kind{longhornVolumes.apiVersion, "Replica", longhornVolumes.namespace}, "data-r", `metadata: {labels: {longhornvolume: data}}, spec: {volumeName: data, nodeID: node-1}`))},
+	{check: "backing-images", name: "no copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 0}`), blocker: "minNumberOfCopies 0"},
+	{check: "backing-images", name: "few copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 2}`), warning: "minNumberOfCopies 2"},
+	{check: "backing-images", name: "enough copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 3}`)},
+	{check: "storage-eviction", name: "a disk", cause: adding(longhornNodes, "extra", `spec: {disks: {d: {evictionRequested: true}}}`), warning: "move replicas off"},
+	{check: "storage-network", name: "roomy", cause: setting("storage-network", `{"range":"192.0.2.0/24"}`)},
+	{check: "storage-network", name: "crowded", blocker: "has 2 free addresses", cause: both(setting("storage-network", `{"range":"192.0.2.0/29","exclude":["192.0.2.0/30"]}`),
+		adding(addressPools, "pool", `spec: {range: 192.0.2.0/29, allocations: {"4": {id: a}}}`))},
+	{check: "storage-network", name: "shared but unset", cause: setting("rwx-network", `{"share-storage-network":true}`), blocker: "a storage network that is not set"},
+	{check: "storage-network", name: "no room for RWX", cause: setting("rwx-network", `{"network":{"range":"192.0.2.0/30","exclude":["192.0.2.0/30"]}}`), blocker: "has 0 free addresses"},
+	{check: "backups", name: "running", cause: adding(vmBackups, "nightly", `spec: {%s}`, backupSource),
+		blocker: "please wait until all vmbackups are stopped, for example default/nightly is under processing"},
+	{check: "backups", name: "ended", cause: both(adding(vmBackups, "done", `spec: {%s}, status: {readyToUse: true}`, backupSource),
+		adding(vmBackups, "failed", `spec: {%s}, status: {error: {message: full}}`, backupSource))},
+	{check: "backup-schedules", name: "active", cause: adding(backupSchedules, "hourly", scheduleSpec),
+		overrides: spelled("suspend-backup-schedules", "", "true")[:1],
+		blocker:   "please suspend all backup/snapshot schedule, for example default/hourly is running"},
+	{check: "backup-schedules", name: "suspended", cause: adding(backupSchedules, "hourly", scheduleSpec+`, status: {suspended: true}`)},
+}
+
+var vmFaults = []fault{
+	{check: "vm-migration", name: "pinned", cause: pinningVM, overrides: restoring,
+		blocker: "there are non-live migratable VMs that need to be shut off before initiating the upgrade: default/vm-1 (it has the node selector"},
+	{check: "vm-migration", name: "pinned, with consent in upgrade-config", warning: "will be stopped for the upgrade of node",
+		cause: both(pinningVM, setting("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"sequential"}},"restoreVM":true}`))},
+	{check: "vm-migration", name: "a leftover selector", cause: altering(instances, "vm-1", `spec: {nodeSelector: {kubernetes.io/hostname: node-2}}`),
+		blocker: "an earlier migration may have left behind", overrides: restoring},
+	{check: "vm-migration", name: "a peer on every other node", blocker: "pod anti-affinity excludes every other node", overrides: restoring,
+		cause: altering(instances, "vm-1", `spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}}`)},
+	{check: "vm-migration", name: "no VM to start again", plan: restoring[0], blocker: "delete the VMI yourself",
+		cause: adding(instances, "bare", `spec: {domain: {devices: {hostDevices: [{name: nic}]}}}, status: {phase: Running, nodeName: node-1}`)},
+	{check: "vm-migration", name: "a CD-ROM", cause: altering(instances, "vm-1", `spec: {domain: {devices: {disks: [{name: cd, cdrom: {}}]}}}`), warning: "has a CD-ROM", overrides: restoring},
+	{check: "vm-hotplug", name: "pending", cause: altering(vmDefinitions, "vm-1", `status: {volumeRequests: [{addVolumeOptions: {name: extra}}]}`),
+		blocker: "has pending volume requests", overrides: restoring},
+	{check: "vm-hotplug", name: "not in the spec", cause: altering(instances, "vm-1", `spec: {volumes: [{name: extra, persistentVolumeClaim: {claimName: c, hotpluggable: true}}]}`),
+		blocker: `hot-plugged volume "extra"`, overrides: restoring},
+	{check: "vm-capacity", name: "no room", cause: altering(instances, "vm-1", `spec: {domain: {resources: {requests: {memory: 100Ti}}}}`), blocker: `the VMs of node "node-1" request`},
+}
