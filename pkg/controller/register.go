@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/bridge"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/election"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/handlers"
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/shim"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
 
@@ -31,6 +34,12 @@ type Options struct {
 	CAPIWindow time.Duration
 	// Patience is how long a wait may last before the plan counts as stalled. The default is 30 minutes.
 	Patience time.Duration
+	// DisableHealing switches off the repairs that delete or roll back. The plan then waits, and says for what.
+	DisableHealing bool
+	// Embedded is for Harvester's own process, patched as docs/embedding.md says, and acting as
+	// cluster-admin. The dashboard's Upgrades then become plans, and the manager provides what the
+	// chart would. A stock Harvester would run those Upgrades too.
+	Embedded bool
 }
 
 const (
@@ -64,10 +73,37 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config.QPS, config.RateLimiter = -1, nil
 	config.UserAgent = "upgrade-manager"
 	settings := handlers.Settings{
-		Settings: phases.Settings{ToolkitImage: options.ToolkitImage, CAPIWindow: cmp.Or(options.CAPIWindow, defaultCAPIWindow)},
+		Settings: phases.Settings{
+			ToolkitImage: options.ToolkitImage, CAPIWindow: cmp.Or(options.CAPIWindow, defaultCAPIWindow), DisableHealing: options.DisableHealing,
+		},
 		Patience: cmp.Or(options.Patience, defaultPatience),
 	}
-	return election.Run(ctx, config, options.identity(), func(term context.Context) error {
+	identity := options.identity()
+	if options.Embedded {
+		return runEmbedded(ctx, config, identity, settings)
+	}
+	return runControllers(ctx, config, identity, settings)
+}
+
+// runEmbedded keeps the bridge going whichever manager holds the Lease.
+func runEmbedded(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
+	provider, err := shim.New(config, shim.Settings{
+		ToolkitImage: settings.ToolkitImage, CAPIWindow: settings.CAPIWindow, Patience: settings.Patience, DisableHealing: settings.DisableHealing,
+	})
+	if err != nil {
+		return err
+	}
+	settings.Shim = provider
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return bridge.Run(ctx, config) })
+	group.Go(func() error {
+		return provider.RunEmbedded(ctx, func(ctx context.Context) error { return runControllers(ctx, config, identity, settings) })
+	})
+	return group.Wait()
+}
+
+func runControllers(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
+	return election.Run(ctx, config, identity, func(term context.Context) error {
 		// Each term starts with empty caches: a stopped informer cannot be started again.
 		cluster, err := watched.New(config)
 		if err != nil {

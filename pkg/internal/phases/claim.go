@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,6 +77,9 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
+	if p.bridged() {
+		upgrades = slices.DeleteFunc(upgrades, (*foreign.Upgrade).Unclaimed)
+	}
 	if builtIn := BuiltInUpgrades(upgrades); len(builtIn) > 0 {
 		return blockedBy(builtIn[0].Object.Name), nil
 	}
@@ -93,6 +97,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 		Source:     status.PreviousVersion,
 		SingleNode: status.SingleNode,
 		Repo:       contract.RepoName(p.Plan.Name),
+		Embedded:   p.Shim != nil,
 	}
 	if fresh.Image, err = options.ImageName(p.Plan); err != nil {
 		return failed(err.Error()), nil

@@ -26,7 +26,7 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 			p.Warn("DevelopmentBuild", fmt.Sprintf("%s is a development build; it is upgraded as a %s release", repo.Release.Harvester, repo.Profile))
 		}
 		err = p.writeRecord(ctx, func(r *record.Record) {
-			r.Release, r.ISOToolkitImage = repo.Release, repo.ToolkitImage
+			r.Release, r.ISOToolkitImage, r.TargetEmbeds = repo.Release, repo.ToolkitImage, repo.EmbedsManager
 			r.StaleImages, r.CleanupSkipped = repo.StaleImages, repo.CleanupSkipped
 		})
 		if err != nil {
@@ -41,7 +41,7 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 func (p *Pass) unusable(repo *release.RepoStatus) string {
 	switch {
 	case repo.Problem != "":
-		return "the ISO cannot be used: " + repo.Problem
+		return repo.Problem
 	case repo.Release == nil:
 		return "the repo did not say which release the ISO holds"
 	case repo.Profile == "" && repo.ToolkitImage == "":

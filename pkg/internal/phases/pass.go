@@ -27,6 +27,8 @@ type Settings struct {
 	CAPIWindow   time.Duration
 	// DisableHealing switches off the repairs that delete or roll back.
 	DisableHealing bool
+	// Shim is nil unless the manager runs inside Harvester.
+	Shim Shim
 }
 
 // Env is what every pass works with.

@@ -36,6 +36,10 @@ type Record struct {
 	Release *v1beta1.ReleaseMetadata `json:"release,omitempty"`
 	// ISOToolkitImage is the toolkit image that the ISO brings, if any.
 	ISOToolkitImage string `json:"isoToolkitImage,omitempty"`
+	// Embedded is whether the upgrade began inside Harvester's binary, and TargetEmbeds whether the
+	// target release's binary holds a manager too.
+	Embedded     bool `json:"embedded,omitempty"`
+	TargetEmbeds bool `json:"targetEmbeds,omitempty"`
 	// StaleImages are removed at the end. CleanupSkipped says why they could not be worked out.
 	StaleImages    []string `json:"staleImages,omitempty"`
 	CleanupSkipped string   `json:"cleanupSkipped,omitempty"`

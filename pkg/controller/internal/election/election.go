@@ -48,11 +48,11 @@ func contend(ctx context.Context, client coordinationclient.LeasesGetter, identi
 	ctx, resign := context.WithCancel(ctx)
 	defer resign()
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
+		Lock: &politeLock{Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: contract.HarvesterNamespace, Name: LeaseName},
 			Client:     client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		},
+		}},
 		LeaseDuration:   leaseDuration,
 		RenewDeadline:   renewDeadline,
 		RetryPeriod:     retryPeriod,
