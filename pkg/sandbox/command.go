@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/harvester"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
@@ -35,7 +36,7 @@ func Command() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), runCommand())
+	root.AddCommand(upCommand(), runCommand(), harvester.Command())
 	return root
 }
 
@@ -96,11 +97,13 @@ func runCommand() *cobra.Command {
 type sandboxFlags struct {
 	dir, scenario string
 	nodes         int
+	embedded      bool
 	without       []string
 }
 
 func (f *sandboxFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.dir, "dir", "", "folder for the kubeconfig, the logs and the report (required)")
+	cmd.Flags().BoolVar(&f.embedded, "embedded", false, "run the manager inside a stand-in for Harvester, behind the Upgrade button")
 	cmd.Flags().IntVar(&f.nodes, "nodes", 0, "number of nodes (default 3, or the scenario's)")
 	cmd.Flags().StringVar(&f.scenario, "scenario", "", "YAML file that describes the cluster, the release and the plan")
 }
@@ -117,7 +120,9 @@ func (f *sandboxFlags) options(cmd *cobra.Command) (opts sandbox.Options, err er
 		return opts, err
 	}
 	opts = sandbox.Options{Dir: f.dir, BinDir: filepath.Dir(executable), Without: f.without}
-	opts.Scenario, err = scenario.Load(f.scenario, f.nodes)
+	if opts.Scenario, err = scenario.Load(f.scenario, f.nodes); err == nil && f.embedded {
+		opts.Scenario.Embed()
+	}
 	return opts, err
 }
 

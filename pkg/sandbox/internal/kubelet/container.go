@@ -29,8 +29,19 @@ const (
 	messageLimit = 2048
 )
 
-// programs are all that the toolkit's image holds.
-var programs = []string{"upgrade-manager", "upgrade-toolkit"}
+// HarvesterRepository is the image of the stand-in for Harvester's own process.
+const HarvesterRepository = "sandbox/harvester"
+
+// programsOf lists all that an image holds. It is nil for someone else's image.
+func programsOf(image string) []string {
+	switch {
+	case IsToolkitImage(image):
+		return []string{"upgrade-manager", "upgrade-toolkit"}
+	case strings.HasPrefix(image, HarvesterRepository+":"):
+		return []string{"upgrade-sandbox"}
+	}
+	return nil
+}
 
 type container struct {
 	w    *podWorker
@@ -113,7 +124,7 @@ func (c *container) finish(exit *corev1.ContainerStateTerminated) bool {
 func (c *container) runOnce(boot context.Context) (*corev1.ContainerStateTerminated, error) {
 	w := c.w
 	var spec *process.Spec
-	if IsToolkitImage(c.spec.Image) {
+	if programsOf(c.spec.Image) != nil {
 		prepared, release, err := c.prepare()
 		if err != nil {
 			return nil, err
@@ -172,7 +183,7 @@ func (c *container) pretend(boot context.Context) (exitCode int) {
 // execute runs the container's process. An error means that it did not start.
 func (c *container) execute(boot context.Context, spec process.Spec) (exitCode int, err error) {
 	w, program := c.w, spec.Path
-	if !slices.Contains(programs, program) {
+	if !slices.Contains(programsOf(c.spec.Image), program) {
 		return 0, fmt.Errorf("exec: %q: executable file not found in $PATH", program)
 	}
 	fault := w.k.noteRun(PodRun{

@@ -6,12 +6,10 @@ import (
 	"os"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/harvester/upgrade-manager/deploy"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
@@ -22,11 +20,12 @@ const (
 
 	pollPeriod   = 100 * time.Millisecond
 	readyTimeout = 5 * time.Minute
-	// A container that has restarted this often during the start is not going to run.
-	crashLimit = 3
 )
 
 func (s *Sandbox) installChart(ctx context.Context) error {
+	if s.opts.Scenario.Manager.Embedded {
+		return s.installHarvester(ctx)
+	}
 	dir, manager := s.path(workDir, "helm"), s.opts.Scenario.Manager
 	if err := os.CopyFS(dir, deploy.Charts); err != nil {
 		return err
@@ -57,60 +56,4 @@ func tail(log string) string {
 	const limit = 2000
 	content, _ := os.ReadFile(log)
 	return string(content[max(0, len(content)-limit):])
-}
-
-// awaitWorkloads waits until the cluster is as quiet as one that has run for a while.
-func (s *Sandbox) awaitWorkloads(ctx context.Context) error {
-	var pending string
-	err := wait.PollUntilContextTimeout(ctx, 2*pollPeriod, readyTimeout, true, func(ctx context.Context) (done bool, err error) {
-		if s.life.Err() != nil {
-			return false, context.Cause(s.life)
-		}
-		pending, err = s.pendingWorkload(ctx)
-		return pending == "", err
-	})
-	if err != nil {
-		return fmt.Errorf("wait for %s: %w", pending, err)
-	}
-	return nil
-}
-
-// pendingWorkload names a workload that is not ready, if there is one.
-func (s *Sandbox) pendingWorkload(ctx context.Context) (string, error) {
-	pods, err := s.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return "pods", err
-	}
-	for _, pod := range pods.Items {
-		for _, status := range pod.Status.ContainerStatuses {
-			if status.RestartCount >= crashLimit {
-				return "pod " + pod.Name, fmt.Errorf("it keeps failing: %s", tail(s.kubelet.LogPath(pod.Namespace, pod.Name, status.Name)))
-			}
-		}
-		if !kubelet.IsReady(&pod) {
-			return "pod " + pod.Name, nil
-		}
-	}
-	deployments, err := s.client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return "Deployments", err
-	}
-	for _, deployment := range deployments.Items {
-		if deployment.Status.AvailableReplicas < *deployment.Spec.Replicas {
-			return "Deployment " + deployment.Name, nil
-		}
-	}
-	daemonSets, err := s.client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return "DaemonSets", err
-	}
-	for _, daemonSet := range daemonSets.Items {
-		if status := daemonSet.Status; status.ObservedGeneration == 0 || status.NumberReady < status.DesiredNumberScheduled {
-			return "DaemonSet " + daemonSet.Name, nil
-		}
-	}
-	if _, err := s.kubelet.Endpoint(managerNamespace, chartName+"-webhook", ""); apierrors.IsServiceUnavailable(err) {
-		return "the webhook", nil
-	}
-	return "", nil
 }

@@ -50,8 +50,8 @@ func (s *Sandbox) finish() (Report, error) {
 	for _, refusal := range s.Refusals() {
 		report.Violations = append(report.Violations, judge.Violation{Message: "RBAC: " + refusal})
 	}
-	report.ManagerWrites = s.front.Writes(managerUser)
-	report.ManagerPeakRSSMiB = tenths(float64(s.kubelet.PeakRSSKiB("upgrade-manager")) / 1024)
+	report.ManagerWrites = s.front.Writes(managerUser) + s.front.Writes(harvesterUser)
+	report.ManagerPeakRSSMiB = tenths(float64(max(s.kubelet.PeakRSSKiB("upgrade-manager"), s.kubelet.PeakRSSKiB("upgrade-sandbox"))) / 1024)
 	report.Pods = append(report.Pods, s.PodRuns()...)
 	return report, errors.Join(phaseErr, judgeErr, closeErr, s.writeReport(report))
 }

@@ -54,6 +54,9 @@ func (s *Sandbox) prepare() (err error) {
 			return fmt.Errorf("cannot leave out %q: the parts are %v", part, Parts())
 		}
 	}
+	if opts.Scenario.Manager.Embedded && !s.hasManager() {
+		return errors.New("an embedded manager cannot be left out")
+	}
 	if opts.Dir == "" {
 		return errors.New("a sandbox needs a folder")
 	}
@@ -109,6 +112,7 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 // standInConfig leads straight to the API server.
 func (s *Sandbox) standInConfig() *rest.Config {
 	config := s.plane.Config()
+	config.WarningHandler = rest.NoWarnings{}
 	if isStrict() {
 		config.Wrap(front.Strict)
 	}
@@ -192,6 +196,9 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	}
 	s.onClose(s.front.Stop)
 
+	if s.opts.Scenario.Manager.Embedded {
+		s.runStandIn("Harvester's charts", s.replaceHarvester)
+	}
 	s.runStandIn("image import", s.importer.Run)
 	s.runStandIn("neighbours", func(ctx context.Context) error {
 		without := slices.DeleteFunc(slices.Clone(s.opts.Without), func(part string) bool { return part == managerPart })

@@ -93,6 +93,9 @@ func (s *Scenario) setDefaults() {
 		volume.Replicas = cmp.Or(volume.Replicas, replicas)
 	}
 
+	if s.Manager.Embedded {
+		s.Embed()
+	}
 	s.Manager.Replicas = cmp.Or(s.Manager.Replicas, 1)
 	s.Manager.CAPIWindow.Duration = cmp.Or(s.Manager.CAPIWindow.Duration, 500*time.Millisecond)
 	s.Manager.LogLevel = cmp.Or(s.Manager.LogLevel, "info")

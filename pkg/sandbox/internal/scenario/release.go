@@ -25,6 +25,8 @@ type Release struct {
 	// MinUpgradableVersion is a pointer because an empty value, which sets no limit, differs from none.
 	MinUpgradableVersion *string             `json:"minUpgradableVersion,omitempty"`
 	RancherDependencies  RancherDependencies `json:"rancherDependencies,omitzero"`
+	// UpgradeManager is "embedded" or true in a release that embeds the manager.
+	UpgradeManager any `json:"upgradeManager,omitempty"`
 }
 
 // RancherDependencies are the charts that Rancher upgrades itself.

@@ -108,7 +108,9 @@ type Volume struct {
 
 // Manager says how the upgrade manager is deployed.
 type Manager struct {
-	Replicas int `json:"replicas,omitempty"`
+	// Embedded runs it inside a stand-in for Harvester, and installs no chart.
+	Embedded bool `json:"embedded,omitempty"`
+	Replicas int  `json:"replicas,omitempty"`
 	// CAPIWindow is how long the cluster upgrade wants Cluster API settled.
 	CAPIWindow metav1.Duration `json:"capiWindow,omitzero"`
 	LogLevel   string          `json:"logLevel,omitempty"`
