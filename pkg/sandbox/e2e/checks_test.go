@@ -21,9 +21,9 @@ import (
 )
 
 var (
-	leases             = kind{"coordination.k8s.io/v1", "Lease", harvesterSystem}
-	definitions        = kind{"apiextensions.k8s.io/v1", "CustomResourceDefinition", ""}
-	validatingWebhooks = kind{"admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ""}
+	leases         = kind{"coordination.k8s.io/v1", "Lease", harvesterSystem}
+	definitions    = kind{"apiextensions.k8s.io/v1", "CustomResourceDefinition", ""}
+	admissionRules = kind{"admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ""}
 )
 
 // TestChecks breaks one cluster in every way that the checks know, and tries every guard on it.
@@ -239,7 +239,7 @@ func testInitialize(t *testing.T, r *rig) {
 	assert.Contains(t, message, "Please rotate RKE2 certificates")
 	assert.NotContains(t, message, "unschedulable")
 
-	r.remove(t, validatingWebhooks, managerName)
+	r.remove(t, admissionRules, managerName)
 	r.await(t, "admission to end", func() error { return r.tryCreate(t, plans, "unchecked", `spec: {%s}`, usualSpec) })
 	message = r.awaitFailure(t, "unchecked", "storage space").condition("Degraded").Message
 	for _, problem := range problems {
