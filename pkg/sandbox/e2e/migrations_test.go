@@ -11,9 +11,10 @@ import (
 )
 
 var (
-	mutatingWebhooks = kind{"admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", ""}
-	rancherClusters  = kind{"management.cattle.io/v3", "Cluster", ""}
-	helmChartConfigs = kind{"helm.cattle.io/v1", "HelmChartConfig", "kube-system"}
+	mutatingWebhooks   = kind{"admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", ""}
+	validatingWebhooks = kind{"admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", ""}
+	rancherClusters    = kind{"management.cattle.io/v3", "Cluster", ""}
+	helmChartConfigs   = kind{"helm.cattle.io/v1", "HelmChartConfig", "kube-system"}
 
 	capiWebhooks = map[kind]string{
 		mutatingWebhooks:   "mutating-webhook-configuration",
