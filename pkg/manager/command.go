@@ -17,16 +17,20 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/controller"
+	"github.com/harvester/upgrade-manager/pkg/internal/shim"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 )
 
 type settings struct {
 	controller.Options
 	kubeconfig     string
+	heal           bool
 	logLevel       string
 	healthAddress  string
+	metricsAddress string
 	webhookAddress string
 	webhookCertDir string
+	dedicated      bool
 }
 
 // Command gives the upgrade-manager command.
@@ -51,9 +55,12 @@ func Command() *cobra.Command {
 	flags.StringVar(&s.ToolkitImage, "toolkit-image", "rancher/harvester-upgrade-toolkit:"+version.Version, "image that runs the repo and the Jobs")
 	flags.DurationVar(&s.CAPIWindow, "capi-window", 30*time.Second, "how long Cluster API must stay settled around Rancher's upgrade")
 	flags.DurationVar(&s.Patience, "patience", 30*time.Minute, "how long a wait may last before the plan counts as stalled")
+	flags.BoolVar(&s.heal, "heal", true, "delete or roll back what is known to stall an upgrade; with false the plan waits and says what to do")
 	flags.StringVar(&s.logLevel, "log-level", "info", "trace, debug, info, warn or error")
 	flags.StringVar(&s.healthAddress, "health-address", "127.0.0.1:8081", "address of /healthz and /readyz")
+	flags.StringVar(&s.metricsAddress, "metrics-address", "", "address of Prometheus' /metrics (default: none)")
 	flags.StringVar(&s.webhookAddress, "webhook-address", "127.0.0.1:9443", "address of the admission webhook")
+	flags.BoolVar(&s.dedicated, "dedicated", false, "remove this manager when the upgrade is over; an embedded manager sets this for the one that it starts")
 	flags.StringVar(&s.webhookCertDir, "webhook-cert-dir", "/certs", "folder with the webhook's tls.crt and tls.key")
 	return command
 }
@@ -74,7 +81,7 @@ func (s settings) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("find the cluster: %w", err)
 	}
-	s.Identity = os.Getenv("POD_NAME")
+	s.Identity, s.DisableHealing = os.Getenv("POD_NAME"), !s.heal
 
 	// The webhook listens before the probes do, so a pod that is ready can admit.
 	var servers []*server
@@ -84,6 +91,13 @@ func (s settings) run(ctx context.Context) error {
 			return err
 		}
 		servers = append(servers, admission)
+	}
+	if s.metricsAddress != "" {
+		scrapes, err := listenForScrapes(config, s.metricsAddress)
+		if err != nil {
+			return fmt.Errorf("--metrics-address: %w", err)
+		}
+		servers = append(servers, scrapes)
 	}
 	probes, err := listenForProbes(s.healthAddress)
 	if err != nil {
@@ -95,7 +109,13 @@ func (s settings) run(ctx context.Context) error {
 	for _, server := range append(servers, probes) {
 		group.Go(func() error { return server.serve(ctx) })
 	}
-	group.Go(func() error { return controller.Run(ctx, config, s.Options) })
+	controllers := func(ctx context.Context) error { return controller.Run(ctx, config, s.Options) }
+	group.Go(func() error {
+		if s.dedicated {
+			return shim.RunDedicated(ctx, config, controllers)
+		}
+		return controllers(ctx)
+	})
 	return group.Wait()
 }
 

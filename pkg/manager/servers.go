@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/metrics"
 	"github.com/harvester/upgrade-manager/pkg/webhook"
 )
 
@@ -42,6 +44,16 @@ func listenForProbes(address string) (*server, error) {
 	for _, path := range []string{"/healthz", "/readyz"} {
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	}
+	return listen(address, mux)
+}
+
+func listenForScrapes(config *rest.Config, address string) (*server, error) {
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics.Handler(client))
 	return listen(address, mux)
 }
 

@@ -60,8 +60,13 @@ spec:
           args:
             - --toolkit-image={{ include "upgrade-manager.image" . }}
             - --capi-window={{ .Values.capiWindow }}
+            - --patience={{ .Values.patience }}
+            - --heal={{ .Values.healing }}
             - --log-level={{ .Values.logLevel }}
             - --health-address=$(POD_IP):8081
+            {{- if .Values.metrics.enabled }}
+            - --metrics-address=$(POD_IP):8080
+            {{- end }}
             {{- if .Values.webhook.enabled }}
             - --webhook-address=$(POD_IP):9443
             - --webhook-cert-dir=/certs
@@ -83,6 +88,10 @@ spec:
           ports:
             - name: health
               containerPort: 8081
+            {{- if .Values.metrics.enabled }}
+            - name: metrics
+              containerPort: 8080
+            {{- end }}
             {{- if .Values.webhook.enabled }}
             - name: webhook
               containerPort: 9443
