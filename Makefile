@@ -1,8 +1,13 @@
 # Each script is a target. ARGS is passed on: make test ARGS='./pkg/webhook -v'
 TARGETS := $(filter-out data,$(notdir $(wildcard scripts/*)))
+# These use your kubeconfig or leave something on your machine, so they never run in Dapper.
+HOST_TARGETS := demo install run tools
 
 .DEFAULT_GOAL := build
 .PHONY: $(TARGETS)
 
-$(TARGETS):
+$(HOST_TARGETS):
 	scripts/$@ $(ARGS)
+
+$(filter-out $(HOST_TARGETS),$(TARGETS)):
+	./.dapper $@ $(ARGS)
