@@ -51,12 +51,17 @@ func Program(t testing.TB, name string) string {
 			return path
 		}
 	}
-	giveUp := t.Skipf
-	if os.Getenv(requireProgramsEnv) == "true" {
-		giveUp = t.Fatalf
-	}
-	giveUp("%s is neither in bin/tools nor on PATH: docs/development.md says how to get it", name)
+	Skip(t, name+" is neither in bin/tools nor on PATH: docs/development.md says how to get it")
 	return ""
+}
+
+// Skip skips a test that this machine cannot run, or fails it if REQUIRE_PROGRAMS is true.
+func Skip(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv(requireProgramsEnv) == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
 }
 
 // Binaries returns a folder that holds the project's four programs: UPGRADE_BIN_DIR if it is

@@ -1,0 +1,126 @@
+package projecttest
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+)
+
+const releaseName = "harvester-upgrade-manager"
+
+func TestHelmRelease(t *testing.T) {
+	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
+		testenv.Program(t, name)
+	}
+	cluster, err := controlplane.Start(t.Context(), controlplane.Options{Dir: t.TempDir()})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, cluster.Stop()) })
+	require.NoError(t, controlplane.InstallNeighbourCRDs(t.Context(), cluster.Config()))
+	client := kubernetes.NewForConfigOrDie(cluster.Config())
+
+	release := func(t *testing.T, verb string, args ...string) {
+		command := exec.Command(testenv.Program(t, "helm"), append([]string{verb, releaseName, "--namespace=harvester-system"}, args...)...)
+		command.Env = append(os.Environ(), "KUBECONFIG="+cluster.Kubeconfig(), "KUBECACHEDIR="+t.TempDir())
+		output, err := command.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+	}
+	chart := embeddedChart(t)
+	release(t, "install", chart)
+
+	t.Run("the certificate survives an upgrade, and is renewed by deleting it", func(t *testing.T) {
+		first := trustedCertificate(t, client)
+		release(t, "upgrade", chart, "--set=logLevel=debug")
+		assert.Equal(t, first, trustedCertificate(t, client))
+
+		require.NoError(t, client.CoreV1().Secrets("harvester-system").Delete(t.Context(), releaseName+"-webhook", metav1.DeleteOptions{}))
+		release(t, "upgrade", chart)
+		assert.NotEqual(t, first, trustedCertificate(t, client))
+	})
+
+	t.Run("no default role can write a plan", func(t *testing.T) {
+		for _, role := range []string{"cluster-admin", "admin", "edit", "view"} {
+			_, err := client.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+				ObjectMeta: metav1.ObjectMeta{Name: "test-" + role},
+				RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+				Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: role}},
+			}, metav1.CreateOptions{})
+			require.NoError(t, err)
+		}
+		may := func(t require.TestingT, user, verb, group, resource string) bool {
+			return allowed(t, client, user, authorizationv1.ResourceAttributes{Verb: verb, Group: group, Resource: resource})
+		}
+		// Started only now, it sees the chart's roles when it first aggregates. Listing pods reaches
+		// admin through view and edit, so it shows that the whole chain is done.
+		require.NoError(t, cluster.StartControllerManager())
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			for _, user := range []string{"admin", "edit", "view"} {
+				assert.True(t, may(t, user, "list", "", "pods"), user)
+			}
+		}, 5*time.Minute, 100*time.Millisecond)
+
+		const group = "management.harvesterhci.io"
+		for _, verb := range []string{"create", "update", "patch", "delete"} {
+			for _, resource := range []string{"upgradeplans", "versions"} {
+				assert.True(t, may(t, "cluster-admin", verb, group, resource))
+				for _, user := range []string{
+					"admin", "edit", "view", "anyone",
+					"system:serviceaccount:harvester-system:harvester-upgrade-node",
+					"system:serviceaccount:cattle-system:harvester-upgrade-host",
+				} {
+					assert.False(t, may(t, user, verb, group, resource), "%s may %s %s", user, verb, resource)
+				}
+			}
+		}
+	})
+
+	t.Run("uninstalling leaves no webhook and no binding", func(t *testing.T) {
+		release(t, "uninstall")
+		ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + releaseName}
+		webhooks, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(t.Context(), ours)
+		require.NoError(t, err)
+		assert.Empty(t, webhooks.Items)
+		bindings, err := client.RbacV1().ClusterRoleBindings().List(t.Context(), ours)
+		require.NoError(t, err)
+		assert.Empty(t, bindings.Items)
+	})
+}
+
+// trustedCertificate gives the webhook's certificate, once it has checked that the API server would accept it.
+func trustedCertificate(t *testing.T, client kubernetes.Interface) string {
+	secret, err := client.CoreV1().Secrets("harvester-system").Get(t.Context(), releaseName+"-webhook", metav1.GetOptions{})
+	require.NoError(t, err)
+	pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
+	require.NoError(t, err)
+	configuration, err := client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(t.Context(), releaseName, metav1.GetOptions{})
+	require.NoError(t, err)
+	require.NotEmpty(t, configuration.Webhooks)
+	for _, webhook := range configuration.Webhooks {
+		roots, service := x509.NewCertPool(), webhook.ClientConfig.Service
+		require.True(t, roots.AppendCertsFromPEM(webhook.ClientConfig.CABundle))
+		_, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: service.Name + "." + service.Namespace + ".svc"})
+		require.NoError(t, err, webhook.Name)
+	}
+	return string(secret.Data["tls.crt"])
+}
+
+func allowed(t require.TestingT, client kubernetes.Interface, user string, request authorizationv1.ResourceAttributes) bool {
+	review, err := client.AuthorizationV1().SubjectAccessReviews().Create(context.Background(), &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{User: user, Groups: []string{"system:authenticated"}, ResourceAttributes: &request},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	return review.Status.Allowed
+}
