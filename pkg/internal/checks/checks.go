@@ -142,10 +142,12 @@ func Run(ctx context.Context, client *kube.Client, request Request) Report {
 
 func (c check) evaluate(s *snapshot) Findings {
 	var findings Findings
-	if err := s.failure(c.needs); err != nil {
+	err := s.failure(c.needs)
+	if err == nil {
+		err = survive(func() error { findings = c.run(s); return nil })
+	}
+	if err != nil {
 		findings = Findings{couldNotRun(v1beta1.ObjectReference{}, err)}
-	} else {
-		findings = c.run(s)
 	}
 	for i := range findings {
 		findings[i].Check = c.name

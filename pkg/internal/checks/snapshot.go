@@ -101,7 +101,7 @@ func read(ctx context.Context, client *kube.Client, request Request, inputs []*i
 func persist(ctx context.Context, try func() error) error {
 	const tries, pause = 3, 200 * time.Millisecond
 	for tried := 1; ; tried++ {
-		err := try()
+		err := survive(try)
 		if err == nil || tried == tries || lasting(err) {
 			return err
 		}
