@@ -89,15 +89,14 @@ type chartValues struct {
 	} `json:"image"`
 	Replicas   int      `json:"replicas"`
 	CAPIWindow string   `json:"capiWindow"`
+	Patience   string   `json:"patience"`
+	Healing    bool     `json:"healing"`
 	ExtraArgs  []string `json:"extraArgs"`
 }
 
 func (s Settings) values(replicas int) chartValues {
 	values := chartValues{
-		Replicas: replicas, CAPIWindow: s.CAPIWindow.String(), ExtraArgs: []string{"--dedicated", "--patience=" + s.Patience.String()},
-	}
-	if s.DisableHealing {
-		values.ExtraArgs = append(values.ExtraArgs, "--disable-healing")
+		Replicas: replicas, CAPIWindow: s.CAPIWindow.String(), Patience: s.Patience.String(), Healing: !s.DisableHealing, ExtraArgs: []string{"--dedicated"},
 	}
 	// The chart joins the two with a colon, so a digest may be cut like a tag.
 	values.Image.Repository, values.Image.Tag = s.ToolkitImage, "latest"

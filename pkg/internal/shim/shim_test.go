@@ -95,7 +95,7 @@ func TestShim(t *testing.T) {
 		require.NoError(t, err)
 		container := deployment.Spec.Template.Spec.Containers[0]
 		assert.Equal(t, "toolkit:hotfix", container.Image)
-		assert.Subset(t, container.Args, []string{"--dedicated", "--disable-healing", "--toolkit-image=registry:5000/toolkit:v1"})
+		assert.Subset(t, container.Args, []string{"--dedicated", "--heal=false", "--toolkit-image=registry:5000/toolkit:v1"})
 	})
 
 	t.Run("the two managers take turns", func(t *testing.T) {
