@@ -27,13 +27,13 @@ var (
 	managedCharts   = listOf(foreign.ManagedCharts, contract.FleetNamespace, func(s *snapshot) *[]*foreign.ManagedChart { return &s.managedCharts })
 	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
 	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
-	volumes         = listOf(foreign.Volumes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.Volume { return &s.volumes })
+	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.Volume { return &s.volumes })
 	backingImages   = optional(listOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages }))
 	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
 	backups         = listOf(backupKind, "", func(s *snapshot) *[]*backup { return &s.backups })
 	schedules       = listOf(scheduleKind, "", func(s *snapshot) *[]*schedule { return &s.schedules })
-	virtualMachines = listOf(foreign.VMs, "", func(s *snapshot) *[]*foreign.VM { return &s.vms })
-	instances       = listOf(foreign.VMIs, "", func(s *snapshot) *[]*foreign.VMI { return &s.instances })
+	virtualMachines = largeListOf(foreign.VMs, "", func(s *snapshot) *[]*foreign.VM { return &s.vms })
+	instances       = largeListOf(foreign.VMIs, "", func(s *snapshot) *[]*foreign.VMI { return &s.instances })
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
 		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })
@@ -67,6 +67,25 @@ var (
 func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[]*T) *input {
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		*field(s), err = kind.In(client, namespace).List(ctx, metav1.ListOptions{})
+		return err
+	}}
+}
+
+// largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
+// from the API server's cache, as reading them from etcd costs it more than twice as much. The cache
+// may be a moment behind, which is safe because Initialize reads everything again, from etcd.
+func largeListOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[]*T) *input {
+	const many = 100
+	exact := listOf(kind, namespace, field)
+	return &input{what: exact.what, read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		if s.Stage == Initialize {
+			return exact.read(ctx, client, s)
+		}
+		objects := kind.In(client, namespace)
+		// With no selector, a page that is not full is the last.
+		if *field(s), err = objects.List(ctx, metav1.ListOptions{Limit: many}); err == nil && len(*field(s)) >= many {
+			*field(s), err = objects.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+		}
 		return err
 	}}
 }
