@@ -40,6 +40,10 @@ func ensure[T any, P interface {
 	if err := p.confirm(ctx); err != nil {
 		return nil, err
 	}
+	// An outdated plan could bring back the child of a phase that is over, or make one after a failure.
+	if err := p.confirmPlan(ctx); err != nil {
+		return nil, err
+	}
 	if child, err = live.Create(ctx, wanted); err != nil {
 		return nil, fmt.Errorf("create %s: %w", cache.Kind.Ref(namespace, name), err)
 	}
