@@ -4,6 +4,7 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -23,7 +24,17 @@ func Start(ctx context.Context, client *kube.Client, namespace, name string) err
 		return err
 	}
 	vm, readErr := foreign.VMs.In(client, namespace).Get(ctx, name)
-	if readErr == nil && vm.Halted() {
+	switch {
+	case readErr != nil:
+		return readErr
+	case vm.Halted():
+		return err
+	case len(vm.Status.Requests) > 0 || vm.Spec.RunStrategy == "Always" || ptr.Deref(vm.Spec.Running, false):
+		return nil
+	}
+	// Under the other strategies a VM that was stopped differs from one that runs only by its instance.
+	up, readErr := isUp(ctx, client, namespace, name)
+	if readErr == nil && !up {
 		return err
 	}
 	return readErr
@@ -35,11 +46,16 @@ func Stop(ctx context.Context, client *kube.Client, namespace, name string) erro
 	if !apierrors.IsConflict(err) {
 		return err
 	}
-	vmi, readErr := foreign.VMIs.In(client, namespace).Find(ctx, name)
-	if vmi != nil && !vmi.Finished() && vmi.DeletionTimestamp == nil {
+	up, readErr := isUp(ctx, client, namespace, name)
+	if up {
 		return err
 	}
 	return readErr
+}
+
+func isUp(ctx context.Context, client *kube.Client, namespace, name string) (bool, error) {
+	vmi, err := foreign.VMIs.In(client, namespace).Find(ctx, name)
+	return vmi != nil && !vmi.Finished() && vmi.DeletionTimestamp == nil, err
 }
 
 func request(ctx context.Context, client *kube.Client, namespace, name, action string) error {

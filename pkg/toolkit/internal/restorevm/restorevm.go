@@ -128,7 +128,8 @@ func startAll(ctx context.Context, job *step.Job, listed []string) (map[string]e
 	return failures, err
 }
 
-// refused reports whether KubeVirt understood the request and will never grant it.
+// refused reports whether KubeVirt understood the request and will never grant it. A conflict
+// is no refusal: another writer was faster, or the VM is still stopping.
 func refused(err error) bool {
-	return apierrors.IsNotFound(err) || apierrors.IsConflict(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+	return apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }

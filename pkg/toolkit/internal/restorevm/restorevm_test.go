@@ -52,17 +52,23 @@ func TestKilledAtAnyPointItStartsEachVMOnce(t *testing.T) {
 
 func TestItOutlastsKubeVirtAndReportsWhatWillNotStart(t *testing.T) {
 	cluster, kubeVirt, spec := stopped(t)
-	cluster.Put(list, "default/a,default/b,default/gone")
-	once := map[string]int{"healthz": http.StatusServiceUnavailable, "start a": http.StatusInternalServerError, "start b": http.StatusConflict}
+	cluster.Put(list, "default/a,default/b,default/c,default/d,default/gone")
+	// A stop leaves this strategy as it is.
+	cluster.Put(`{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: d, namespace: default},
+  spec: {runStrategy: RerunOnFailure, template: {spec: {domain: {devices: {}}}}}}`)
+	once := map[string]int{
+		"healthz": http.StatusServiceUnavailable, "start a": http.StatusInternalServerError,
+		"start b": http.StatusBadRequest, "start c": http.StatusConflict, "start d": http.StatusConflict,
+	}
 	kubeVirt.Refuse = func(request string) int {
 		defer delete(once, request)
 		return once[request]
 	}
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 
-	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
+	assert.Equal(t, []string{"start a", "start c", "start d"}, kubeVirt.Granted())
 	events := fmt.Sprint(cluster.Events())
-	assert.Contains(t, events, "Restored 3 VMs for node node-1 during upgrade hvst, success: 1, failed: 2")
+	assert.Contains(t, events, "Restored 5 VMs for node node-1 during upgrade hvst, success: 3, failed: 2")
 	for _, name := range []string{"b", "gone"} {
 		assert.Contains(t, events, "Warning RestoreVMFailed restore-vm: Failed to restore VM default/"+name+" for node node-1 during upgrade hvst: ")
 	}
