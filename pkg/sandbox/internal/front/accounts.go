@@ -27,9 +27,17 @@ var objectPath = regexp.MustCompile(`^/(?:api|apis/[^/]+)/[^/]+/(?:namespaces/([
 
 type userKey struct{}
 
-func userOf(r *http.Request) string {
-	user, _ := r.Context().Value(userKey{}).(string)
-	return user
+func callerOf(r *http.Request) authenticationv1.UserInfo {
+	caller, _ := r.Context().Value(userKey{}).(authenticationv1.UserInfo)
+	return caller
+}
+
+func userOf(r *http.Request) string { return callerOf(r).Username }
+
+// PodOf names the pod whose token a request bears. The name is empty for any other caller.
+func PodOf(r *http.Request) (namespace, name string) {
+	namespace, _, _ = strings.Cut(strings.TrimPrefix(userOf(r), serviceAccountPrefix), ":")
+	return namespace, strings.Join(callerOf(r).Extra["authentication.kubernetes.io/pod-name"], "")
 }
 
 // Writes counts a user's requests to change something, whatever came of them. Leases and dry runs do not count.
@@ -52,8 +60,8 @@ func isWrite(r *http.Request) bool {
 
 func (f *Front) accounted(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		user := f.identify(r)
-		r = r.WithContext(context.WithValue(r.Context(), userKey{}, user))
+		r = r.WithContext(context.WithValue(r.Context(), userKey{}, f.identify(r)))
+		user := userOf(r)
 		f.mu.Lock()
 		if isWrite(r) && !r.URL.Query().Has("dryRun") && !strings.HasPrefix(r.URL.Path, "/apis/coordination.k8s.io/") {
 			f.writes[user]++
@@ -63,30 +71,26 @@ func (f *Front) accounted(next http.Handler) http.Handler {
 		if match := objectPath.FindStringSubmatch(r.URL.Path); match != nil && r.Method == http.MethodDelete {
 			f.opts.OnDelete(match[2], match[1], match[3], user)
 		}
-		if interceptor != nil {
-			interceptor(w, r, user, next)
-		} else {
-			next.ServeHTTP(w, r)
-		}
+		interceptor.before(next).ServeHTTP(w, r)
 	})
 }
 
-// identify names the owner of a request's token, or returns "". It decides nothing: the API server does.
-func (f *Front) identify(r *http.Request) string {
+// identify names the owner of a request's token, or nobody. It decides nothing: the API server does.
+func (f *Front) identify(r *http.Request) (nobody authenticationv1.UserInfo) {
 	token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	if !ok {
-		return ""
+		return nobody
 	}
 	if user, known := f.users.Load(token); known {
-		return user.(string)
+		return user.(authenticationv1.UserInfo)
 	}
 	review, err := f.admin.AuthenticationV1().TokenReviews().Create(r.Context(),
 		&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
 	if err != nil || !review.Status.Authenticated {
-		return ""
+		return nobody
 	}
-	f.users.Store(token, review.Status.User.Username)
-	return review.Status.User.Username
+	f.users.Store(token, review.Status.User)
+	return review.Status.User
 }
 
 // noteRefusal looks for RBAC among the causes of a 403, which include webhooks and namespaces that are going away.

@@ -45,6 +45,8 @@ type Options struct {
 	OnVMStop func(namespace, name, user string)
 	// OnDelete is told of each request to delete a named object, before the API server is.
 	OnDelete func(resource, namespace, name, user string)
+	// Faults, if set, meets every request that another interceptor has let through.
+	Faults Interceptor
 	// Strict makes an unknown field in a write an error.
 	Strict bool
 }
@@ -52,6 +54,14 @@ type Options struct {
 // Interceptor stands between a caller and the API. It is the place to inject faults: it may delay a
 // request, answer it itself, or pass it to next and lose the reply.
 type Interceptor func(w http.ResponseWriter, r *http.Request, user string, next http.Handler)
+
+// before puts the interceptor, which may be nil, in front of a handler.
+func (i Interceptor) before(next http.Handler) http.Handler {
+	if i == nil {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { i(w, r, userOf(r), next) })
+}
 
 // Front is a running proxy.
 type Front struct {
@@ -105,7 +115,7 @@ func Start(opts Options) (*Front, error) {
 		})
 	}
 	f.server = &http.Server{
-		Handler:   f.accounted(routes),
+		Handler:   f.accounted(opts.Faults.before(routes)),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{identity}},
 		ErrorLog:  quiet,
 	}

@@ -39,6 +39,7 @@ type Result struct {
 	HandoffP99Ms float64
 	// RoundTripP99Ms is the time of a bare watch and write in the same run: the floor of a hand-off.
 	RoundTripP99Ms float64
+	Counts         Counts
 }
 
 // Judge watches one cluster.
@@ -68,7 +69,7 @@ func Start(ctx context.Context, config *rest.Config) (*Judge, error) {
 	if j.probe, err = newProbe(ctx, client); err != nil {
 		return nil, fmt.Errorf("starting the judge: %w", err)
 	}
-	for _, source := range sources {
+	for _, source := range slices.Concat(sources, countedOnly) {
 		j.streams = append(j.streams, &stream{source: source, client: client.Discovery().RESTClient(), log: j.log})
 	}
 	if err := j.eachStream(func(s *stream) error { return s.begin(ctx, j.probe.created) }); err != nil {
@@ -147,8 +148,11 @@ func (j *Judge) Finish(ctx context.Context) (Result, error) {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	violations, handoffs := replay(j.log.until(end), j.operatorDeletes)
-	return Result{violations, p99Ms(handoffs), p99Ms(j.probe.samples)}, errors.Join(j.unplaced...)
+	observations := j.log.until(end)
+	counts := count(observations)
+	observations = slices.DeleteFunc(observations, func(o observation) bool { return slices.Contains(countedOnly, o.source) })
+	violations, handoffs := replay(observations, j.operatorDeletes)
+	return Result{violations, p99Ms(handoffs), p99Ms(j.probe.samples), counts}, errors.Join(j.unplaced...)
 }
 
 // log collects the observations of all streams.

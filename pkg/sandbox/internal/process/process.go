@@ -78,6 +78,12 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // Terminate asks the program to stop.
 func (p *Process) Terminate() { _ = p.cmd.Process.Signal(syscall.SIGTERM) }
 
+// Freeze stops the program's clock until thaw is called.
+func (p *Process) Freeze() (thaw func()) {
+	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
+	return func() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
+}
+
 // Kill ends the program and its children, and waits for that.
 func (p *Process) Kill() {
 	_ = p.lifeline.Close()

@@ -1,0 +1,54 @@
+package judge
+
+// countedOnly are further kinds of which an upgrade creates objects. No rule reads them. Helm's
+// release Secrets are left out: like a pod, there is one for each try.
+var countedOnly = []*source{
+	kindOf[present]("batch/v1", "cattle-system", "jobs", "").source,
+	kindOf[present]("v1", "cattle-system", "secrets", "type!=helm.sh/release.v1").source,
+	kindOf[present]("v1", "", "persistentvolumeclaims", "").source,
+	kindOf[present]("harvesterhci.io/v1beta1", "", "settings", "").source,
+	kindOf[present]("helm.cattle.io/v1", "", "helmchartconfigs", "").source,
+}
+
+// Counts say how often things happened. Faults must not change them.
+type Counts struct {
+	// Created is by "resource namespace/name".
+	Created map[string]int `json:"created"`
+	// Drained is by node, and Stopped by a VM's namespace/name.
+	Drained map[string]int `json:"drained"`
+	Stopped map[string]int `json:"stopped"`
+}
+
+// count takes observations that are in order.
+func count(observations []observation) Counts {
+	counts := Counts{Created: map[string]int{}, Drained: map[string]int{}, Stopped: map[string]int{}}
+	nodeOfMachine := map[string]string{}
+	known := map[*source]map[string]*object{}
+	for _, o := range observations {
+		if o.source == nil {
+			continue
+		}
+		if known[o.source] == nil {
+			known[o.source] = map[string]*object{}
+		}
+		before := known[o.source][o.key]
+		known[o.source][o.key] = o.object
+		if o.source == nodes.source && o.object != nil {
+			nodeOfMachine[nodes.viewOf(o.object).Metadata.Annotations.Machine] = o.key
+		}
+		if o.revision == 0 {
+			continue
+		}
+		e := &event{observation: o, before: before}
+		if e.created() {
+			counts.Created[o.source.resource+" "+o.key]++
+		}
+		if was, is, ok := machinePlans.written(e); ok && is.busy() && !was.busy() {
+			counts.Drained[nodeOfMachine[is.Metadata.Labels.Machine]]++
+		}
+		if o.source == instances.source && e.deleted() {
+			counts.Stopped[o.key]++
+		}
+	}
+	return counts
+}
