@@ -86,7 +86,7 @@ func (s settings) run(ctx context.Context) error {
 	// The webhook listens before the probes do, so a pod that is ready can admit.
 	var servers []*server
 	if withWebhook {
-		admission, err := listenForAdmission(config, s.webhookAddress, s.webhookCertDir)
+		admission, err := listenForAdmission(ctx, config, s.webhookAddress, s.webhookCertDir)
 		if err != nil {
 			return err
 		}

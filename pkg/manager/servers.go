@@ -57,7 +57,7 @@ func listenForScrapes(config *rest.Config, address string) (*server, error) {
 	return listen(address, mux)
 }
 
-func listenForAdmission(config *rest.Config, address, certDir string) (*server, error) {
+func listenForAdmission(ctx context.Context, config *rest.Config, address, certDir string) (*server, error) {
 	// Read for each connection, so that a renewed certificate needs no restart.
 	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(filepath.Join(certDir, "tls.crt"), filepath.Join(certDir, "tls.key"))
@@ -74,6 +74,7 @@ func listenForAdmission(config *rest.Config, address, certDir string) (*server, 
 	if err != nil {
 		return nil, err
 	}
+	go validator.Watch(ctx)
 	admission.listener = tls.NewListener(admission.listener, &tls.Config{GetCertificate: certificate, MinVersion: tls.VersionTLS12})
 	return admission, nil
 }

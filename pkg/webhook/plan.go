@@ -47,7 +47,7 @@ func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan) (
 	if options.SkipWebhook.On(plan) {
 		return []string{"the plan skips the admission checks; disk space and certificates are still checked when it starts"}, nil
 	}
-	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission})
+	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, Mirrors: v.mirrors})
 	var warnings []string
 	for _, finding := range slices.Concat(report.Unchecked(), report.Warnings()).Brief() {
 		warnings = append(warnings, finding.String())

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -32,12 +33,13 @@ type Options struct {
 	ManagerUser string
 }
 
-// Validator decides admission requests. It keeps no cache and needs no leader, so every replica
+// Validator decides admission requests. It needs no leader and waits for no cache, so every replica
 // can serve from the moment it starts.
 type Validator struct {
 	client      *kube.Client
 	records     record.Store
 	managerUser string
+	mirrors     checks.Mirrors
 }
 
 // NewValidator gives a Validator that reads the cluster with the given configuration.
@@ -52,8 +54,15 @@ func NewValidator(config *rest.Config, options Options) (*Validator, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Validator{client: client, records: record.NewStore(client), managerUser: cmp.Or(options.ManagerUser, chartManagerUser)}, nil
+	return &Validator{
+		client: client, records: record.NewStore(client), mirrors: checks.NewMirrors(client),
+		managerUser: cmp.Or(options.ManagerUser, chartManagerUser),
+	}, nil
 }
+
+// Watch follows the cluster's VMs and volumes until ctx ends. It is optional, and called once: without
+// it, a new plan on a cluster with thousands of VMs waits seconds for the API server to list them.
+func (v *Validator) Watch(ctx context.Context) { v.mirrors.Run(ctx) }
 
 // Validate admits a request by returning no error. Warnings go with either answer. It answers by
 // the context's deadline, or within 8 seconds if there is none, and admits every kind and operation

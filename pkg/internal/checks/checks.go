@@ -39,6 +39,8 @@ type Request struct {
 	Record *record.Record
 	// Bridged is set where an Upgrade that nobody has claimed is about to become a plan.
 	Bridged bool
+	// Mirrors, if they run, spare admission the longest lists.
+	Mirrors Mirrors
 }
 
 // A trait changes when a check runs, or how much its findings weigh.

@@ -27,13 +27,20 @@ var (
 	managedCharts   = listOf(foreign.ManagedCharts, contract.FleetNamespace, func(s *snapshot) *[]*foreign.ManagedChart { return &s.managedCharts })
 	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
 	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
-	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.Volume { return &s.volumes })
+	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace,
+		func(s *snapshot) (*[]*foreign.Volume, *kube.Mirror[foreign.Volume]) {
+			return &s.volumes, s.Mirrors.volumes
+		})
 	backingImages   = optional(listOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages }))
 	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
 	backups         = listOf(backupKind, "", func(s *snapshot) *[]*backup { return &s.backups })
 	schedules       = listOf(scheduleKind, "", func(s *snapshot) *[]*schedule { return &s.schedules })
-	virtualMachines = largeListOf(foreign.VMs, "", func(s *snapshot) *[]*foreign.VM { return &s.vms })
-	instances       = largeListOf(foreign.VMIs, "", func(s *snapshot) *[]*foreign.VMI { return &s.instances })
+	virtualMachines = largeListOf(foreign.VMs, "",
+		func(s *snapshot) (*[]*foreign.VM, *kube.Mirror[foreign.VM]) { return &s.vms, s.Mirrors.vms })
+	instances = largeListOf(foreign.VMIs, "",
+		func(s *snapshot) (*[]*foreign.VMI, *kube.Mirror[foreign.VMI]) {
+			return &s.instances, s.Mirrors.instances
+		})
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
 		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })
@@ -72,19 +79,24 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 }
 
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
-// from the API server's cache, as reading them from etcd costs it more than twice as much. The cache
-// may be a moment behind, which is safe because Initialize reads everything again, from etcd.
-func largeListOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[]*T) *input {
+// from a mirror, or else from the API server's cache, which costs half of what etcd does. Either may
+// be a moment behind, which is safe because Initialize reads everything again, from etcd.
+func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapshot) (*[]*T, *kube.Mirror[T])) *input {
 	const many = 100
-	exact := listOf(kind, namespace, field)
-	return &input{what: exact.what, read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
-		if s.Stage == Initialize {
-			return exact.read(ctx, client, s)
-		}
+	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		field, mirror := parts(s)
 		objects := kind.In(client, namespace)
+		if s.Stage == Initialize {
+			*field, err = objects.List(ctx, metav1.ListOptions{})
+			return err
+		}
 		// With no selector, a page that is not full is the last.
-		if *field(s), err = objects.List(ctx, metav1.ListOptions{Limit: many}); err == nil && len(*field(s)) >= many {
-			*field(s), err = objects.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+		if *field, err = objects.List(ctx, metav1.ListOptions{Limit: many}); err != nil || len(*field) < many {
+			return err
+		}
+		var filled bool
+		if *field, filled = mirror.List(); !filled {
+			*field, err = objects.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		}
 		return err
 	}}

@@ -87,14 +87,20 @@ func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 
 // List reads the objects that match the options' label and field selectors.
 func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) ([]*T, error) {
-	request := r.request("GET").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
-	list, err := decode[struct {
-		Items []*T `json:"items"`
-	}](request.Do(ctx))
+	list, err := r.page(ctx, options)
 	if err != nil {
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+type page[T any] struct {
+	metav1.ListMeta `json:"metadata"`
+	Items           []*T `json:"items"`
+}
+
+func (r Resource[T]) page(ctx context.Context, options metav1.ListOptions) (*page[T], error) {
+	return decode[page[T]](r.request("GET").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx))
 }
 
 // Watch streams changes as unstructured objects.

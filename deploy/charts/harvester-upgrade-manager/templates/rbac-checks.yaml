@@ -46,6 +46,10 @@ rules:
   - apiGroups: [longhorn.io]
     resources: [backingimagemanagers, backingimages, instancemanagers, nodes, replicas, volumes]
     verbs: [list]
+  # Only the webhook watches.
+  - apiGroups: [kubevirt.io, longhorn.io]
+    resources: [virtualmachines, virtualmachineinstances, volumes]
+    verbs: [watch]
   - apiGroups: [whereabouts.cni.cncf.io]
     resources: [ippools]
     verbs: [list]

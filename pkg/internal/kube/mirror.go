@@ -1,0 +1,89 @@
+package kube
+
+import (
+	"context"
+
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Mirror keeps a copy of a resource's objects, without their annotations and managed fields, for
+// a reader that cannot wait for a list of thousands. T must embed ObjectMeta.
+type Mirror[T any] struct {
+	store     cache.Store
+	reflector *cache.Reflector
+}
+
+// Mirror gives a mirror, which is empty until it runs.
+func (r Resource[T]) Mirror() *Mirror[T] {
+	store := cache.NewStore(cache.MetaNamespaceKeyFunc)
+	source := &cache.ListWatch{ListWithContextFunc: r.listMirrored, WatchFuncWithContext: r.watchMirrored}
+	return &Mirror[T]{store: store, reflector: cache.NewNamedReflector(r.kind.Resource, source, nil, store, 0)}
+}
+
+// Run follows the API server until ctx ends.
+func (m *Mirror[T]) Run(ctx context.Context) { m.reflector.RunWithContext(ctx) }
+
+// List gives the objects, which are shared and must not be changed, and whether the mirror has
+// been filled. A nil mirror has not.
+func (m *Mirror[T]) List() (objects []*T, filled bool) {
+	if m == nil || m.reflector.LastSyncResourceVersion() == "" {
+		return nil, false
+	}
+	for _, item := range m.store.List() {
+		objects = append(objects, any(item.(*mirrored).Object).(*T))
+	}
+	return objects, true
+}
+
+func (r Resource[T]) listMirrored(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	// Only a list of the newest version comes in pages, which keeps the whole reply out of memory.
+	options.ResourceVersion = ""
+	page, err := r.page(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	list := &metainternal.List{ListMeta: page.ListMeta}
+	for _, object := range page.Items {
+		list.Items = append(list.Items, mirror(object))
+	}
+	return list, nil
+}
+
+func (r Resource[T]) watchMirrored(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	watcher, err := r.Watch(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	return watch.Filter(watcher, func(event watch.Event) (watch.Event, bool) {
+		changed, isObject := event.Object.(*unstructured.Unstructured)
+		if !isObject || event.Type == watch.Error {
+			return event, true
+		}
+		object := new(T)
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(changed.Object, object); err != nil {
+			return watch.Event{Type: watch.Error, Object: &metav1.Status{Status: metav1.StatusFailure, Message: err.Error()}}, true
+		}
+		return watch.Event{Type: event.Type, Object: mirror(object)}, true
+	}), nil
+}
+
+// mirrored lets a reflector hold a type that has no deep copy. Nothing changes it, so it needs none.
+type mirrored struct {
+	metav1.Object
+}
+
+func mirror(object any) *mirrored {
+	meta := object.(metav1.Object)
+	meta.SetManagedFields(nil)
+	meta.SetAnnotations(nil)
+	return &mirrored{meta}
+}
+
+func (*mirrored) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (m *mirrored) DeepCopyObject() runtime.Object { return m }
