@@ -1,0 +1,53 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestRancherStraysFromTheProtocol(t *testing.T) {
+	c := start(t, `
+nodes: [{}, {}]
+rancher: {skipHooks: [node-2]}
+plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`)
+	const strategy = "spec.rkeConfig.upgradeStrategy"
+	c.provoked = []string{
+		"rule 6: the drain hooks were removed before Rancher had finished",
+		"rule 6: provisionGeneration changed a second time in one upgrade, from 1 to 2",
+	}
+	for _, secret := range c.names(t, machinePlans, "rke.cattle.io/machine-name") {
+		if c.field(t, machinePlans, secret, "type") == "rke.cattle.io/machine-plan" {
+			c.patch(t, machinePlans, secret, `metadata: {annotations: {%spre-hook: left-over}}`, ours)
+		}
+	}
+	c.createPlan(t, "up")
+
+	stage(t, "answers left by an earlier upgrade are gone before the rollout", func(t *testing.T) {
+		c.awaitBlocker(t, "up", "NodePaused")
+		for _, secret := range c.names(t, machinePlans, "rke.cattle.io/machine-name") {
+			assert.NotContains(t, c.find(t, machinePlans, secret).GetAnnotations(), ours+"pre-hook")
+		}
+	})
+	stage(t, "hooks that are removed come back, with a warning", func(t *testing.T) {
+		hooks := c.field(t, clusters, "local", strategy)
+		c.patch(t, clusters, "local", `spec: {rkeConfig: {upgradeStrategy: {workerDrainOptions: {preDrainHooks: null}}}}`)
+		c.awaitPlan(t, "up", "the hooks and a warning", func(*upgradePlan) bool {
+			return c.field(t, clusters, "local", strategy) == hooks &&
+				strings.Contains(strings.Join(c.events(t, "up"), "\n"), "Warning DrainHooksRestored")
+		})
+	})
+	stage(t, "a node that Rancher upgraded without hooks is named", func(t *testing.T) {
+		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {pauseNodes: []}}`)
+		assert.Contains(t, c.awaitBlocker(t, "up", "NodeUpgradedWithoutHooks"), "node-2 Node node-2")
+		assert.Zero(t, c.Host("node-2").Reboots())
+	})
+	stage(t, "another round empties the finished node again and upgrades only the other", func(t *testing.T) {
+		c.patch(t, clusters, "local", `spec: {rkeConfig: {provisionGeneration: %d}}`, *c.plan(t, "up").Status.ProvisionGeneration+1)
+		c.assertCleanEnd(t, "up")
+		c.assertHostsUpgradedOnce(t)
+		assert.Len(t, c.names(t, jobs, ours+"node=node-1,"+ours+"job-type=pre-drain"), 2)
+		assert.Len(t, c.names(t, jobs, ours+"node=node-2,"+ours+"job-type=pre-drain"), 1)
+	})
+}
