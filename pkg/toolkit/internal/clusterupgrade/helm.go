@@ -15,7 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -38,7 +37,12 @@ var brokenChart = regexp.MustCompile(`execution error at|parse error|template: |
 // run calls Helm. Values go through its standard input, so that they are in no file and on no
 // command line. Its output is dropped, because Rancher's notes print the bootstrap password.
 func (h helm) run(ctx context.Context, job *step.Job, values map[string]any, args ...string) error {
-	kubeconfig, err := h.writeKubeconfig(job.Config)
+	relay, stop, err := startRelay(job.Config)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	kubeconfig, err := h.writeKubeconfig(relay)
 	if err != nil {
 		return err
 	}
@@ -60,7 +64,8 @@ func (h helm) run(ctx context.Context, job *step.Job, values map[string]any, arg
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	command.WaitDelay = helmGrace
 	if err := command.Run(); err != nil {
-		err = fmt.Errorf("helm %s %s: %w: %s", args[0], args[1], err, redact(strings.TrimSpace(complaint.String()), values))
+		said := strings.ReplaceAll(strings.TrimSpace(complaint.String()), relay, job.Config.Host)
+		err = fmt.Errorf("helm %s %s: %w: %s", args[0], args[1], err, redact(said, values))
 		if brokenChart.MatchString(complaint.String()) {
 			return step.Permanent(err)
 		}
@@ -69,24 +74,11 @@ func (h helm) run(ctx context.Context, job *step.Job, values map[string]any, arg
 	return nil
 }
 
-// writeKubeconfig gives Helm the very connection that the Job has.
-func (h helm) writeKubeconfig(config *rest.Config) (string, error) {
+func (h helm) writeKubeconfig(server string) (string, error) {
 	const name = "upgrade"
-	user := &clientcmdapi.AuthInfo{
-		TokenFile:         config.BearerTokenFile,
-		ClientCertificate: config.CertFile, ClientCertificateData: config.CertData,
-		ClientKey: config.KeyFile, ClientKeyData: config.KeyData,
-	}
-	if user.TokenFile == "" {
-		user.Token = config.BearerToken
-	}
 	content, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: config.Host, TLSServerName: config.ServerName, InsecureSkipTLSVerify: config.Insecure,
-			CertificateAuthority: config.CAFile, CertificateAuthorityData: config.CAData,
-		}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: user},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name}},
 		CurrentContext: name,
 	})
 	if err != nil {

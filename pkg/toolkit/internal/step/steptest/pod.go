@@ -34,6 +34,10 @@ type intercepted struct {
 }
 
 func (i intercepted) RoundTrip(request *http.Request) (*http.Response, error) {
+	// Helm borrows the pod's connection, but is another process: a step cannot stop between its writes.
+	if strings.HasPrefix(request.UserAgent(), "Helm/") {
+		return i.next.RoundTrip(request)
+	}
 	return i.intercept(request, i.next)
 }
 
