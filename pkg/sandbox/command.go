@@ -19,6 +19,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
@@ -36,7 +37,7 @@ func Command() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), runCommand(), harvester.Command())
+	root.AddCommand(upCommand(), runCommand(), scenariosCommand(), harvester.Command())
 	return root
 }
 
@@ -51,7 +52,11 @@ func upCommand() *cobra.Command {
 				out.printf("export KUBECONFIG=%s", s.Kubeconfig())
 				out.printf("kubectl create -f %s", filepath.Join(filepath.Dir(s.Kubeconfig()), "version.yaml"))
 				out.printf("Then create an UpgradePlan with spec.version %s. Interrupt to stop.", s.Version().GetName())
-				return out.follow(ctx, s, func(*plan) bool { return false })
+				incidents := flags.narrator(s, out)
+				return out.follow(ctx, s, func(*plan) bool {
+					incidents.step(ctx)
+					return false
+				})
 			})
 			return err
 		},
@@ -67,8 +72,9 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run --dir DIR",
 		Short: "Start a cluster, upgrade it and judge the upgrade",
-		Long:  "Start a cluster, upgrade it and judge the upgrade. The exit code is 0 only if the plan succeeds and no rule is broken.",
-		Args:  cobra.NoArgs,
+		Long: "Start a cluster, upgrade it and judge the upgrade. The exit code is 0 only if the plan succeeds,\n" +
+			"no rule is broken and each chosen fault has struck.",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if timeout <= 0 {
 				return errors.New("--timeout must be positive")
@@ -76,36 +82,56 @@ func runCommand() *cobra.Command {
 			report, err := flags.rehearse(cmd, func(ctx context.Context, s *sandbox.Sandbox, out *progress) error {
 				ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the plan did not finish within %s", timeout))
 				defer cancel()
+				incidents := flags.narrator(s, out)
+				incidents.awaitAdmission(ctx)
 				if err := s.CreatePlan(ctx, planName); err != nil {
 					return err
 				}
 				// After a refusal the run cannot pass, and the plan may never move again.
-				err := out.follow(ctx, s, func(p *plan) bool { return p.finished() || len(s.Refusals()) > 0 })
-				return errors.Join(err, context.Cause(ctx))
+				var last *plan
+				err := out.follow(ctx, s, func(p *plan) bool { last = p; return incidents.ended(ctx, p) || len(s.Refusals()) > 0 })
+				if err == nil && last.finished() && last.Status.CurrentPhase == succeeded {
+					if err := s.Settle(ctx); err != nil {
+						out.printf("The report will have no end state: %v", err)
+					}
+				}
+				return errors.Join(err, incidents.unremedied, context.Cause(ctx))
 			})
 			if err == nil && report.Phase != succeeded {
 				return fmt.Errorf("the plan ended in phase %q", report.Phase)
+			}
+			for _, fault := range faults.All() {
+				if strikes, chosen := report.Strikes[fault]; err == nil && chosen && strikes == 0 {
+					return fmt.Errorf("the fault %s never struck", fault)
+				}
 			}
 			return err
 		},
 	}
 	flags.register(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long the plan may take")
+	cmd.Flags().StringSliceVar(&flags.faults, "faults", nil, fmt.Sprintf("faults to inject: all, or some of %v", faults.All()))
+	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "decides when and where the faults strike")
 	return cmd
 }
 
 type sandboxFlags struct {
-	dir, scenario string
-	nodes         int
-	embedded      bool
-	without       []string
+	dir       string
+	scenarios []string
+	remedy    bool
+	nodes     int
+	embedded  bool
+	without   []string
+	faults    []string
+	seed      uint64
 }
 
 func (f *sandboxFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.dir, "dir", "", "folder for the kubeconfig, the logs and the report (required)")
 	cmd.Flags().BoolVar(&f.embedded, "embedded", false, "run the manager inside a stand-in for Harvester, behind the Upgrade button")
 	cmd.Flags().IntVar(&f.nodes, "nodes", 0, "number of nodes (default 3, or the scenario's)")
-	cmd.Flags().StringVar(&f.scenario, "scenario", "", "YAML file that describes the cluster, the release and the plan")
+	cmd.Flags().StringArrayVar(&f.scenarios, "scenario", nil, "a built-in scenario's name, or a YAML file; several are merged")
+	cmd.Flags().BoolVar(&f.remedy, "remedy", false, "apply the remedy of each of the scenario's incidents once it has shown")
 }
 
 func (f *sandboxFlags) options(cmd *cobra.Command) (opts sandbox.Options, err error) {
@@ -119,8 +145,15 @@ func (f *sandboxFlags) options(cmd *cobra.Command) (opts sandbox.Options, err er
 	if err != nil {
 		return opts, err
 	}
-	opts = sandbox.Options{Dir: f.dir, BinDir: filepath.Dir(executable), Without: f.without}
-	if opts.Scenario, err = scenario.Load(f.scenario, f.nodes); err == nil && f.embedded {
+	opts = sandbox.Options{Dir: f.dir, BinDir: filepath.Dir(executable), Without: f.without, Seed: f.seed}
+	if opts.Faults, err = faults.Parse(f.faults); err != nil {
+		return opts, err
+	}
+	composed, err := scenario.Compose(f.scenarios...)
+	if err != nil {
+		return opts, err
+	}
+	if opts.Scenario, err = scenario.Parse(composed, f.nodes); err == nil && f.embedded {
 		opts.Scenario.Embed()
 	}
 	return opts, err
@@ -137,6 +170,9 @@ func (f *sandboxFlags) rehearse(cmd *cobra.Command, drive func(context.Context, 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 
+	if description := opts.Scenario.Description; description != "" {
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n\n", description)
+	}
 	out := newProgress(cmd.OutOrStdout())
 	out.printf("Starting %d node(s) on %s, to be upgraded to %s", len(opts.Scenario.Nodes), opts.Scenario.From, opts.Scenario.Release.Harvester)
 	s, err := sandbox.Start(ctx, opts)
@@ -147,6 +183,9 @@ func (f *sandboxFlags) rehearse(cmd *cobra.Command, drive func(context.Context, 
 	driveErr := drive(ctx, s, out)
 	report, err := s.Stop()
 
+	if len(report.Strikes) > 0 {
+		out.printf("Strikes with seed %d: %s", report.Seed, strings.TrimPrefix(fmt.Sprint(report.Strikes), "map"))
+	}
 	for _, violation := range report.Violations {
 		out.printf("VIOLATION %s", violation)
 	}

@@ -77,6 +77,7 @@ func (c *container) succeeded() bool { return c.finished && c.status.State.Termi
 func (c *container) run() bool {
 	w := c.w
 	for {
+		c.passHolds()
 		boot, err := w.host.Booted(w.k.ctx)
 		if err != nil {
 			return false
@@ -108,7 +109,10 @@ func (c *container) run() bool {
 			c.status.LastTerminationState = corev1.ContainerState{Terminated: exit}
 			c.status.State = waiting("CrashLoopBackOff", "back-off restarting failed container "+c.spec.Name)
 		})
-		sleep(w.wanted, min(time.Duration(c.starts)*backOffStep, maxBackOff))
+		// A process that was killed from outside is in no loop of its own making.
+		if exit.ExitCode != exitKilled {
+			sleep(w.wanted, min(time.Duration(c.starts)*backOffStep, maxBackOff))
+		}
 	}
 }
 
@@ -186,17 +190,20 @@ func (c *container) execute(boot context.Context, spec process.Spec) (exitCode i
 	if !slices.Contains(programsOf(c.spec.Image), program) {
 		return 0, fmt.Errorf("exec: %q: executable file not found in $PATH", program)
 	}
-	fault := w.k.noteRun(PodRun{
+	run := PodRun{
 		Namespace: w.pod.Namespace, Name: w.pod.Name, Node: w.host.Name(), Image: c.spec.Image,
 		Command: slices.Concat(c.spec.Command, c.spec.Args), Log: spec.Log,
-	})
-	if fault != nil {
+	}
+	if fault := w.k.noteRun(run); fault != nil {
 		return fault.exitCode, os.WriteFile(spec.Log, []byte("failure injected by the sandbox\n"), 0o600)
 	}
 	spec.Path = filepath.Join(w.k.opts.BinDir, program)
 	running, err := process.Start(spec)
 	if err != nil {
 		return 0, err
+	}
+	if w.k.opts.OnStart != nil {
+		w.k.opts.OnStart(run, running)
 	}
 	w.change(func() { c.process = running })
 	defer w.change(func() { c.process = nil })

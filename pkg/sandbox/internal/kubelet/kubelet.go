@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
 const retryDelay = 250 * time.Millisecond
@@ -39,6 +40,8 @@ type Options struct {
 	ClaimDir func(*corev1.PersistentVolumeClaim) string
 	// Kubeconfig writes the file through which a pod reaches the API server.
 	Kubeconfig func(path, namespace, token string) error
+	// OnStart, if set, is told of each process that a container starts.
+	OnStart func(PodRun, *process.Process)
 }
 
 // PodRun is one start of a container of the toolkit's image.
@@ -80,6 +83,7 @@ type Kubelet struct {
 	forwarders map[forwarderKey]net.Listener
 	runs       []PodRun
 	faults     []*podFault
+	holds      []*PodHold
 	peakRSSKiB map[string]int
 }
 

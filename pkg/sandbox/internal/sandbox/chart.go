@@ -30,26 +30,35 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 	if err := os.CopyFS(dir, deploy.Charts); err != nil {
 		return err
 	}
-	values := fmt.Sprintf("replicas=%d,capiWindow=%s,logLevel=%s", manager.Replicas, manager.CAPIWindow.Duration, manager.LogLevel)
+	values := fmt.Sprintf("replicas=%d,capiWindow=%s,logLevel=%s,healing=%t", manager.Replicas, manager.CAPIWindow.Duration, manager.LogLevel, !manager.NoHealing)
 	if !s.hasManager() {
 		values = "replicas=0,webhook.enabled=false"
 	}
-	log := s.path(logsDir, "helm.log")
+	if err := s.runHelm(ctx, "install", chartName, "./charts/"+chartName, "--namespace", managerNamespace, "--set", values); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, pollPeriod, readyTimeout, true, func(ctx context.Context) (bool, error) {
+		_, err := s.dynamic.Resource(plans).List(ctx, metav1.ListOptions{})
+		return err == nil, nil
+	})
+}
+
+func (s *Sandbox) runHelm(ctx context.Context, args ...string) error {
+	dir, log := s.path(workDir, "helm"), s.path(logsDir, "helm.log")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
 	helm, err := process.Start(process.Spec{
-		Path: s.helm, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + s.plane.Kubeconfig()},
-		Args: []string{"install", chartName, "./charts/" + chartName, "--namespace", managerNamespace, "--set", values},
+		Path: s.helm, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + s.plane.Kubeconfig()}, Args: args,
 	})
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, helm.Kill)()
 	if helm.ExitCode() != 0 && ctx.Err() == nil {
-		return fmt.Errorf("install the chart: %s", tail(log))
+		return fmt.Errorf("helm %s: %s", args[0], tail(log))
 	}
-	return wait.PollUntilContextTimeout(ctx, pollPeriod, readyTimeout, true, func(ctx context.Context) (bool, error) {
-		_, err := s.dynamic.Resource(plans).List(ctx, metav1.ListOptions{})
-		return err == nil, nil
-	})
+	return ctx.Err()
 }
 
 func tail(log string) string {

@@ -39,7 +39,11 @@ func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the Version: %w", err)
 	}
-	spec := map[string]any{"version": version.GetName()}
+	return s.submitPlan(ctx, name)
+}
+
+func (s *Sandbox) submitPlan(ctx context.Context, name string, dryRun ...string) error {
+	spec := map[string]any{"version": s.Version().GetName()}
 	if overrides := s.opts.Scenario.Plan; len(overrides) > 0 && string(overrides) != "null" {
 		if err := json.Unmarshal(overrides, &spec); err != nil {
 			return fmt.Errorf("read the scenario's plan: %w", err)
@@ -47,7 +51,7 @@ func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
 	}
 	plan := newObject(plans, "UpgradePlan", name, spec)
 	plan.SetAnnotations(s.opts.Scenario.PlanAnnotations)
-	_, err = s.dynamic.Resource(plans).Create(ctx, plan, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
+	_, err := s.dynamic.Resource(plans).Create(ctx, plan, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 	if err != nil {
 		return fmt.Errorf("create the plan: %w", err)
 	}

@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
 )
@@ -26,6 +28,20 @@ type Report struct {
 	HandoffP99Ms      float64          `json:"handoffP99Ms"`
 	RoundTripP99Ms    float64          `json:"roundTripP99Ms"`
 	Pods              []kubelet.PodRun `json:"pods"`
+	// Strikes says how often each chosen fault struck.
+	Strikes map[faults.Name]int `json:"strikes,omitempty"`
+	Seed    uint64              `json:"seed"`
+	Counts  Counts              `json:"counts"`
+	// EndState is empty unless Settle has succeeded.
+	EndState census.State `json:"endState,omitempty"`
+}
+
+// Counts say how often things happened. Faults must not change them.
+type Counts struct {
+	judge.Counts
+	// Rebooted and OSWritten are by node.
+	Rebooted  map[string]int `json:"rebooted"`
+	OSWritten map[string]int `json:"osWritten"`
 }
 
 func (s *Sandbox) newReport() Report {
@@ -38,6 +54,7 @@ func (s *Sandbox) newReport() Report {
 func tenths(value float64) float64 { return math.Round(value*10) / 10 }
 
 func (s *Sandbox) finish() (Report, error) {
+	strikes, faultErr := s.faults.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), finishTimeout)
 	defer cancel()
 	report := s.newReport()
@@ -50,10 +67,15 @@ func (s *Sandbox) finish() (Report, error) {
 	for _, refusal := range s.Refusals() {
 		report.Violations = append(report.Violations, judge.Violation{Message: "RBAC: " + refusal})
 	}
-	report.ManagerWrites = s.front.Writes(managerUser) + s.front.Writes(harvesterUser)
+	report.ManagerWrites = s.ManagerWrites()
 	report.ManagerPeakRSSMiB = tenths(float64(max(s.kubelet.PeakRSSKiB("upgrade-manager"), s.kubelet.PeakRSSKiB("upgrade-sandbox"))) / 1024)
 	report.Pods = append(report.Pods, s.PodRuns()...)
-	return report, errors.Join(phaseErr, judgeErr, closeErr, s.writeReport(report))
+	report.Strikes, report.Seed, report.EndState = strikes, s.opts.Seed, s.endState
+	report.Counts = Counts{result.Counts, map[string]int{}, map[string]int{}}
+	for name, h := range s.hosts {
+		report.Counts.Rebooted[name], report.Counts.OSWritten[name] = h.Reboots(), h.ElementalRuns()
+	}
+	return report, errors.Join(faultErr, phaseErr, judgeErr, closeErr, s.writeReport(report))
 }
 
 func (s *Sandbox) writeReport(report Report) error {

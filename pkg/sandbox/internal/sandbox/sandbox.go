@@ -16,9 +16,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/imageimport"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/incident"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/iso"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
@@ -35,6 +38,9 @@ type Options struct {
 	Scenario *scenario.Scenario
 	// Without names the parts to leave out: the manager, or stand-ins for neighbours.
 	Without []string
+	// Faults strike from the end of the start, as Seed decides.
+	Faults []faults.Name
+	Seed   uint64
 }
 
 // Sandbox is a running rehearsal cluster.
@@ -55,6 +61,9 @@ type Sandbox struct {
 	isoURL    string
 	importer  *imageimport.Importer
 	judge     *judge.Judge
+	incidents *incident.Player
+	faults    *faults.Injector
+	endState  census.State
 
 	// life ends when the sandbox stops, or with the error of a stand-in that has broken.
 	life     context.Context

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/imageimport"
@@ -57,6 +58,12 @@ func (s *Sandbox) prepare() (err error) {
 	if opts.Scenario.Manager.Embedded && !s.hasManager() {
 		return errors.New("an embedded manager cannot be left out")
 	}
+	if len(opts.Faults) > 0 && opts.Scenario.Manager.Embedded {
+		return errors.New("faults need a standalone manager")
+	}
+	if slices.Contains(opts.Faults, faults.TwoManagers) {
+		opts.Scenario.Manager.Replicas = max(2, opts.Scenario.Manager.Replicas)
+	}
 	if opts.Dir == "" {
 		return errors.New("a sandbox needs a folder")
 	}
@@ -82,7 +89,7 @@ func (s *Sandbox) prepare() (err error) {
 }
 
 func (s *Sandbox) start(ctx context.Context) error {
-	for _, stage := range []func(context.Context) error{s.startControlPlane, s.populate, s.startMachines, s.awaitWorkloads} {
+	for _, stage := range []func(context.Context) error{s.startControlPlane, s.populate, s.prepareFaults, s.startMachines, s.awaitWorkloads, s.stageIncidents, s.armFaults} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -105,7 +112,9 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 	if s.client, err = kubernetes.NewForConfig(s.plane.Config()); err != nil {
 		return err
 	}
-	s.dynamic, err = dynamic.NewForConfig(s.plane.Config())
+	config := s.plane.Config()
+	config.WarningHandler = rest.NoWarnings{}
+	s.dynamic, err = dynamic.NewForConfig(config)
 	return err
 }
 
@@ -176,7 +185,7 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 
 	if s.kubelet, err = kubelet.New(s.plane.Config(), kubelet.Options{
 		Dir: s.path(workDir, "pods"), LogDir: s.path(logsDir, "pods"), BinDir: s.opts.BinDir,
-		Hosts: s.hosts, Launchers: s.launchers, ClaimDir: s.importer.ClaimDir,
+		Hosts: s.hosts, Launchers: s.launchers, ClaimDir: s.importer.ClaimDir, OnStart: s.faults.PodStarted,
 		Kubeconfig: func(path, namespace, token string) error { return s.front.WriteKubeconfig(path, namespace, token) },
 	}); err != nil {
 		return err
@@ -189,7 +198,7 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	}
 	machines := machines{s.kubelet, s.hosts}
 	if s.front, err = front.Start(front.Options{
-		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(),
+		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept,
 		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), OnVMStop: s.judge.VMStopRequested, OnDelete: s.judge.DeleteRequested,
 	}); err != nil {
 		return err

@@ -88,14 +88,20 @@ func (s *Scenario) validateMachines() field.ErrorList {
 			errs = append(errs, field.Invalid(path.Child("diskUsedPercent"), host.DiskUsedPercent, "must be a percentage"))
 		}
 		for _, command := range slices.Concat(host.FailCommands, host.HoldCommands) {
-			program, _, _ := strings.Cut(command, " ")
-			errs = append(errs, oneOf(path, program,
-				"blkid", "crictl", "ctr", "elemental", "fallocate", "grub2-editenv", "mount", "nproc", "reboot", "systemctl", "umount")...)
+			errs = append(errs, validCommand(path, command)...)
 		}
 		for _, subcommand := range host.FailPods {
-			errs = append(errs, oneOf(path.Child("failPods"), subcommand, "cleanup", "cluster-upgrade", "hold-agent", "post-drain",
-				"pre-drain", "preload", "repo", "restore-vm", "single-node-upgrade", "skip-manifests")...)
+			errs = append(errs, oneOf(path.Child("failPods"), subcommand, subcommands...)...)
 		}
 	}
 	return errs
+}
+
+var subcommands = []string{
+	"cleanup", "cluster-upgrade", "hold-agent", "post-drain", "pre-drain", "preload", "repo", "restore-vm", "single-node-upgrade", "skip-manifests",
+}
+
+func validCommand(path *field.Path, command string) field.ErrorList {
+	program, _, _ := strings.Cut(command, " ")
+	return oneOf(path, program, "blkid", "crictl", "ctr", "elemental", "fallocate", "grub2-editenv", "mount", "nproc", "reboot", "systemctl", "umount")
 }

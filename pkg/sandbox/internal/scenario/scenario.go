@@ -5,7 +5,6 @@ package scenario
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +14,8 @@ import (
 // Scenario is the content of a scenario file. Every key is optional; after
 // Complete, every default is filled in.
 type Scenario struct {
+	// Description says what happens, and its first line sums that up.
+	Description string `json:"description,omitempty"`
 	// From is the Harvester version that the cluster runs.
 	From string `json:"from,omitempty"`
 	// Release is the harvester-release.yaml of the ISO.
@@ -42,6 +43,8 @@ type Scenario struct {
 	SUC      SUC      `json:"suc,omitzero"`
 	Longhorn Longhorn `json:"longhorn,omitzero"`
 	KubeVirt KubeVirt `json:"kubevirt,omitzero"`
+
+	Incidents []Incident `json:"incidents,omitempty"`
 }
 
 // Role is what a node was installed as.
@@ -114,26 +117,12 @@ type Manager struct {
 	// CAPIWindow is how long the cluster upgrade wants Cluster API settled.
 	CAPIWindow metav1.Duration `json:"capiWindow,omitzero"`
 	LogLevel   string          `json:"logLevel,omitempty"`
+	// NoHealing switches off the repairs that delete or roll back.
+	NoHealing bool `json:"noHealing,omitempty"`
 }
 
-// Load reads a scenario file; an empty path stands for an empty file. A positive
+// Parse reads the content of a scenario file. Unknown and repeated keys are errors. A positive
 // nodeCount lays out that many nodes, and must agree with the file if that lists any.
-func Load(path string, nodeCount int) (*Scenario, error) {
-	if path == "" {
-		return Parse(nil, nodeCount)
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read the scenario: %w", err)
-	}
-	s, err := Parse(content, nodeCount)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return s, nil
-}
-
-// Parse is Load for the content of a file. Unknown and repeated keys are errors.
 func Parse(content []byte, nodeCount int) (*Scenario, error) {
 	s := &Scenario{}
 	if err := yaml.UnmarshalStrict(content, s); err != nil {

@@ -34,10 +34,14 @@ func (s *Scenario) validate() field.ErrorList {
 		s.validateWorkloads(),
 		s.validateNeighbours(),
 		s.validateMachines(),
+		s.validateIncidents(),
 		notNegative(field.NewPath("manager", "replicas"), s.Manager.Replicas),
 	)
 	if plan := bytes.TrimSpace(s.Plan); len(plan) > 0 && plan[0] != '{' && string(plan) != "null" {
 		errs = append(errs, field.Invalid(field.NewPath("plan"), string(plan), "must be a map of UpgradePlan spec fields"))
+	}
+	if s.Manager.NoHealing && s.Manager.Embedded {
+		errs = append(errs, field.Forbidden(field.NewPath("manager", "noHealing"), "it is a value of the chart, which an embedded manager lacks"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Addons)) {
 		errs = append(errs, oneOf(field.NewPath("addons"), name, AddonNames...)...)

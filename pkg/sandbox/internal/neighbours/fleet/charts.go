@@ -1,11 +1,13 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/rancher"
@@ -22,6 +24,7 @@ const (
 var (
 	chartKind  = standin.Kind{APIVersion: "management.cattle.io/v3", Name: "ManagedChart"}
 	bundleKind = standin.Kind{APIVersion: "fleet.cattle.io/v1alpha1", Name: "Bundle"}
+	classKind  = standin.Kind{APIVersion: "storage.k8s.io/v1", Name: "StorageClass"}
 )
 
 type managedChart struct {
@@ -77,6 +80,7 @@ type chartController struct {
 	bundles  *standin.Store[bundle]
 	repos    *standin.Store[rancher.ClusterRepo]
 	clusters *standin.Store[fleetCluster]
+	classes  *standin.Store[storagev1.StorageClass]
 }
 
 func registerCharts(cluster *standin.Cluster, s *scenario.Scenario) {
@@ -89,6 +93,7 @@ func registerCharts(cluster *standin.Cluster, s *scenario.Scenario) {
 	c.bundles = standin.Watch[bundle](c.loop, bundleKind)
 	c.repos = standin.Watch[rancher.ClusterRepo](c.loop, rancher.ClusterRepoKind)
 	c.clusters = standin.Watch[fleetCluster](c.loop, clusterKind)
+	c.classes = standin.Watch[storagev1.StorageClass](c.loop, classKind)
 }
 
 func (c *chartController) syncChart(ctx context.Context, chart *managedChart) error {
@@ -116,6 +121,7 @@ func (c *chartController) syncChart(ctx context.Context, chart *managedChart) er
 	if err != nil {
 		return err
 	}
+	obstacle = cmp.Or(obstacle, c.drift(chart))
 	if _, err := c.bundles.UpdateStatus(ctx, b, func(b *bundle) { b.Status.report(b.Generation, obstacle) }); err != nil {
 		return err
 	}
@@ -143,6 +149,16 @@ func (c *chartController) obstacle(chart *managedChart, b *bundle) string {
 		return "WaitApplied" + where
 	}
 	return ""
+}
+
+// drift says what differs from the chart as it was deployed. Only the default StorageClass is compared.
+func (c *chartController) drift(chart *managedChart) string {
+	const key = "storageclass.kubernetes.io/is-default-class"
+	class := c.classes.Get("", "harvester-longhorn")
+	if chart.Spec.Chart != "harvester" || class == nil || class.Annotations[key] == "true" {
+		return ""
+	}
+	return fmt.Sprintf(`Modified(1) [Cluster fleet-local/local]; storageclass.storage.k8s.io %s modified {"metadata":{"annotations":{%q:"true"}}}`, class.Name, key)
 }
 
 // offered reports whether the repository's index, as last downloaded, has the chart's version.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -30,11 +31,8 @@ func (a *agents) sync(ctx context.Context) error {
 		if _, known := a.installed[m.machine]; !known {
 			a.installed[m.machine] = string(m.secret.Data[appliedPlanKey])
 		}
-		if !standin.NodeReady(m.node) {
-			return a.setData(ctx, m, probesKey, []byte(probesFailing))
-		}
-		if !m.healthy() {
-			return a.setData(ctx, m, probesKey, []byte(probesPassing))
+		if probes := m.probes(); !standin.NodeReady(m.node) || !bytes.Equal(probes, m.secret.Data[probesKey]) {
+			return a.setData(ctx, m, probesKey, probes)
 		}
 		plan := m.secret.Data[planKey]
 		err := a.install(ctx, m, string(plan))

@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,7 +37,9 @@ const (
 	probesKey      = "probe-statuses"
 
 	probesPassing = `{"kubelet":{"healthy":true}}`
-	probesFailing = `{"kubelet":{"healthy":false}}`
+
+	// failingProbesAnnotation on a Node is the sandbox's own. It lists probes that fail, separated by commas.
+	failingProbesAnnotation = "sandbox.harvesterhci.io/failing-probes"
 )
 
 // nodePlan is what the planner asks of a node's agent.
@@ -75,6 +79,27 @@ func (m member) applied() bool {
 
 func (m member) healthy() bool {
 	return string(m.secret.Data[probesKey]) == probesPassing
+}
+
+type probeStatus struct {
+	Healthy bool `json:"healthy"`
+}
+
+// probes is what the node's agent has to report.
+func (m member) probes() []byte {
+	statuses := map[string]probeStatus{"kubelet": {standin.NodeReady(m.node)}}
+	for _, name := range strings.FieldsFunc(m.node.Annotations[failingProbesAnnotation], func(r rune) bool { return r == ',' }) {
+		statuses[name] = probeStatus{}
+	}
+	content, _ := json.Marshal(statuses) // such a map always encodes
+	return content
+}
+
+func (m member) failingProbes() []string {
+	var statuses map[string]probeStatus
+	_ = json.Unmarshal(m.secret.Data[probesKey], &statuses) // an unreadable report names none
+	maps.DeleteFunc(statuses, func(_ string, status probeStatus) bool { return status.Healthy })
+	return slices.Sorted(maps.Keys(statuses))
 }
 
 func (m member) inProtocol() bool {

@@ -197,7 +197,7 @@ func (p *planner) finish(ctx context.Context, m member, plan nodePlan) (progress
 	case !m.applied():
 		return progress{"configuring", "waiting for plan to be applied"}, nil
 	case !m.healthy():
-		return progress{"configuring", "waiting for probes: kubelet"}, nil
+		return progress{"configuring", "waiting for probes: " + strings.Join(m.failingProbes(), ", ")}, nil
 	case m.inProtocol():
 		return progress{"uncordoning", drainErrorOr(m, "waiting for uncordon to finish")},
 			p.annotate(ctx, m, uncordonAnnotation, m.secret.Annotations[drainAnnotation])

@@ -1,0 +1,59 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
+)
+
+func (s *Sandbox) prepareFaults(context.Context) error {
+	file, err := os.Create(s.path(logsDir, "faults.log"))
+	if err != nil {
+		return err
+	}
+	s.onClose(file.Close)
+	s.faults = faults.New(faults.Options{
+		Faults: s.opts.Faults, Seed: s.opts.Seed, Nodes: len(s.opts.Scenario.Nodes),
+		Client: s.client, RestartAPIServer: s.RestartAPIServer, Logf: log.New(file, "", log.Ltime|log.Lmicroseconds).Printf,
+	})
+	return nil
+}
+
+func (s *Sandbox) armFaults(context.Context) error {
+	var management []*host.Host
+	for _, node := range s.opts.Scenario.Nodes {
+		if node.Role == scenario.Management {
+			management = append(management, s.hosts[node.Name])
+		}
+	}
+	s.faults.Arm(management)
+	return nil
+}
+
+// Settle waits for what follows a plan's success, such as the start of its VMs and the collection of
+// its garbage, and takes the end state for the report.
+func (s *Sandbox) Settle(ctx context.Context) error {
+	const limit = 3 * time.Minute
+	var pending string
+	err := wait.PollUntilContextTimeout(ctx, 5*pollPeriod, limit, true, func(ctx context.Context) (bool, error) {
+		state, name, err := census.Take(ctx, s.dynamic, s.hosts)
+		if pending = name; err != nil {
+			pending = err.Error()
+		}
+		s.endState = state
+		return state != nil, context.Cause(s.life)
+	})
+	if err != nil {
+		return fmt.Errorf("the cluster did not settle (%s): %w", pending, err)
+	}
+	return nil
+}

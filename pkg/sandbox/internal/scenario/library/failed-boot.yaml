@@ -1,0 +1,19 @@
+description: |
+  One node is slow to reboot, one stays away, and one boots its old OS.
+  Blockers NodeNotRebooted, NodeNotBack and BootedOldOS tell them apart, and no other node starts
+  meanwhile. The last one fails the plan.
+  Remedy: repair each host, and for the last create a new plan, which writes its OS again.
+incidents:
+- name: failed-boot/not-rebooted
+  do: [holdCommand: {run: reboot, node: node-1}]
+  shows: {blocker: NodeNotRebooted, node: node-1}
+  remedy: [undo: true]
+- name: failed-boot/old-os
+  do: [bootOldOS: node-3]
+  shows: {blocker: BootedOldOS, ended: true}
+  remedy: [undo: true, retry: true]
+- name: failed-boot/not-back
+  when: {command: {run: reboot, node: node-2}}
+  do: [powerOff: node-2]
+  shows: {blocker: NodeNotBack, node: node-2}
+  remedy: [undo: true]
