@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -61,13 +62,16 @@ var kinds = []kind{
 	{"kubevirt.io", "v1", "virtualmachineinstances", "", []string{"status.phase"}},
 }
 
+// notLogs leaves out the pods' kept logs, which differ as the pods do.
+const notLogs = "management.harvesterhci.io/upgrade-component!=log"
+
 // Take describes the cluster. While something is still under way it names that instead.
 func Take(ctx context.Context, client dynamic.Interface, hosts map[string]*host.Host) (state State, pending string, err error) {
 	state = State{}
 	objects, present, owners := map[string]*unstructured.Unstructured{}, map[types.UID]bool{}, map[types.UID]bool{}
 	for _, k := range kinds {
 		resource := schema.GroupVersionResource{Group: k.group, Version: k.version, Resource: k.resource}
-		list, err := client.Resource(resource).List(ctx, metav1.ListOptions{FieldSelector: k.selector})
+		list, err := client.Resource(resource).List(ctx, metav1.ListOptions{FieldSelector: k.selector, LabelSelector: notLogs})
 		if apierrors.IsNotFound(err) {
 			continue
 		} else if err != nil {
@@ -143,6 +147,9 @@ func unsettled(object *unstructured.Unstructured, present, owners map[types.UID]
 // configuration holds the folders in which the content of files counts too.
 var configuration = []string{"/etc/", "/oem/"}
 
+// timestamp is in the name of elemental's log.
+var timestamp = regexp.MustCompile(`\d{14}`)
+
 func (s State) addHost(h *host.Host) error {
 	prefix := "host " + h.Name() + " "
 	s[prefix+"os"], s[prefix+"images"] = h.OS(), strings.Join(h.Images(), " ")
@@ -150,7 +157,7 @@ func (s State) addHost(h *host.Host) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		path := strings.TrimPrefix(local, h.Root())
+		path := timestamp.ReplaceAllString(strings.TrimPrefix(local, h.Root()), "TIME")
 		s[prefix+path] = "present"
 		if !entry.Type().IsRegular() || !slices.ContainsFunc(configuration, func(dir string) bool { return strings.HasPrefix(path, dir) }) {
 			return nil

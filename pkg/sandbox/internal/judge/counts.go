@@ -1,9 +1,23 @@
 package judge
 
+import "strings"
+
+// hostJob is a Job of system-upgrade-controller. Its name holds a hash that differs from run to run.
+type hostJob struct {
+	Metadata struct {
+		Labels struct {
+			Plan string `json:"upgrade.cattle.io/plan"`
+			Node string `json:"upgrade.cattle.io/node"`
+		}
+	}
+}
+
+var hostJobs = kindOf[hostJob]("batch/v1", "cattle-system", "jobs", "")
+
 // countedOnly are further kinds of which an upgrade creates objects. No rule reads them. Helm's
 // release Secrets are left out: like a pod, there is one for each try.
 var countedOnly = []*source{
-	kindOf[present]("batch/v1", "cattle-system", "jobs", "").source,
+	hostJobs.source,
 	kindOf[present]("v1", "cattle-system", "secrets", "type!=helm.sh/release.v1").source,
 	kindOf[present]("v1", "", "persistentvolumeclaims", "").source,
 	kindOf[present]("harvesterhci.io/v1beta1", "", "settings", "").source,
@@ -40,8 +54,9 @@ func count(observations []observation) Counts {
 			continue
 		}
 		e := &event{observation: o, before: before}
-		if e.created() {
-			counts.Created[o.source.resource+" "+o.key]++
+		// A pod's kept log is named after the pod, and like it is not counted.
+		if e.created() && (o.source != configMaps.source || !strings.HasSuffix(o.key, "-log")) {
+			counts.Created[stableName(o)]++
 		}
 		if was, is, ok := machinePlans.written(e); ok && is.busy() && !was.busy() {
 			counts.Drained[nodeOfMachine[is.Metadata.Labels.Machine]]++
@@ -51,4 +66,12 @@ func count(observations []observation) Counts {
 		}
 	}
 	return counts
+}
+
+func stableName(o observation) string {
+	if o.source == hostJobs.source {
+		labels := hostJobs.viewOf(o.object).Metadata.Labels
+		return "jobs of plan " + labels.Plan + " on " + labels.Node
+	}
+	return o.source.resource + " " + o.key
 }

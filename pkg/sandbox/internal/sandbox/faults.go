@@ -49,6 +49,8 @@ func (s *Sandbox) Settle(ctx context.Context) error {
 		if pending = name; err != nil {
 			pending = err.Error()
 		}
+		// The number of managers is the sandbox's own choice, and two-managers raises it.
+		delete(state, "deployments.apps "+managerNamespace+"/"+chartName+"-controller-manager spec.replicas")
 		s.endState = state
 		return state != nil, context.Cause(s.life)
 	})
