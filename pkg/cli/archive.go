@@ -88,7 +88,12 @@ func (a *archive) addJobs(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	for _, job := range jobs {
 		folder := path.Join("jobs", job.Name)
 		job.TypeMeta, job.ManagedFields = kube.Jobs.TypeMeta(), nil
-		a.addYAML(path.Join(folder, "job.yaml"), job.Job, nil)
+		if job.UID != "" {
+			a.addYAML(path.Join(folder, "job.yaml"), job.Job, nil)
+		}
+		for _, log := range job.kept {
+			a.add(path.Join(folder, log.Pod+".log"), []byte(log.Text))
+		}
 		if lost := job.lostLog(); lost != "" {
 			a.lacks(folder, errors.New(lost))
 		}

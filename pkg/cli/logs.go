@@ -23,6 +23,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 )
@@ -71,6 +72,8 @@ credentials and the query out of every URL.`,
 type planJob struct {
 	*batchv1.Job
 	pods []*corev1.Pod
+	// kept are the logs of its pods that are gone.
+	kept []keptlog.Log
 }
 
 func (j planJob) node() string {
@@ -83,7 +86,7 @@ func (j planJob) title() string {
 
 // lostLog says why a Job that has run has no log, and is empty for any other.
 func (j planJob) lostLog() string {
-	if len(j.pods) > 0 || j.Status.Succeeded+j.Status.Failed == 0 {
+	if len(j.pods)+len(j.kept) > 0 || j.Status.Succeeded+j.Status.Failed == 0 {
 		return ""
 	}
 	return "the pod is gone, and its log with it: a drain removes a node's finished pods"
@@ -111,15 +114,39 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 				podsOf[owner.UID] = append(podsOf[owner.UID], pod)
 			}
 		}
+		var here []planJob
 		for _, job := range jobs {
 			// An earlier plan of the same name may have left Jobs.
 			if !job.CreationTimestamp.Before(&plan.CreationTimestamp) {
-				all = append(all, planJob{job, podsOf[job.UID]})
+				here = append(here, planJob{Job: job, pods: podsOf[job.UID]})
 			}
 		}
+		kept, err := keptlog.List(ctx, s.client, namespace, plan)
+		if err != nil {
+			return nil, fmt.Errorf("list the plan's kept logs: %w", err)
+		}
+		all = append(all, withKeptLogs(here, kept)...)
 	}
 	slices.SortFunc(all, byAge)
 	return all, nil
+}
+
+// withKeptLogs adds the logs of pods that are gone. A Job that is gone too gets an entry with no UID.
+func withKeptLogs(jobs []planJob, kept []keptlog.Log) []planJob {
+	for _, log := range kept {
+		i := slices.IndexFunc(jobs, func(job planJob) bool { return job.Name == log.Job })
+		if i < 0 {
+			i, jobs = len(jobs), append(jobs, planJob{Job: &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
+				Name: log.Job, CreationTimestamp: log.Kept,
+				Labels:      map[string]string{contract.ComponentLabel: log.Work},
+				Annotations: map[string]string{contract.NodeAnnotation: log.Node},
+			}}})
+		}
+		if !slices.ContainsFunc(jobs[i].pods, func(pod *corev1.Pod) bool { return pod.Name == log.Pod }) {
+			jobs[i].kept = append(jobs[i].kept, log)
+		}
+	}
+	return jobs
 }
 
 // openLog reads the log of a pod's main container.
@@ -163,6 +190,11 @@ func (p *logPrinter) run(ctx context.Context, follow bool) error {
 	for _, job := range jobs {
 		if lost := job.lostLog(); lost != "" && !follow {
 			p.PrintErrf("[%s] %s\n", job.title(), lost)
+		}
+		for _, log := range job.kept {
+			if p.streams[log.Pod] == nil {
+				_ = p.print(job, strings.NewReader(log.Text), &stream{})
+			}
 		}
 		for _, pod := range job.pods {
 			if err := p.copy(ctx, job, pod, p.streamOf(pod), false); err != nil {
@@ -211,7 +243,7 @@ func (p *logPrinter) follow(ctx context.Context) error {
 }
 
 func (p *logPrinter) streamOf(pod *corev1.Pod) *stream {
-	key := string(pod.UID)
+	key := pod.Name
 	if p.streams[key] == nil {
 		p.streams[key] = &stream{}
 	}
@@ -227,6 +259,14 @@ func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log
 		return kube.IgnoreNotFound(err)
 	}
 	defer body.Close()
+	if err := p.print(job, body, log); err != nil {
+		return err
+	}
+	log.complete = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return nil
+}
+
+func (p *logPrinter) print(job planJob, body io.Reader, log *stream) error {
 	lines := bufio.NewReader(body)
 	for number := 1; ; number++ {
 		line, err := lines.ReadString('\n')
@@ -241,7 +281,6 @@ func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log
 			p.writing.Unlock()
 		}
 		if err != nil {
-			log.complete = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 			return nil
 		}
 	}

@@ -29,7 +29,7 @@ func retryCommand(cluster connection) *cobra.Command {
 are done. After a failure that was undone, the new plan starts from the beginning.
 
 The new plan has the failed plan's options, except for those given here. If the
-failed plan was deleted, only its release is known.`,
+failed plan was deleted, only its release and its restoreVM are known.`,
 		Example: `  kubectl upgradeplan retry --watch
   kubectl upgradeplan retry --restore-vm`,
 		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
@@ -52,7 +52,7 @@ failed plan was deleted, only its release is known.`,
 			if err := changes.apply(s.Command, plan); err != nil {
 				return err
 			}
-			if unfinished.HalfUpgraded() && len(unfinished.StoppedVMs) > 0 && !ptr.Deref(plan.Spec.RestoreVM, false) {
+			if unfinished.HalfUpgraded() && len(unfinished.StoppedVMs) > 0 && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), false) {
 				s.say("The upgrade has stopped VMs. Any that are still off stay off, unless --restore-vm or the upgrade-config setting says otherwise.")
 			}
 			return how.run(ctx, s, plan, nil)
@@ -108,7 +108,7 @@ func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record
 func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
 	plan := &v1beta1.UpgradePlan{}
 	if failed == nil {
-		s.say("Resuming the upgrade of plan %s. That plan was deleted, so its options are not carried over.", unfinished.Plan.Name)
+		s.say("Resuming the upgrade of plan %s. That plan was deleted, so its options are not carried over, except for restoreVM.", unfinished.Plan.Name)
 		release := cmp.Or(unfinished.Release, &v1beta1.ReleaseMetadata{})
 		if plan.Spec.Version = cmp.Or(release.Harvester, unfinished.VersionName); plan.Spec.Version == "" {
 			plan.Spec.Image = unfinished.Image

@@ -3,6 +3,7 @@ package toolkit
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/clusterupgrade"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
@@ -84,7 +86,11 @@ func runJob(ctx context.Context, requiredEnv []string, list stepList) error {
 		// As a step, the refusal reaches the Job's report and so the plan's status.
 		steps = []step.Step{{Name: "start", Run: func(context.Context, *step.Job) error { return step.Permanent(refusal) }}}
 	}
-	return job.Run(ctx, steps...)
+	tail := &keptlog.Tail{}
+	logrus.SetOutput(io.MultiWriter(logrus.StandardLogger().Out, tail))
+	err = job.Run(ctx, steps...)
+	keepLog(ctx, job, tail, err)
+	return err
 }
 
 func clusterSteps(settings step.Settings) ([]step.Step, error) {

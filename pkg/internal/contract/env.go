@@ -11,7 +11,10 @@ const ExitPermanent = 3
 
 // Environment of every toolkit pod but the repo.
 const (
-	EnvPlanName      = "HARVESTER_UPGRADEPLAN_NAME"
+	EnvPlanName = "HARVESTER_UPGRADEPLAN_NAME"
+	EnvPlanUID  = "HARVESTER_UPGRADEPLAN_UID"
+	// EnvWork names the work for people: the Job's type, or else its component.
+	EnvWork          = "HARVESTER_UPGRADE_WORK"
 	EnvRepoURL       = "HARVESTER_UPGRADE_REPO_URL"
 	EnvSourceVersion = "HARVESTER_UPGRADE_SOURCE_VERSION"
 	EnvTargetVersion = "HARVESTER_UPGRADE_TARGET_VERSION"

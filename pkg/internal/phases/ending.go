@@ -63,6 +63,10 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 	if !p.Record.HalfUpgraded() {
 		return p.undo(ctx)
 	}
+	// The plan may be deleted, and VMs that were stopped on its word must still be started again.
+	if err := p.writeRecord(ctx, func(r *record.Record) { r.RestoreVM = p.Plan.Spec.RestoreVM }); err != nil {
+		return Outcome{}, err
+	}
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}

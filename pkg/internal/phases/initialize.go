@@ -72,6 +72,9 @@ func (p *Pass) adoptPlan(ctx context.Context) error {
 	}
 	return p.EditPlan(ctx, func(plan *v1beta1.UpgradePlan) {
 		plan.Finalizers = append(plan.Finalizers, contract.Finalizer)
+		if p.Record.HalfUpgraded() && plan.Spec.RestoreVM == nil {
+			plan.Spec.RestoreVM = p.Record.RestoreVM
+		}
 		// An invalid setting supplies nothing, and the checks warn of it.
 		_ = options.ApplyDefaults(&plan.Spec, setting, names)
 	})

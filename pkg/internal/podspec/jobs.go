@@ -90,7 +90,7 @@ func (u Upgrade) job(meta metav1.ObjectMeta, subcommand string, env ...corev1.En
 						ImagePullPolicy: corev1.PullIfNotPresent,
 						Command:         []string{contract.ToolkitProgram},
 						Args:            []string{subcommand},
-						Env:             u.env(env...),
+						Env:             u.env(subcommand, env...),
 						VolumeMounts:    []corev1.VolumeMount{scratchMount},
 					}},
 				},

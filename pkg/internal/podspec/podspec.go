@@ -45,9 +45,11 @@ func (u Upgrade) meta(namespace, name, component string) metav1.ObjectMeta {
 	}
 }
 
-func (u Upgrade) env(extra ...corev1.EnvVar) []corev1.EnvVar {
+func (u Upgrade) env(work string, extra ...corev1.EnvVar) []corev1.EnvVar {
 	return append([]corev1.EnvVar{
 		{Name: contract.EnvPlanName, Value: u.PlanName},
+		{Name: contract.EnvPlanUID, Value: string(u.PlanUID)},
+		{Name: contract.EnvWork, Value: work},
 		{Name: contract.EnvUpgradeID, Value: u.ID},
 		{Name: contract.EnvRepoURL, Value: u.RepoURL},
 		Literal(contract.EnvSourceVersion, u.Source),
@@ -95,7 +97,7 @@ func (u Upgrade) HostPlan(component string, concurrency int, args []string, env 
 				Image:   u.Image,
 				Command: []string{contract.ToolkitProgram},
 				Args:    args,
-				Env: append(u.env(
+				Env: append(u.env(component,
 					podField(contract.EnvNodeName, "spec.nodeName"),
 					corev1.EnvVar{Name: contract.EnvHostRoot, Value: hostMount},
 				), env...),

@@ -55,6 +55,8 @@ type Record struct {
 	Nodes      map[string]Node `json:"nodes,omitempty"`
 	// Workers is how many workers Rancher is asked to take at once, if more than one.
 	Workers *Concurrency `json:"workers,omitempty"`
+	// RestoreVM is the last failed plan's spec.restoreVM, which a plan that resumes without one inherits.
+	RestoreVM *bool `json:"restoreVM,omitempty"`
 	// StoppedVMs lists namespace/name entries by node.
 	StoppedVMs map[string][]string `json:"stoppedVMs,omitempty"`
 

@@ -216,8 +216,9 @@ func TestOneNodeFailsAndResumes(t *testing.T) {
 		assert.Equal(t, "SingleNodeUpgradeFailed", plan.state("node-1"))
 		assert.Contains(t, c.helperObjects(t), "Deployment first-repo")
 	})
-	stage(t, "the next plan finishes the upgrade", func(t *testing.T) {
-		c.createPlan(t, "second")
+	stage(t, "the next plan finishes the upgrade, and inherits the deleted one's restoreVM", func(t *testing.T) {
+		c.remove(t, plans, "first")
+		c.create(t, plans, "second", `spec: {version: v1.8.0}`)
 		c.assertCleanEnd(t, "second")
 		c.assertHostsUpgradedOnce(t)
 		c.awaitVMs(t, "vm-1")

@@ -138,7 +138,8 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		assert.Zero(t, code, output)
 		assert.Regexp(t, `(?s)\[image-preload node-2\] .*\[post-drain node-2\] `, output)
 		assert.NotContains(t, output, "node-1] ")
-		assert.Regexp(t, `(?s)\[cluster-upgrade\] .*\[post-drain node-1\] .*\[post-drain node-2\] `, c.succeed(t, "logs"))
+		assert.Regexp(t, `(?s)\[image-preload node-1\] .*\[cluster-upgrade\] .*\[pre-drain node-1\] .*\[post-drain node-1\] .*\[post-drain node-2\] `,
+			c.succeed(t, "logs"), "also the logs of pods that a drain has removed")
 	})
 	t.Run("archive", func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "logs.tar.gz")

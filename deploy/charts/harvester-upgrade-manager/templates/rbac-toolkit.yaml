@@ -78,7 +78,7 @@ metadata:
   namespace: harvester-system
   labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
 rules:
-  # The record, and the list of VMs to start again, whose name follows the plan's.
+  # The record, the pod's kept log, and the list of VMs to start again, whose name follows the plan's.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, watch, create, patch]
@@ -135,7 +135,7 @@ subjects:
   - {kind: ServiceAccount, name: harvester-upgrade-node, namespace: harvester-system}
 {{- end }}
 ---
-# The pods of system-upgrade-controller's Plans work on the host, and only report on their own Jobs.
+# The pods of system-upgrade-controller's Plans work on the host, and only report and keep their logs.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -153,6 +153,9 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

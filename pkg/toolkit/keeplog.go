@@ -1,0 +1,37 @@
+package toolkit
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
+)
+
+// keepLog stores the log of a pod that has run to its end, well or badly. Losing it fails nothing.
+func keepLog(ctx context.Context, job *step.Job, tail *keptlog.Tail, outcome error) {
+	const limit = 5 * time.Second
+	plan := podspec.Upgrade{PlanName: job.PlanName, PlanUID: types.UID(os.Getenv(contract.EnvPlanUID))}
+	log := keptlog.Log{Work: os.Getenv(contract.EnvWork), Node: job.NodeName, Job: job.JobName, Pod: job.PodName, Text: tail.String()}
+	// restore-vm may outlast its plan, and no drain follows it.
+	if ctx.Err() != nil || plan.PlanUID == "" || log.Pod == "" || log.Work == string(contract.RestoreVM) {
+		return
+	}
+	if outcome != nil {
+		log.Text += "Error: " + outcome.Error() + "\n"
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	err := kube.Retry(func(error) bool { return ctx.Err() == nil }, func() error {
+		return keptlog.Store(ctx, job.Client, job.PodNamespace, plan.Owner(), log)
+	})
+	if err != nil {
+		job.Log.WithError(err).Warn("This log will go with its pod")
+	}
+}
