@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
+)
+
+// faultScenario has a VM that migrates if it can, and one that is stopped and started again.
+const faultScenario = `
+vms: [{name: free}, {name: pinned, node: node-1, pinned: true}]
+plan: {restoreVM: true}`
+
+// cleanRun is the run without faults on a cluster of one size, made when it is first needed.
+type cleanRun struct {
+	nodes  int
+	once   sync.Once
+	report sandbox.Report
+	err    error
+}
+
+func TestAllFaultsTogetherChangeNothing(t *testing.T) {
+	clean := &cleanRun{nodes: 1}
+	// This seed kills few pods, each of which costs the Job controller's 10 s.
+	report := clean.assertMatchedUnder(t, "all", 43)
+
+	assert.Len(t, report.Strikes, len(faults.All()))
+	assert.Equal(t, map[string]int{"default/free": 1, "default/pinned": 1}, report.Counts.Stopped)
+	assert.Equal(t, map[string]int{"node-1": 1}, report.Counts.Rebooted)
+	assert.Equal(t, 1, report.Counts.Created["plans cattle-system/hvst-upgrade-image-preload"])
+	assert.Equal(t, `"Running"`, report.EndState["virtualmachineinstances.kubevirt.io default/pinned status.phase"])
+}
+
+func TestEachFaultChangesNothing(t *testing.T) {
+	soakOnly(t)
+	t.Parallel()
+	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("SOAK_SEEDS"), "1"))
+	require.NoError(t, err, "SOAK_SEEDS")
+	first, err := strconv.Atoi(cmp.Or(os.Getenv("SOAK_FIRST_SEED"), "1"))
+	require.NoError(t, err, "SOAK_FIRST_SEED")
+	sizes := []*cleanRun{{nodes: 1}, {nodes: 5}}
+	for seed := first; seed < first+seeds; seed++ {
+		for _, clean := range sizes {
+			for _, fault := range append(faults.All(), "all") {
+				t.Run(fmt.Sprintf("%s,nodes=%d,seed=%d", fault, clean.nodes, seed), func(t *testing.T) {
+					clean.assertMatchedUnder(t, string(fault), seed)
+				})
+			}
+		}
+	}
+}
+
+// assertMatchedUnder checks that a run under faults passes, and ends as the clean one did.
+func (clean *cleanRun) assertMatchedUnder(t *testing.T, names string, seed int) sandbox.Report {
+	c, program := prepare(t, faultScenario), filepath.Join(testenv.Binaries(t), "upgrade-sandbox")
+	t.Cleanup(func() { c.describeIfFailed(t) })
+	clean.once.Do(func() { clean.report, clean.err = rehearse(t.Context(), program, filepath.Join(c.dir, "clean"), clean.nodes) })
+	require.NoError(t, clean.err, "the run without faults")
+
+	report, err := rehearse(t.Context(), program, c.dir, clean.nodes, "--faults", names, "--seed", strconv.Itoa(seed))
+	require.NoError(t, err)
+	t.Logf("%.0f s, strikes: %v", report.Seconds, report.Strikes)
+	assert.Equal(t, clean.report.Counts, report.Counts)
+	assert.Empty(t, differences(clean.report.EndState, report.EndState), "the end state")
+	// Restarts are routine here, and would hide a crash of the program's own.
+	for _, log := range c.podLogsNewestFirst() {
+		content, err := os.ReadFile(filepath.Join(c.dir, "logs", "pods", log.Name()))
+		require.NoError(t, err)
+		assert.NotRegexp(t, `(?m)^panic: |^fatal error: |handler panicked`, string(content), log.Name())
+	}
+	return report
+}
+
+// rehearse runs the command, which fails unless the plan succeeds, no rule is broken and every fault strikes.
+func rehearse(ctx context.Context, program, dir string, nodes int, flags ...string) (report sandbox.Report, err error) {
+	scenario := filepath.Join(dir, "scenario.yaml")
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(scenario, []byte(faultScenario), 0o600)); err != nil {
+		return report, err
+	}
+	args := append([]string{"run", "--dir", dir, "--scenario", scenario, "--nodes", strconv.Itoa(nodes), "--timeout", (3 * patience).String()}, flags...)
+	output, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
+	if err != nil {
+		return report, fmt.Errorf("upgrade-sandbox %v: %w\n%s", args, err, output)
+	}
+	content, err := os.ReadFile(filepath.Join(dir, "report.json"))
+	if err == nil {
+		err = json.Unmarshal(content, &report)
+	}
+	if err == nil && len(report.EndState) == 0 {
+		err = fmt.Errorf("the cluster did not settle:\n%s", output)
+	}
+	return report, err
+}
+
+func differences(want, got map[string]string) map[string]string {
+	found := map[string]string{}
+	for key, value := range want {
+		if other, present := got[key]; !present {
+			found[key] = "is missing"
+		} else if other != value {
+			found[key] = fmt.Sprintf("is %s, not %s", other, value)
+		}
+	}
+	for key := range got {
+		if _, wanted := want[key]; !wanted {
+			found[key] = "is extra"
+		}
+	}
+	return found
+}
