@@ -64,7 +64,7 @@ func (p *Pass) jobFailure(ctx context.Context, job *batchv1.Job, node string) v1
 		Object:  kube.Jobs.Ref(job.Namespace, job.Name),
 		Node:    node,
 		Message: message,
-		Remedy:  "fix the cause and create a new plan to the same release",
+		Remedy:  "fix the cause and create a new plan to the same release: kubectl upgradeplan retry",
 	}
 }
 

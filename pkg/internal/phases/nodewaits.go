@@ -137,10 +137,25 @@ func (p *Pass) rancherBlockers(ctx context.Context, nodes []*node) []v1beta1.Blo
 	if skipped != nil {
 		return skipped
 	}
-	blockers := append(p.pausedCluster(ctx), p.rancherBlocker(nil))
+	blockers := slices.Concat(p.pausedCluster(ctx), p.abandonedDrains(), []v1beta1.Blocker{p.rancherBlocker(nil)})
 	for _, n := range nodes {
 		if !n.Ready {
 			blockers = append(blockers, nodeDown(n, "NodeNotReady", "the node is not Ready, which can hold Rancher up"))
+		}
+	}
+	return blockers
+}
+
+// abandonedDrains names the drains of nodes that have been deleted, which never end by themselves.
+func (p *Pass) abandonedDrains() (blockers []v1beta1.Blocker) {
+	for _, secret := range p.Cluster.MachinePlans.List() {
+		if machine := secret.Labels[foreign.MachineNameLabel]; watched.Draining(secret) && p.Cluster.NodeOfMachine(machine) == nil {
+			blockers = append(blockers, v1beta1.Blocker{
+				Reason:  "DrainAbandoned",
+				Object:  kube.Secrets.Ref(secret.Namespace, secret.Name),
+				Message: fmt.Sprintf("Rancher's drain of Machine %s is still open, and its node is gone", machine),
+				Remedy:  fmt.Sprintf("kubectl delete machines.cluster.x-k8s.io -n %s %s; if this Secret outlives the Machine, delete it too", secret.Namespace, machine),
+			})
 		}
 	}
 	return blockers

@@ -27,10 +27,13 @@ func (u *upgrade) dependency(namespace, name string) step.Step {
 				return "", err
 			}
 			chart := content.Chart.Metadata
-			if last.Status == helmrelease.Deployed && same(chart.Version, wanted.Chart) && same(chart.AppVersion, wanted.App) {
-				return "", nil
+			switch {
+			case !same(chart.Version, wanted.Chart) || !same(chart.AppVersion, wanted.App):
+				return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart), nil
+			case last.Status != helmrelease.Deployed:
+				return "Helm has not finished deploying chart " + chart.Version, nil
 			}
-			return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart), nil
+			return "", nil
 		})
 	}}
 }
