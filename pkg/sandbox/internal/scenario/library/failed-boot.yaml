@@ -3,6 +3,8 @@ description: |
   Blockers NodeNotRebooted, NodeNotBack and BootedOldOS tell them apart, and no other node starts
   meanwhile. The last one fails the plan.
   Remedy: repair each host, and for the last create a new plan, which writes its OS again.
+# The chart's default. A lone manager may sit on the node that goes down, and nothing here would evict it.
+manager: {replicas: 2}
 incidents:
 - name: failed-boot/not-rebooted
   do: [holdCommand: {run: reboot, node: node-1}]

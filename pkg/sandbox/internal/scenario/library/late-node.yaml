@@ -4,6 +4,8 @@ description: |
   Node that exists gets its usual answer. node-4, which comes under Harvester's management in the
   node phase, is upgraded too, with event NodeJoined. No remedy is needed.
 nodes: [{name: node-1}, {name: node-2}, {name: node-3}, {name: node-4}]
+# One volume, so that node-4 has no replica that the others rely on.
+vms: [{name: vm-1}]
 incidents:
 - name: late-node/absent
   when: {pod: {run: repo}}
