@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
 	// The image has no zone files.
 	_ "time/tzdata"
 
