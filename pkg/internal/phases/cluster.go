@@ -27,5 +27,5 @@ func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
 	case jobs.Failed:
 		return failedOn("cluster-upgrade job failed", p.jobFailure(ctx, job, "")), nil
 	}
-	return waiting(p.jobBlockers(job, "")...), nil
+	return waiting(p.jobBlockers(job, "")...), p.unsuspend(ctx, job)
 }

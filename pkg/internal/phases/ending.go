@@ -87,6 +87,9 @@ func (p *Pass) held() []v1beta1.Blocker {
 	add(kube.ConfigMaps.Ref(contract.HarvesterNamespace, record.Name), "the record of the unfinished upgrade")
 	add(foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), "the ISO")
 	add(kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo), "the repo")
+	if p.Record.Steps[record.StepManifestsTouched] {
+		add(v1beta1.ObjectReference{Kind: kube.Nodes.Kind}, "the file that keeps RKE2 from upgrading Multus, on the management nodes")
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
 		saved := p.Record.Saved[name]
 		add(saved.Ref(), strings.Join(saved.Path, ".")+" has not been put back")
@@ -137,6 +140,21 @@ func (p *Pass) stopJobs(ctx context.Context) (Outcome, error) {
 
 // suspension is the patch that suspends a Job, and a backup schedule too.
 var suspension = json.RawMessage(`{"spec":{"suspend":true}}`)
+
+// unsuspend lets a Job go on whose abort the operator has taken back.
+func (p *Pass) unsuspend(ctx context.Context, job *batchv1.Job) error {
+	if !ptr.Deref(job.Spec.Suspend, false) {
+		return nil
+	}
+	if err := p.confirmPlan(ctx); err != nil {
+		return err
+	}
+	_, err := kube.Jobs.In(p.Cluster.Client, job.Namespace).EditSeen(ctx, job, func(job *batchv1.Job) error {
+		job.Spec.Suspend = ptr.To(false)
+		return nil
+	})
+	return err
+}
 
 // writesHost reports whether a Job is at work on a node's OS, as opposed to waiting for something.
 func (p *Pass) writesHost(job *batchv1.Job, jobType contract.JobType) bool {

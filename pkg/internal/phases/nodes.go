@@ -42,7 +42,7 @@ func (p *Pass) upgradeNodes(ctx context.Context) (Outcome, error) {
 // awaitRancher keeps the hooks in place, and answers them, until Rancher has finished.
 func (p *Pass) awaitRancher(ctx context.Context) (Outcome, error) {
 	if p.Record.Steps[record.StepRancherFinished] {
-		return done(), nil
+		return p.removeHooks(ctx)
 	}
 	nodes, outcome, err := p.driveNodes(ctx)
 	if err != nil || outcome.Failure != nil {
@@ -59,7 +59,16 @@ func (p *Pass) awaitRancher(ctx context.Context) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	return done(), p.finishStep(ctx, record.StepRancherFinished)
+	if err := p.finishStep(ctx, record.StepRancherFinished); err != nil {
+		return Outcome{}, err
+	}
+	return p.removeHooks(ctx)
+}
+
+// removeHooks does not wait for the rest of the undoing. Nobody answers the hooks from here on, and
+// a node that Rancher had begun with when they went would be restarted undrained.
+func (p *Pass) removeHooks(ctx context.Context) (Outcome, error) {
+	return p.restoreSaved(ctx, savedStrategy)
 }
 
 // driveNodes moves each node on as far as it can. It never answers done: its callers judge that.
@@ -106,7 +115,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 func (p *Pass) observeNodes() []*node {
 	var nodes []*node
 	for _, object := range p.nodes {
-		progress, known := p.Record.Nodes[object.Name]
+		progress, known := p.Record.ProgressOf(object)
 		n := &node{object: object, secret: p.Cluster.MachinePlanOf(object)}
 		n.Observation = nodestate.Observation{
 			Name:          object.Name,
@@ -231,8 +240,10 @@ func (p *Pass) ensureNodeJobs(ctx context.Context, n *node) error {
 	jobType, needed := nodestate.JobFor(n.Progress)
 	if p.needsRestore(n) {
 		jobType = contract.RestoreVM
-	} else if !needed || n.job != nil {
+	} else if !needed {
 		return nil
+	} else if n.job != nil {
+		return p.unsuspend(ctx, n.job)
 	}
 	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().NodeJob(jobType, n.object, n.Progress.Round, p.Record.Release.OS))
 	if err != nil {

@@ -43,6 +43,7 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 			return Outcome{}, err
 		}
 		n.Progress = slots.Start(n.Observation)
+		n.Progress.UID = n.object.UID
 	}
 	if len(outcome.Blockers) == 0 {
 		p.WatchingWorkloads.Store(false)

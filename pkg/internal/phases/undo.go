@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -29,13 +31,18 @@ func (p *Pass) release(ctx context.Context) (Outcome, error) {
 // undo puts back every temporary change, deletes what the upgrade made, and then the record.
 // The Jobs stay with their plan, so that their logs can still be read.
 func (p *Pass) undo(ctx context.Context) (Outcome, error) {
+	// Safety rule 1 holds for undoing too: the built-in upgrade uses the same settings.
+	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 && len(p.Record.Saved) > 0 {
+		return waiting(blockers...), nil
+	}
+	p.warnOfStoppedVMs()
 	if outcome, err := p.keepManifests(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
-	if outcome, err := p.restoreSaved(ctx); err != nil || !outcome.Done() {
+	if outcome, err := p.restoreSaved(ctx, slices.Sorted(maps.Keys(p.Record.Saved))...); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
@@ -50,16 +57,29 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	return done(), nil
 }
 
-// restoreSaved puts back all that it can, and marks it, so that a value that the operator sets
+// warnOfStoppedVMs names the VMs of a node that was deleted before they could be started again.
+func (p *Pass) warnOfStoppedVMs() {
+	for name, vms := range p.Record.StoppedVMs {
+		first := &node{Observation: nodestate.Observation{Name: name}}
+		if p.Cluster.Nodes.Get("", name) == nil && !p.Record.Steps[restoreStep(first)] {
+			p.Warn("VMsLeftStopped", fmt.Sprintf("Node %s was deleted, so the VMs that were stopped for it are still off: %s", name, strings.Join(vms, ", ")))
+		}
+	}
+}
+
+// restoreSaved puts back all of those that it can, and marks it, so that a value that the operator sets
 // afterwards is not overwritten while something else is still being tried.
-func (p *Pass) restoreSaved(ctx context.Context) (Outcome, error) {
+func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, error) {
 	const retry = time.Second
 	var restored []string
 	outcome := done()
-	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
-		saved := p.Record.Saved[name]
-		if saved.Restored {
+	for _, name := range names {
+		saved, kept := p.Record.Saved[name]
+		if !kept || saved.Restored {
 			continue
+		}
+		if err := p.confirm(ctx); err != nil {
+			return Outcome{}, err
 		}
 		err := p.Cluster.Records.Restore(ctx, saved)
 		if err == nil {

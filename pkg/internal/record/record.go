@@ -83,6 +83,18 @@ type Node struct {
 	Round int `json:"round,omitempty"`
 	// BootID is the boot that the node must leave. It is empty if no reboot was needed.
 	BootID string `json:"bootID,omitempty"`
+	// UID is the Node's, once it has started.
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// ProgressOf gives a node's progress, and whether the record knows the node. A host that was
+// installed afresh under a known name is a stranger: what its predecessor had done is not done.
+func (r *Record) ProgressOf(node metav1.Object) (Node, bool) {
+	progress, known := r.Nodes[node.GetName()]
+	if progress.UID != "" && progress.UID != node.GetUID() {
+		return Node{}, false
+	}
+	return progress, known
 }
 
 // The manager's steps.

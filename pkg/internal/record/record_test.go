@@ -35,6 +35,19 @@ func TestFormat1OpensWhole(t *testing.T) {
 	assert.True(t, record.HalfUpgraded())
 }
 
+func TestAReinstalledNodeInheritsNothing(t *testing.T) {
+	started := Node{State: "PostDraining", UID: "first"}
+	record := Record{Nodes: map[string]Node{"node-1": started}}
+
+	progress, known := record.ProgressOf(&metav1.ObjectMeta{Name: "node-1", UID: "first"})
+	assert.True(t, known)
+	assert.Equal(t, started, progress)
+
+	progress, known = record.ProgressOf(&metav1.ObjectMeta{Name: "node-1", UID: "second"})
+	assert.False(t, known)
+	assert.Zero(t, progress)
+}
+
 func TestUnreadableRecordsAreRefused(t *testing.T) {
 	_, err := Parse(configMap(`{"format": 2}`))
 	assert.ErrorContains(t, err, "has record format 2")

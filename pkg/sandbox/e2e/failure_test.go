@@ -193,9 +193,13 @@ suc: {backoffLimit: 0}`)
 		assert.Equal(t, held, c.helperObjects(t))
 		c.assertNodePhaseChanges(t)
 	})
-	stage(t, "cleanup fails, and everything is put back all the same", func(t *testing.T) {
+	stage(t, "a node that was uncordoned meanwhile holds its reboot; then cleanup fails, and everything is put back all the same", func(t *testing.T) {
 		defer c.FailPods("node-2", "cleanup", 1)()
+		c.patch(t, nodes, "node-2", `spec: {unschedulable: false}`)
 		c.createPlan(t, "fourth")
+		assert.Contains(t, c.awaitBlocker(t, "fourth", "NodeInService"), "node-2 Node node-2: the node was uncordoned")
+		assert.Zero(t, c.Host("node-2").Reboots())
+		c.patch(t, nodes, "node-2", `spec: {unschedulable: true}`)
 		plan := c.awaitFailure(t, "fourth", "image-cleanup plan job(s) failed")
 		assert.Equal(t, []string{"node-2"}, plan.nodesIn("ImageCleanFailed"))
 		assert.Equal(t, source.Harvester, plan.Status.PreviousVersion)
@@ -218,7 +222,15 @@ func TestOneNodeFailsAndResumes(t *testing.T) {
 	})
 	stage(t, "the next plan finishes the upgrade, and inherits the deleted one's restoreVM", func(t *testing.T) {
 		c.remove(t, plans, "first")
+		hold := c.Host("node-1").Hold("systemctl restart")
+		defer hold.Release()
 		c.create(t, plans, "second", `spec: {version: v1.8.0}`)
+		c.awaitSignal(t, "second", "the node's Job", hold.Reached())
+		// This is how an abort that is taken back leaves the Job.
+		const job = "second-node-upgrade-single-node-upgrade-node-1"
+		c.patch(t, jobs, job, `spec: {suspend: true}`)
+		c.awaitPlan(t, "second", "the Job to go on", func(*upgradePlan) bool { return c.field(t, jobs, job, "spec.suspend") == "false" })
+		hold.Release()
 		c.assertCleanEnd(t, "second")
 		c.assertHostsUpgradedOnce(t)
 		c.awaitVMs(t, "vm-1")

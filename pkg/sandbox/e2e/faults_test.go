@@ -69,7 +69,9 @@ func TestEachFaultChangesNothing(t *testing.T) {
 func (clean *cleanRun) assertMatchedUnder(t *testing.T, names string, seed int) sandbox.Report {
 	c, program := prepare(t, faultScenario), filepath.Join(testenv.Binaries(t), "upgrade-sandbox")
 	t.Cleanup(func() { c.describeIfFailed(t) })
-	clean.once.Do(func() { clean.report, clean.err = rehearse(t.Context(), program, filepath.Join(c.dir, "clean"), clean.nodes) })
+	clean.once.Do(func() {
+		clean.report, clean.err = rehearse(t.Context(), program, filepath.Join(c.dir, "clean"), clean.nodes)
+	})
 	require.NoError(t, clean.err, "the run without faults")
 
 	report, err := rehearse(t.Context(), program, c.dir, clean.nodes, "--faults", names, "--seed", strconv.Itoa(seed))

@@ -62,7 +62,7 @@ func (h hookHandler) edits(secret *watched.MachinePlan, upgrade *record.Record) 
 	}
 	var progress record.Node
 	if node := h.cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]); node != nil {
-		progress = upgrade.Nodes[node.Name]
+		progress, _ = upgrade.ProgressOf(node)
 	}
 	edits := map[string]string{}
 	for hook, earned := range map[watched.Hook]bool{

@@ -35,6 +35,8 @@ type memory struct {
 	waits     waits
 	// erringSince is when the current run of errors began.
 	erringSince time.Time
+	// racingSince is when the current run of lost races began.
+	racingSince time.Time
 	lastWrite   time.Time
 }
 
@@ -58,7 +60,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	status := statusOf(pass, time.Now())
 
 	recheck, workErr := h.work(ctx, pass, status, mem)
-	if lostRace(workErr) || h.env.Lifetime.Err() != nil {
+	if mem.passingRace(workErr, status.now) || h.env.Lifetime.Err() != nil {
 		h.announce(ctx, pass, mem)
 		h.env.Cluster.PlanController.EnqueueAfter(name, staleRetry)
 		return nil
@@ -124,6 +126,20 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 
 // staleRetry is when a pass that lost a race starts over, unless the winner's change wakes it sooner.
 const staleRetry = 100 * time.Millisecond
+
+// passingRace reports whether a pass merely lost a race. A webhook may refuse with the same status,
+// so one that is lost for longer than any cache lags is an error like any other.
+func (m *memory) passingRace(err error, now time.Time) bool {
+	const longestRace = 30 * time.Second
+	if !lostRace(err) {
+		m.racingSince = time.Time{}
+		return false
+	}
+	if m.racingSince.IsZero() {
+		m.racingSince = now
+	}
+	return now.Sub(m.racingSince) < longestRace
+}
 
 // errorGrace keeps the errors of an API server's restart, which every upgrade causes, out of the status.
 const errorGrace = 4 * time.Second

@@ -29,7 +29,7 @@ type Report struct {
 	RoundTripP99Ms    float64          `json:"roundTripP99Ms"`
 	Pods              []kubelet.PodRun `json:"pods"`
 	// Strikes says how often each chosen fault struck.
-	Strikes map[faults.Name]int `json:"strikes,omitempty"`
+	Strikes map[faults.Name]int `json:"strikes,omitzero"`
 	Seed    uint64              `json:"seed"`
 	Counts  Counts              `json:"counts"`
 	// EndState is empty unless Settle has succeeded.

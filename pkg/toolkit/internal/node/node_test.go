@@ -109,6 +109,7 @@ func newRig(t *testing.T, source, target string, iso fixture.Files) *rig {
 	}}
 	_, err := kube.Nodes.In(client, "").Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{foreign.ManagedLabel: "true"}},
+		Spec:       corev1.NodeSpec{Unschedulable: true},
 		Status:     corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: fixture.Kubernetes}},
 	})
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/evacuate"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/hostconfig"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -17,8 +18,8 @@ import (
 // that no container uses, the preloaded ones among them, when less than 15% is free.
 const roomyFreePercent = 20
 
-// osSteps write the OS and arm the reboot. A host that runs it already is left alone.
-func (w *Work) osSteps(upgrade profile.Upgrade) []step.Step {
+// osSteps write the OS and, after the last checks, arm the reboot. A host that runs it already is left alone.
+func (w *Work) osSteps(upgrade profile.Upgrade, lastChecks ...step.Step) []step.Step {
 	beforeReboot := func(name string, change hostChange) step.Step {
 		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
 	}
@@ -36,6 +37,7 @@ func (w *Work) osSteps(upgrade profile.Upgrade) []step.Step {
 		},
 		step.If(upgrade.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
 		step.If(upgrade.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
+		lastChecks,
 		[]step.Step{w.step("arm-reboot", w.armReboot)},
 	)
 }
@@ -98,6 +100,15 @@ func (w *Work) writeOS(ctx context.Context, upgrade osupgrade.Upgrade) error {
 		return errors.Join(err, w.discardOS())
 	}
 	return err
+}
+
+func (w *Work) checkStillDrained() step.Step {
+	return step.Step{Name: "check-node-is-drained", Run: func(ctx context.Context, job *step.Job) error {
+		if _, progress, err := w.progress(ctx, job); err != nil || progress == osupgrade.Running {
+			return err
+		}
+		return evacuate.StillDrained(ctx, job)
+	}}
 }
 
 func (w *Work) armReboot(ctx context.Context, job *step.Job) error {

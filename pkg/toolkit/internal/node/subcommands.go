@@ -43,7 +43,7 @@ func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
 func (w *Work) PostDrain(upgrade profile.Upgrade) []step.Step {
 	return slices.Concat(
 		[]step.Step{w.readRelease(), w.configureKubelet(), w.waitForRKE2(), w.removeRKE2Archives(), evacuate.Untaint()},
-		w.osSteps(upgrade),
+		w.osSteps(upgrade, w.checkStillDrained()),
 	)
 }
 

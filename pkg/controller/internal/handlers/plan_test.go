@@ -1,0 +1,23 @@
+package handlers
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+)
+
+func TestAConflictThatLastsIsAnError(t *testing.T) {
+	conflict := apierrors.NewConflict(foreign.Images.GVR().GroupResource(), "up-iso", errors.New("the display name is taken"))
+	var mem memory
+	assert.True(t, mem.passingRace(conflict, noon))
+	assert.True(t, mem.passingRace(conflict, noon.Add(10*time.Second)))
+	assert.False(t, mem.passingRace(conflict, noon.Add(time.Minute)))
+
+	assert.False(t, mem.passingRace(nil, noon.Add(2*time.Minute)))
+	assert.True(t, mem.passingRace(conflict, noon.Add(3*time.Minute)), "a good pass starts the count again")
+}
