@@ -112,7 +112,7 @@ func (s settings) run(ctx context.Context) error {
 	controllers := func(ctx context.Context) error { return controller.Run(ctx, config, s.Options) }
 	group.Go(func() error {
 		if s.dedicated {
-			return shim.RunDedicated(ctx, config, controllers)
+			return shim.RunDedicated(ctx, config, s.Identity, controllers)
 		}
 		return controllers(ctx)
 	})

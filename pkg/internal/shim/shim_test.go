@@ -117,7 +117,7 @@ func TestShim(t *testing.T) {
 		go func() { ended <- host.RunEmbedded(running, controllers(&embedded)) }()
 		require.Eventually(t, embedded.Load, patience, tick, "a dedicated manager that has never come up must not be waited for")
 
-		go func() { ended <- RunDedicated(running, config, controllers(&dedicated)) }()
+		go func() { ended <- RunDedicated(running, config, "only-replica", controllers(&dedicated)) }()
 		deployments := kube.Deployments.In(live, contract.HarvesterNamespace)
 		// As after an eviction: it has been available, and is not now.
 		_, err = deployments.MergePatch(ctx, deploymentName,

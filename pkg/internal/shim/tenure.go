@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
@@ -90,9 +91,7 @@ func (s *Shim) sweep(ctx context.Context) error {
 
 // RunDedicated runs a dedicated manager's controllers until the upgrade is over, and then removes
 // the manager. It returns when ctx ends, as it will once the pod is deleted.
-func RunDedicated(ctx context.Context, config *rest.Config, controllers func(context.Context) error) error {
-	// linger lets the other replica stop too, before the deletion takes its rights away.
-	const linger = 2 * time.Second
+func RunDedicated(ctx context.Context, config *rest.Config, pod string, controllers func(context.Context) error) error {
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return err
@@ -106,7 +105,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, controllers func(con
 		if over && dedicated.stop() {
 			select {
 			case <-ctx.Done():
-			case <-time.After(linger):
+			case <-time.After(linger(ctx, client, pod)):
 			}
 			over, err = upgradeIsOver(ctx, client)
 		}
@@ -125,6 +124,21 @@ func RunDedicated(ctx context.Context, config *rest.Config, controllers func(con
 	group.Go(func() error { return loop.Run(watching, config) })
 	group.Go(func() error { <-ctx.Done(); return nil })
 	return group.Wait()
+}
+
+// linger is how long a replica that has stopped waits before it removes the manager. The removal
+// takes the rights of all of them away, so the first by name does it, once the others have stopped
+// too. They step in only if it has failed to.
+func linger(ctx context.Context, client *kube.Client, own string) time.Duration {
+	const asFirst, asSpare = 2 * time.Second, time.Minute
+	// If the pods cannot be listed, every replica tries, and all but one are refused.
+	replicas, _ := kube.Pods.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + chartName})
+	if slices.ContainsFunc(replicas, func(pod *corev1.Pod) bool {
+		return pod.Name < own && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
+	}) {
+		return asSpare
+	}
+	return asFirst
 }
 
 // upgradeIsOver reports whether nothing needs a manager or a Job's account any more. A failed

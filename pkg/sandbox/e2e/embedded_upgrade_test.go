@@ -181,3 +181,14 @@ func TestHandOverByToolkitTagKeepsTheButton(t *testing.T) {
 	c.create(t, plans, "afterwards", "metadata: {annotations: {%sskip-webhook: 'true', %sabort: 'true'}}, spec: {version: v1.8.0}", ours, ours)
 	c.awaitFailure(t, "afterwards", "aborted")
 }
+
+// The replica that does not remove the manager must not be refused anything on its way out.
+func TestHandOverToTwoReplicas(t *testing.T) {
+	soakOnly(t)
+	c := start(t, `{nodes: [{}, {}, {}], manager: {embedded: true}, plan: {upgrade: hotfix}}`)
+	c.createPlan(t, "up")
+	c.awaitPhase(t, "up", "ClusterUpgrading")
+	assert.Equal(t, "2", c.field(t, deployments, "harvester-upgrade-manager-controller-manager", "spec.replicas"))
+	c.awaitSuccess(t, "up")
+	c.awaitShimGone(t)
+}
