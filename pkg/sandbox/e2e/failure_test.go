@@ -85,6 +85,16 @@ func TestEarlyFailuresChangeNothing(t *testing.T) {
 		}
 	})
 
+	stage(t, "spec.force lets a downgrade through to the preload", func(t *testing.T) {
+		defer c.FailPods("", "preload", 1)()
+		finishImport := c.HoldImport()
+		defer finishImport()
+		c.offer(t, "forced", `release: {harvester: v1.7.0}`)
+		c.patch(t, plans, "forced", `spec: {force: true}`)
+		finishImport()
+		assert.True(t, c.awaitFailure(t, "forced", "image-preload").reached("ImagePreloading"))
+		assertUntouched(t)
+	})
 	stage(t, "a failing preload Job", func(t *testing.T) {
 		defer c.FailPods("node-2", "preload", 1)()
 		// The first node must not finish, or the next stage would find nothing to import.
