@@ -3,6 +3,7 @@
 package front
 
 import (
+	"bytes"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -105,7 +106,7 @@ func Start(opts Options) (*Front, error) {
 	f.url = "https://" + listener.Addr().String()
 
 	routes := http.NewServeMux()
-	routes.Handle("/", f.apiServer(target))
+	routes.Handle("/", wholeBody(f.apiServer(target)))
 	routes.HandleFunc("/api/v1/nodes/{name}/proxy/{path...}", f.authorised("", "nodes", "proxy", f.serveKubelet))
 	routes.HandleFunc("/api/v1/namespaces/{namespace}/services/{name}/proxy/{path...}", f.authorised("", "services", "proxy", f.serveService))
 	routes.HandleFunc("GET /api/v1/namespaces/{namespace}/pods/{name}/log", f.authorised("", "pods", "log", f.serveLog))
@@ -169,6 +170,20 @@ func (f *Front) apiServer(target *url.URL) http.Handler {
 		ErrorLog:       quiet,
 		FlushInterval:  -1,
 	}
+}
+
+// wholeBody reads a request's body before it is passed on. The API server may answer without reading
+// it, and the answer must not then depend on a copy between two connections that is still under way.
+func wholeBody(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			WriteError(w, apierrors.NewBadRequest(err.Error()))
+			return
+		}
+		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		next.ServeHTTP(w, r)
+	})
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
