@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -70,6 +71,11 @@ func (f *Front) accounted(next http.Handler) http.Handler {
 		f.mu.Unlock()
 		if match := objectPath.FindStringSubmatch(r.URL.Path); match != nil && r.Method == http.MethodDelete {
 			f.opts.OnDelete(match[2], match[1], match[3], user)
+		}
+		if f.opts.OnAnswered != nil {
+			_, pod := PodOf(r)
+			request := Request{User: user, Pod: pod, Method: r.Method, URL: *r.URL, Began: time.Now()}
+			defer func() { f.opts.OnAnswered(request) }()
 		}
 		interceptor.before(next).ServeHTTP(w, r)
 	})

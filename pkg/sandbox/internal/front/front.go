@@ -46,6 +46,8 @@ type Options struct {
 	OnVMStop func(namespace, name, user string)
 	// OnDelete is told of each request to delete a named object, before the API server is.
 	OnDelete func(resource, namespace, name, user string)
+	// OnAnswered, if set, is told of each request when it has ended.
+	OnAnswered func(Request)
 	// Faults, if set, meets every request that another interceptor has let through.
 	Faults Interceptor
 	// Strict makes an unknown field in a write an error.

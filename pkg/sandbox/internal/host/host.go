@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
-// How long a rebooting host stays down.
-const downtime = 500 * time.Millisecond
+const usualBootTime = 500 * time.Millisecond
 
 // Options describe a host as it is before the upgrade.
 type Options struct {
@@ -30,7 +30,9 @@ type Options struct {
 	Server bool
 	// Multipath puts the state partition on a multipath device.
 	Multipath bool
-	Images    []string
+	// BootTime is how long a reboot keeps it down, if not the usual time.
+	BootTime time.Duration
+	Images   []string
 	// Elemental is the content of the target release's elemental program.
 	Elemental []byte
 	// Toolkit is the path of the only program that a systemd unit may run a copy of.
@@ -167,7 +169,7 @@ func (h *Host) Reboot() {
 	go func() {
 		defer h.background.Done()
 		select {
-		case <-time.After(downtime):
+		case <-time.After(cmp.Or(h.opts.BootTime, usualBootTime)):
 			powerOn()
 		case <-h.life.Done():
 		}

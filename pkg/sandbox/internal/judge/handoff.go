@@ -8,20 +8,28 @@ type handoff struct {
 	node   string
 }
 
-type answer int
+type answer string
 
 const (
-	slotGiven answer = iota
-	preHookAnswered
-	postDrainJobCreated
-	nodeReleased
-	clusterPhaseEnded
+	slotGiven           answer = "slot"
+	preHookAnswered     answer = "pre-hook"
+	postDrainJobCreated answer = "post-drain Job"
+	nodeReleased        answer = "release"
+	clusterPhaseEnded   answer = "ClusterUpgraded"
 )
+
+// Handoff is one that the manager has answered.
+type Handoff struct {
+	Answer string    `json:"answer"`
+	Node   string    `json:"node,omitempty"`
+	Asked  time.Time `json:"asked"`
+	Ms     float64   `json:"ms"`
+}
 
 // handoffTimer times the manager from the arrival of a neighbour's change to that of its answer.
 type handoffTimer struct {
 	owed    map[handoff]time.Time
-	samples []time.Duration
+	samples []Handoff
 }
 
 func newHandoffTimer() *handoffTimer { return &handoffTimer{owed: map[handoff]time.Time{}} }
@@ -87,7 +95,7 @@ func (h *handoffTimer) observeAnswers(w *world, e *event) {
 func (h *handoffTimer) answered(owed handoff, e *event) {
 	// The two ends come by different watches, so a quick answer can overtake its cause.
 	if cause := h.owed[owed]; !cause.IsZero() && !e.arrived.IsZero() {
-		h.samples = append(h.samples, max(0, e.arrived.Sub(cause)))
+		h.samples = append(h.samples, Handoff{string(owed.awaits), owed.node, cause, milliseconds(max(0, e.arrived.Sub(cause)))})
 	}
 	delete(h.owed, owed)
 }

@@ -35,7 +35,8 @@ func (v Violation) String() string {
 type Result struct {
 	// Violations are in the order in which they happened. The list is never nil.
 	Violations []Violation
-	// HandoffP99Ms is the time from a neighbour's change to the manager's answering write.
+	// Handoffs are the times from a neighbour's change to the manager's answering write.
+	Handoffs     []Handoff
 	HandoffP99Ms float64
 	// RoundTripP99Ms is the time of a bare watch and write in the same run: the floor of a hand-off.
 	RoundTripP99Ms float64
@@ -152,7 +153,11 @@ func (j *Judge) Finish(ctx context.Context) (Result, error) {
 	counts := count(observations)
 	observations = slices.DeleteFunc(observations, func(o observation) bool { return slices.Contains(countedOnly, o.source) })
 	violations, handoffs := replay(observations, j.operatorDeletes)
-	return Result{violations, p99Ms(handoffs), p99Ms(j.probe.samples), counts}, errors.Join(j.unplaced...)
+	var times []float64
+	for _, handoff := range handoffs {
+		times = append(times, handoff.Ms)
+	}
+	return Result{violations, handoffs, p99(times), p99(j.probe.samples), counts}, errors.Join(j.unplaced...)
 }
 
 // log collects the observations of all streams.

@@ -29,8 +29,8 @@ type probe struct {
 	name       string
 	created    revision
 	writes     atomic.Int64
-	// samples belongs to run until that has returned.
-	samples []time.Duration
+	// samples, in milliseconds, belongs to run until that has returned.
+	samples []float64
 }
 
 func newProbe(ctx context.Context, client kubernetes.Interface) (*probe, error) {
@@ -106,7 +106,7 @@ func (p *probe) sample(ctx context.Context, activity <-chan struct{}) {
 		if !writeAndSee() {
 			return
 		}
-		p.samples = append(p.samples, time.Since(causeArrived))
+		p.samples = append(p.samples, milliseconds(time.Since(causeArrived)))
 		pause(ctx, probeInterval)
 		select {
 		case <-ctx.Done():
@@ -115,11 +115,13 @@ func (p *probe) sample(ctx context.Context, activity <-chan struct{}) {
 	}
 }
 
-// p99Ms gives the 99th percentile by nearest rank, and 0 when there is no sample.
-func p99Ms(samples []time.Duration) float64 {
+func milliseconds(duration time.Duration) float64 { return float64(duration.Microseconds()) / 1000 }
+
+// p99 gives the 99th percentile by nearest rank, and 0 when there is no sample.
+func p99(samples []float64) float64 {
 	if len(samples) == 0 {
 		return 0
 	}
 	rank := int(math.Ceil(0.99 * float64(len(samples))))
-	return float64(slices.Sorted(slices.Values(samples))[rank-1].Microseconds()) / 1000
+	return slices.Sorted(slices.Values(samples))[rank-1]
 }

@@ -3,7 +3,6 @@ package judge
 import (
 	"fmt"
 	"slices"
-	"time"
 )
 
 // osWrite is the fact that elemental completed.
@@ -69,7 +68,7 @@ func newRules() [][]check {
 }
 
 // replay judges observations that are in order, and times the hand-offs among them.
-func replay(observations []observation, operatorDeletes map[objectName]bool) ([]Violation, []time.Duration) {
+func replay(observations []observation, operatorDeletes map[objectName]bool) ([]Violation, []Handoff) {
 	w := &world{
 		objects:         map[*source]map[string]*object{},
 		operatorDeletes: operatorDeletes,

@@ -53,17 +53,17 @@ func TestProbeTimesARoundTripAndRestsWhenNothingHappens(t *testing.T) {
 	cancel()
 	<-ended
 	assert.Contains(t, []int{1, 2}, len(p.samples))
-	assert.Positive(t, p99Ms(p.samples))
+	assert.Positive(t, p99(p.samples))
 }
 
 func TestP99(t *testing.T) {
-	var samples []time.Duration
-	assert.Zero(t, p99Ms(samples))
+	var samples []float64
+	assert.Zero(t, p99(samples))
 	for ms := 200; ms > 0; ms-- {
-		samples = append(samples, time.Duration(ms)*time.Millisecond)
+		samples = append(samples, float64(ms))
 	}
-	assert.InDelta(t, 198, p99Ms(samples), 0)
-	assert.InDelta(t, 200, p99Ms(samples[:3]), 0)
+	assert.InDelta(t, 198, p99(samples), 0)
+	assert.InDelta(t, 200, p99(samples[:3]), 0)
 }
 
 // recording builds observations by hand, one revision and one millisecond apart.
@@ -126,5 +126,9 @@ func TestHandoffsOfALargeCluster(t *testing.T) {
 
 	violations, handoffs := replay(r.observations, nil)
 	assert.Empty(t, violations)
-	assert.Equal(t, want, handoffs)
+	var got []time.Duration
+	for _, handoff := range handoffs {
+		got = append(got, time.Duration(handoff.Ms)*time.Millisecond)
+	}
+	assert.Equal(t, want, got)
 }

@@ -215,6 +215,7 @@ func (c *container) execute(boot context.Context, spec process.Spec) (exitCode i
 		action := func() {}
 		select {
 		case <-running.Done():
+			w.k.noteUsage(program, Usage{CPU: running.CPUTime()})
 			return running.ExitCode(), nil
 		case <-sample.C:
 		case <-deleted:
@@ -224,13 +225,7 @@ func (c *container) execute(boot context.Context, spec process.Spec) (exitCode i
 		case <-boot.Done():
 			action = running.Kill
 		}
-		w.k.noteRSS(program, running.PeakRSSKiB())
+		w.k.noteUsage(program, Usage{PeakRSSKiB: running.PeakRSSKiB()})
 		action()
 	}
-}
-
-func (k *Kubelet) noteRSS(program string, sizeKiB int) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.peakRSSKiB[program] = max(k.peakRSSKiB[program], sizeKiB)
 }

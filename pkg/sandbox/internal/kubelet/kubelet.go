@@ -84,7 +84,7 @@ type Kubelet struct {
 	runs       []PodRun
 	faults     []*podFault
 	holds      []*PodHold
-	peakRSSKiB map[string]int
+	usage      map[string]Usage
 }
 
 // New prepares a kubelet. config must be an administrator's.
@@ -101,7 +101,7 @@ func New(config *rest.Config, opts Options) (*Kubelet, error) {
 	k := &Kubelet{
 		opts: opts, client: client, factory: factory,
 		pods: core.Pods().Lister(), nodes: core.Nodes().Lister(), services: core.Services().Lister(),
-		workers: map[types.UID]*podWorker{}, forwarders: map[forwarderKey]net.Listener{}, peakRSSKiB: map[string]int{},
+		workers: map[types.UID]*podWorker{}, forwarders: map[forwarderKey]net.Listener{}, usage: map[string]Usage{},
 	}
 	// 127.0.0.0/16 is the machine's own, and 127.128.0.0/9 holds the Services.
 	for _, index := range rand.Perm(127) {
@@ -153,13 +153,6 @@ func (k *Kubelet) PodRuns() []PodRun {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Clone(k.runs)
-}
-
-// PeakRSSKiB is the largest resident size that any process of a program has had.
-func (k *Kubelet) PeakRSSKiB(program string) int {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.peakRSSKiB[program]
 }
 
 // FailPods makes the containers of a subcommand exit at once with a code. An empty node means every node.

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 // Spec describes a program to run. Of the sandbox's own environment it inherits only the race detector's options.
@@ -97,6 +98,12 @@ func (p *Process) ExitCode() int {
 		return 128 + int(status.Signal())
 	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// CPUTime waits for the program and gives the processor time that it has used.
+func (p *Process) CPUTime() time.Duration {
+	<-p.done
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
 var peakRSSLine = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)

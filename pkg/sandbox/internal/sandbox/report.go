@@ -25,8 +25,10 @@ type Report struct {
 	StartupSeconds    float64          `json:"startupSeconds"`
 	ManagerWrites     int              `json:"managerWrites"`
 	ManagerPeakRSSMiB float64          `json:"managerPeakRSSMiB"`
+	ManagerCPUSeconds float64          `json:"managerCPUSeconds"`
 	HandoffP99Ms      float64          `json:"handoffP99Ms"`
 	RoundTripP99Ms    float64          `json:"roundTripP99Ms"`
+	Handoffs          []judge.Handoff  `json:"handoffs,omitempty"`
 	Pods              []kubelet.PodRun `json:"pods"`
 	// Strikes says how often each chosen fault struck.
 	Strikes map[faults.Name]int `json:"strikes,omitzero"`
@@ -68,7 +70,10 @@ func (s *Sandbox) finish() (Report, error) {
 		report.Violations = append(report.Violations, judge.Violation{Message: "RBAC: " + refusal})
 	}
 	report.ManagerWrites = s.ManagerWrites()
-	report.ManagerPeakRSSMiB = tenths(float64(max(s.kubelet.PeakRSSKiB("upgrade-manager"), s.kubelet.PeakRSSKiB("upgrade-sandbox"))) / 1024)
+	// An embedded manager runs in the sandbox's own program.
+	usage := s.kubelet.Usage("upgrade-manager", "upgrade-sandbox")
+	report.ManagerPeakRSSMiB, report.ManagerCPUSeconds = tenths(float64(usage.PeakRSSKiB)/1024), usage.CPU.Round(time.Millisecond).Seconds()
+	report.Handoffs = result.Handoffs
 	report.Pods = append(report.Pods, s.PodRuns()...)
 	report.Strikes, report.Seed, report.EndState = strikes, s.opts.Seed, s.endState
 	report.Counts = Counts{result.Counts, map[string]int{}, map[string]int{}}

@@ -63,6 +63,7 @@ type Sandbox struct {
 	judge     *judge.Judge
 	incidents *incident.Player
 	faults    *faults.Injector
+	requests  requestLog
 	endState  census.State
 
 	// life ends when the sandbox stops, or with the error of a stand-in that has broken.

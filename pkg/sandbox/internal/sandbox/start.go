@@ -196,9 +196,12 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := s.openRequestLog(); err != nil {
+		return err
+	}
 	machines := machines{s.kubelet, s.hosts}
 	if s.front, err = front.Start(front.Options{
-		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept,
+		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept, OnAnswered: s.requests.note,
 		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), OnVMStop: s.judge.VMStopRequested, OnDelete: s.judge.DeleteRequested,
 	}); err != nil {
 		return err
@@ -226,7 +229,7 @@ func (s *Sandbox) addHost(ctx context.Context, node scenario.Node) error {
 	h, err := host.New(host.Options{
 		Name: node.Name, Root: s.path(hostsDir, node.Name), Log: s.path(logsDir, "hosts", node.Name+".log"),
 		State: host.State{BootID: info.BootID, OS: info.OSImage, Kubernetes: info.KubeletVersion},
-		CPUs:  int(seeded.Status.Capacity.Cpu().Value()), Server: node.Role != scenario.Worker, Multipath: quirks.Multipath,
+		CPUs:  int(seeded.Status.Capacity.Cpu().Value()), Server: node.Role != scenario.Worker, Multipath: quirks.Multipath, BootTime: quirks.BootTime.Duration,
 		Images: s.iso.Images.Source, Elemental: s.iso.Elemental,
 		Toolkit: filepath.Join(s.opts.BinDir, "upgrade-toolkit"), Launchers: s.launchers,
 		OnElemental: func(bootID string) { s.judge.ElementalRan(node.Name, bootID) },

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -47,6 +48,8 @@ type Host struct {
 	DiskUsedPercent int  `json:"diskUsedPercent,omitempty"`
 	BootOldOS       bool `json:"bootOldOS,omitempty"`
 	Multipath       bool `json:"multipath,omitempty"`
+	// BootTime is how long a reboot keeps it down.
+	BootTime metav1.Duration `json:"bootTime,omitzero"`
 	// FailCommands and HoldCommands name a program and any words that must be among its arguments.
 	FailCommands []string `json:"failCommands,omitempty"`
 	HoldCommands []string `json:"holdCommands,omitempty"`
@@ -61,6 +64,7 @@ func (s *Scenario) HostOf(node string) Host {
 		DiskUsedPercent: cmp.Or(own.DiskUsedPercent, shared.DiskUsedPercent),
 		BootOldOS:       own.BootOldOS || shared.BootOldOS,
 		Multipath:       own.Multipath || shared.Multipath,
+		BootTime:        cmp.Or(own.BootTime, shared.BootTime),
 		FailCommands:    slices.Concat(own.FailCommands, shared.FailCommands),
 		HoldCommands:    slices.Concat(own.HoldCommands, shared.HoldCommands),
 		FailPods:        slices.Concat(own.FailPods, shared.FailPods),
@@ -87,6 +91,7 @@ func (s *Scenario) validateMachines() field.ErrorList {
 		if host.DiskUsedPercent < 0 || host.DiskUsedPercent > 100 {
 			errs = append(errs, field.Invalid(path.Child("diskUsedPercent"), host.DiskUsedPercent, "must be a percentage"))
 		}
+		errs = append(errs, notNegative(path.Child("bootTime"), host.BootTime.Duration)...)
 		for _, command := range slices.Concat(host.FailCommands, host.HoldCommands) {
 			errs = append(errs, validCommand(path, command)...)
 		}

@@ -73,6 +73,8 @@ type VM struct {
 	Node string `json:"node,omitempty"`
 	// Replicas of its disk: by default 3, or the number of storage nodes if that is less.
 	Replicas int `json:"replicas,omitempty"`
+	// ReplicaNodes get the first of those replicas. The rest go to the emptiest nodes.
+	ReplicaNodes []string `json:"replicaNodes,omitempty"`
 	// Pinned gives it a node selector on the hostname of its node.
 	Pinned       bool              `json:"pinned,omitempty"`
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`

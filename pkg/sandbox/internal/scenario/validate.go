@@ -95,6 +95,11 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 		if !slices.Contains(s.hostsFor(vm), vm.Node) {
 			errs = append(errs, field.Invalid(path.Child("node"), vm.Node, "must be a node that is no witness and matches the VM's node selector"))
 		}
+		for j, node := range vm.ReplicaNodes {
+			if j >= vm.Replicas || !slices.Contains(s.StorageNodes(), node) || slices.Index(vm.ReplicaNodes, node) < j {
+				errs = append(errs, field.Invalid(path.Child("replicaNodes").Index(j), node, "must be a different storage node for each replica"))
+			}
+		}
 		if vm.Paused && vm.Stopped {
 			errs = append(errs, field.Invalid(path.Child("paused"), true, "a stopped VM cannot be paused"))
 		}

@@ -23,6 +23,8 @@ type controller struct {
 	behaviour scenario.Longhorn
 	// dataEngines each get an instance manager on every node. Volumes use the first.
 	dataEngines []string
+	// placements has the nodes that the scenario wants a new volume's replicas on, by volume.
+	placements map[string][]string
 
 	nodes        *standin.Store[corev1.Node]
 	pods         *standin.Store[corev1.Pod]
@@ -38,7 +40,10 @@ type controller struct {
 
 // Register adds the stand-in's loop to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
-	c := &controller{behaviour: s.Longhorn, dataEngines: []string{"v1"}}
+	c := &controller{behaviour: s.Longhorn, dataEngines: []string{"v1"}, placements: map[string][]string{}}
+	for _, vm := range s.VMs {
+		c.placements[vm.Volume()] = vm.ReplicaNodes
+	}
 	if s.Settings["longhorn-v2-data-engine-enabled"] == "true" {
 		c.dataEngines = append(c.dataEngines, "v2")
 	}

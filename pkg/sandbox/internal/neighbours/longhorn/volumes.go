@@ -165,6 +165,9 @@ func (c *controller) replenish(ctx context.Context, v *volume, replicas []*repli
 			return replicas, nil
 		}
 		node := c.freeNode(replicas)
+		if placement := c.placements[v.Name]; fresh && len(replicas) < len(placement) {
+			node = placement[len(replicas)]
+		}
 		if node == "" {
 			return replicas, nil
 		}

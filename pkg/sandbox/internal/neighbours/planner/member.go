@@ -150,6 +150,10 @@ func (v members) annotate(ctx context.Context, m member, key, value string) erro
 }
 
 func (v members) setData(ctx context.Context, m member, key string, value []byte) error {
+	// This is asked for every node in every pass, and a Secret may be large.
+	if bytes.Equal(m.secret.Data[key], value) {
+		return nil
+	}
 	_, err := v.secrets.Update(ctx, m.secret, func(secret *corev1.Secret) {
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}

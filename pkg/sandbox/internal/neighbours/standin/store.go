@@ -17,6 +17,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
+// InertLabel marks objects that the stand-ins do not see. They are there for their bulk.
+const InertLabel = "sandbox.harvesterhci.io/inert"
+
 // Store reads and writes the objects of one kind as T, a struct that embeds
 // ObjectMeta and has the fields that its user cares about. What it returns is
 // shared and must not be changed. A read shows every earlier write of the store.
@@ -105,10 +108,12 @@ func (s *Store[T]) watch(ctx context.Context) {
 	resource := s.cluster.client.Resource(s.kind.resource())
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = "!" + InertLabel
 			options.ResourceVersion = "" // the newest state, not that of the server's cache
 			return resource.List(ctx, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = "!" + InertLabel
 			return resource.Watch(ctx, options)
 		},
 	}

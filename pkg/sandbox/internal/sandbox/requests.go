@@ -1,0 +1,56 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"
+)
+
+// requestLog writes down the manager's requests, and keeps its lists.
+type requestLog struct {
+	mu    sync.Mutex
+	file  *os.File
+	lists []front.Request
+}
+
+func (s *Sandbox) openRequestLog() (err error) {
+	if s.requests.file, err = os.Create(s.path(logsDir, "manager-requests.log")); err == nil {
+		s.onClose(s.requests.file.Close)
+	}
+	return err
+}
+
+func (l *requestLog) note(request front.Request) {
+	if request.User != managerUser && request.User != harvesterUser {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// A watch may end after the file is closed.
+	_, _ = fmt.Fprintf(l.file, "%s %8s %s %s %s\n", request.Began.Format("15:04:05.000"),
+		time.Since(request.Began).Round(100*time.Microsecond), request.Pod, request.Method, request.URL.RequestURI())
+	if request.IsList() {
+		l.lists = append(l.lists, request)
+	}
+}
+
+// RepeatedLists names the collections that a manager's pod has listed since a moment, and had listed before.
+// A new pod has to list everything once.
+func (s *Sandbox) RepeatedLists(since time.Time) (repeated []string) {
+	s.requests.mu.Lock()
+	defer s.requests.mu.Unlock()
+	type listing struct{ pod, path string }
+	var seen []listing
+	for _, request := range s.requests.lists {
+		if this := (listing{request.Pod, request.URL.Path}); !slices.Contains(seen, this) {
+			seen = append(seen, this)
+		} else if request.Began.After(since) {
+			repeated = append(repeated, request.URL.RequestURI())
+		}
+	}
+	return repeated
+}
