@@ -103,20 +103,23 @@ func runEmbedded(ctx context.Context, config *rest.Config, identity string, sett
 }
 
 func runControllers(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
-	return election.Run(ctx, config, identity, func(term context.Context) error {
-		// Each term starts with empty caches: a stopped informer cannot be started again.
+	return election.Run(ctx, config, identity, func(ctx context.Context) (election.Lead, error) {
+		// Each term needs new caches, as a stopped informer cannot be started again. They fill while
+		// another manager leads, because every drain may evict that one.
 		cluster, err := watched.New(config)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if err := handlers.Register(term, cluster, settings); err != nil {
-			return err
-		}
-		if err := cluster.Start(term, workers); err != nil {
-			return err
-		}
-		<-term.Done()
-		return nil
+		return func(term context.Context) error {
+			if err := handlers.Register(term, cluster, settings); err != nil {
+				return err
+			}
+			if err := cluster.Start(term, workers); err != nil {
+				return err
+			}
+			<-term.Done()
+			return nil
+		}, cluster.Fill(ctx)
 	})
 }
 

@@ -81,7 +81,9 @@ spec: {version: v1.8.0}`...)))
 		defer stop()
 		terms, ended := make(chan context.Context, 2), make(chan error)
 		go func() {
-			ended <- election.Run(host, config, "first", func(term context.Context) error { terms <- term; <-term.Done(); return nil })
+			ended <- election.Run(host, config, "first", func(context.Context) (election.Lead, error) {
+				return func(term context.Context) error { terms <- term; <-term.Done(); return nil }, nil
+			})
 		}()
 		term := <-terms
 		setHolder("other")

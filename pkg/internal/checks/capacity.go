@@ -65,7 +65,7 @@ func (s *snapshot) freeRoomAndMovers(hosts []*corev1.Node) (free map[string]room
 		stays[verdict.VMI] = verdict.Lasting()
 	}
 	for _, vmi := range s.runningInstances() {
-		request := room.Of(vmi.Spec.Domain.Resources.Requests)
+		request := vmi.Spec.Domain.Resources.Requests.Room()
 		free[vmi.Node()] = free[vmi.Node()].Minus(request)
 		if !stays[vmi] {
 			movers[vmi.Node()] = append(movers[vmi.Node()], room.VM{Namespace: vmi.Namespace, Name: vmi.Name, Room: request})

@@ -93,7 +93,7 @@ type VMISpec struct {
 	Tolerations      []corev1.Toleration `json:"tolerations,omitempty"`
 	EvictionStrategy string              `json:"evictionStrategy,omitempty"`
 	Domain           struct {
-		Resources corev1.ResourceRequirements `json:"resources"`
+		Resources VMLoadResources `json:"resources"`
 		Devices   struct {
 			Disks       []VMPart `json:"disks,omitempty"`
 			HostDevices []VMPart `json:"hostDevices,omitempty"`

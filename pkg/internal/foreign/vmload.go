@@ -1,10 +1,12 @@
 package foreign
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/room"
 )
 
 // VMLoads are the VirtualMachineInstances, read as VMLoad.
@@ -42,6 +44,22 @@ type VMLoadResources struct {
 type VMLoadRequests struct {
 	Memory resource.Quantity `json:"memory"`
 	CPU    resource.Quantity `json:"cpu"`
+}
+
+// Of gives the request for memory or CPU, and zero for anything else.
+func (r VMLoadRequests) Of(name corev1.ResourceName) resource.Quantity {
+	switch name {
+	case corev1.ResourceMemory:
+		return r.Memory
+	case corev1.ResourceCPU:
+		return r.CPU
+	}
+	return resource.Quantity{}
+}
+
+// Room gives both requests.
+func (r VMLoadRequests) Room() room.Room {
+	return room.Room{Memory: r.Memory.Value(), CPU: r.CPU.MilliValue()}
 }
 
 // VMLoadStatus places the VMI.

@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -85,13 +86,21 @@ func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 	return object, IgnoreNotFound(err)
 }
 
-// List reads the objects that match the options' label and field selectors.
-func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) ([]*T, error) {
-	list, err := r.page(ctx, options)
-	if err != nil {
-		return nil, err
+// List reads the objects that match the options' label and field selectors. It reads them in pages,
+// because a reply is many times the size of what our types keep. With a limit it reads one page.
+func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) (objects []*T, _ error) {
+	const pageSize = 500
+	onePage := options.Limit > 0
+	for options.Limit = cmp.Or(options.Limit, pageSize); ; {
+		page, err := r.page(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		if objects = append(objects, page.Items...); onePage || page.Continue == "" {
+			return objects, nil
+		}
+		options.Continue, options.ResourceVersion = page.Continue, ""
 	}
-	return list.Items, nil
 }
 
 type page[T any] struct {

@@ -33,6 +33,11 @@ func TestMirrorFollowsTheAPIServer(t *testing.T) {
 	for i := range moreThanAPage {
 		create(fmt.Sprint("listed-", i))
 	}
+	for limit, count := range map[int64]int{0: moreThanAPage, 7: 7} {
+		listed, err := configMaps.List(ctx, metav1.ListOptions{Limit: limit})
+		require.NoError(t, err)
+		require.Len(t, listed, count)
+	}
 	mirror := configMaps.Mirror()
 	_, filled := mirror.List()
 	require.False(t, filled)

@@ -7,13 +7,11 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
 // inquiryInterval is how long a wait lasts before it is looked into, and between looks.
@@ -81,22 +79,4 @@ func (p *Pass) pausedCluster(ctx context.Context) []v1beta1.Blocker {
 			Remedy:  `kubectl patch clusters.cluster.x-k8s.io local -n fleet-local --type merge -p '{"spec":{"paused":false}}'`,
 		}}, nil
 	})
-}
-
-// latestWarning gives the newest Warning event of a pod, as the end of a sentence.
-func (p *Pass) latestWarning(ctx context.Context, pod *corev1.Pod) string {
-	found := p.lookInto("pod "+pod.Name, func() ([]v1beta1.Blocker, error) {
-		events, err := kube.Events.In(p.Cluster.Client, pod.Namespace).List(ctx, metav1.ListOptions{
-			FieldSelector: "type=Warning,involvedObject.kind=Pod,involvedObject.name=" + pod.Name,
-		})
-		if len(events) == 0 {
-			return nil, err
-		}
-		latest := slices.MaxFunc(events, func(a, b *corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-		return []v1beta1.Blocker{{Message: latest.Reason + ": " + latest.Message}}, nil
-	})
-	if len(found) == 0 {
-		return ""
-	}
-	return ": " + found[0].Message
 }

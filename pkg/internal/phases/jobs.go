@@ -17,6 +17,9 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
+// ReasonJobRunning marks a Job that waits for nothing. Its message names the step.
+const ReasonJobRunning = "JobRunning"
+
 // jobBlockers says what an unfinished Job is waiting for, or else what it is doing.
 func (p *Pass) jobBlockers(job *batchv1.Job, node string) []v1beta1.Blocker {
 	blocker := v1beta1.Blocker{Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: node}
@@ -32,7 +35,7 @@ func (p *Pass) jobBlockers(job *batchv1.Job, node string) []v1beta1.Blocker {
 		}
 		return report.Waiting
 	}
-	blocker.Reason, blocker.Message = "JobRunning", "the Job is running"
+	blocker.Reason, blocker.Message = ReasonJobRunning, "the Job is running"
 	if report.Step != "" {
 		blocker.Message = "the Job is at step " + report.Step
 	}

@@ -21,7 +21,7 @@ func (p *Pass) nodeBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	case n.job != nil && !n.Ready:
 		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so its Job cannot run")}
 	case n.job != nil:
-		return append(p.jobBlockers(n.job, n.Name), p.repoOutage(ctx, n)...)
+		return append(p.jobBlockers(n.job, n.Name), p.repoOutage(n)...)
 	case n.Progress.State == v1beta1.NodePreDrained && !n.Ready:
 		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so Rancher cannot finish with it"), p.rancherBlocker(n)}
 	case n.Progress.State == v1beta1.NodePreDrained:
@@ -33,12 +33,12 @@ func (p *Pass) nodeBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 }
 
 // repoOutage names the repo when a Job that needs it has none.
-func (p *Pass) repoOutage(ctx context.Context, n *node) []v1beta1.Blocker {
+func (p *Pass) repoOutage(n *node) []v1beta1.Blocker {
 	repo := p.Cluster.Deployments.Get(contract.HarvesterNamespace, p.Record.Repo)
 	if n.Progress.State == v1beta1.NodePreDraining || repo != nil && repo.Status.AvailableReplicas > 0 {
 		return nil
 	}
-	blocker := p.repoBlocker(ctx)
+	blocker := p.repoBlocker()
 	blocker.Node = n.Name
 	return []v1beta1.Blocker{blocker}
 }

@@ -102,8 +102,7 @@ func (p *Pass) hosts(ctx context.Context) ([]room.Host, error) {
 	vms := map[string][]room.VM{}
 	for _, vm := range p.Cluster.VMs.List() {
 		if vm.Status.Phase != "Succeeded" && vm.Status.Phase != "Failed" {
-			requests := vm.Spec.Domain.Resources.Requests
-			needs := launcherOverhead.Plus(room.Room{Memory: requests.Memory.Value(), CPU: requests.CPU.MilliValue()})
+			needs := launcherOverhead.Plus(vm.Spec.Domain.Resources.Requests.Room())
 			vms[vm.Status.NodeName] = append(vms[vm.Status.NodeName], room.VM{Namespace: vm.Namespace, Name: vm.Name, Room: needs})
 		}
 	}

@@ -1,9 +1,11 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -37,7 +39,7 @@ func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
 		wanted = 1
 	}
 	if deployment.Status.AvailableReplicas < wanted {
-		return waiting(p.repoBlocker(ctx)).noting("upgrade-repo deployment not ready"), nil
+		return waiting(p.repoBlocker()).noting("upgrade-repo deployment not ready"), nil
 	}
 	// An answer through the Service proves its address and endpoints better than reading them would.
 	if _, err := p.askRepo(ctx); err != nil {
@@ -118,7 +120,7 @@ func (p *Pass) repoSilent(err error) Outcome {
 }
 
 // repoBlocker says why the repo has too few pods.
-func (p *Pass) repoBlocker(ctx context.Context) v1beta1.Blocker {
+func (p *Pass) repoBlocker() v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
 		Reason:  "RepoNotReady",
 		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
@@ -131,9 +133,21 @@ func (p *Pass) repoBlocker(ctx context.Context) v1beta1.Blocker {
 			break
 		}
 		if pod.Status.Phase == corev1.PodPending {
-			blocker.Message = "pod " + pod.Name + " has not started" + p.latestWarning(ctx, pod)
+			blocker.Message = "pod " + pod.Name + " has not started" + p.latestWarning(pod)
 			break
 		}
 	}
 	return blocker
+}
+
+// latestWarning gives the newest Warning event of a pod, as the end of a sentence.
+func (p *Pass) latestWarning(pod *corev1.Pod) string {
+	events := slices.DeleteFunc(p.Cluster.PodWarnings.List(), func(event *corev1.Event) bool { return event.InvolvedObject.Name != pod.Name })
+	if len(events) == 0 {
+		return ""
+	}
+	latest := slices.MaxFunc(events, func(a, b *corev1.Event) int {
+		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return ": " + latest.Reason + ": " + latest.Message
 }

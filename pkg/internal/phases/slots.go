@@ -3,10 +3,9 @@ package phases
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -89,7 +88,7 @@ func queued(n *node, slots *nodestate.Slots) v1beta1.Blocker {
 func (p *Pass) repoServing(ctx context.Context) (Outcome, error) {
 	deployment, outcome, err := p.ensureRepo(ctx)
 	if deployment != nil && deployment.Status.AvailableReplicas == 0 {
-		return waiting(p.repoBlocker(ctx)), nil
+		return waiting(p.repoBlocker()), nil
 	}
 	return outcome, err
 }
@@ -116,22 +115,27 @@ func (p *Pass) volumesHolding(ctx context.Context, n *node, busy sets.Set[string
 
 	// A lagging cache would still show the last node's replicas as in sync, so a yes is checked live.
 	var err error
-	if storage.Engines, err = p.liveEngines(ctx, touched); err != nil {
+	if storage.Engines, err = p.readAgain(ctx, storage.Engines); err != nil {
 		return nil, err
 	}
 	return storage.Blockers(n.Name, busy, waived), nil
 }
 
-func (p *Pass) liveEngines(ctx context.Context, volumes sets.Set[string]) ([]*foreign.Engine, error) {
-	// More names than this would not fit in a URL that every proxy accepts.
-	const mostNames = 150
-	var options metav1.ListOptions
-	if volumes.Len() <= mostNames {
-		options.LabelSelector = metav1.FormatLabelSelector(&metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-			{Key: foreign.EngineVolumeLabel, Operator: metav1.LabelSelectorOpIn, Values: slices.Collect(maps.Keys(volumes))},
-		}})
+// readAgain gets engines from the API server, by name: a list would have it go through every engine
+// of the cluster for every node. One that has gone is left out, which can only hold the node.
+func (p *Pass) readAgain(ctx context.Context, cached []*foreign.Engine) ([]*foreign.Engine, error) {
+	const atOnce = 8
+	live := make([]*foreign.Engine, len(cached))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, engine := range cached {
+		group.Go(func() (err error) {
+			live[i], err = foreign.Engines.In(p.Cluster.Client, engine.Namespace).Find(ctx, engine.Name)
+			return err
+		})
 	}
-	return foreign.Engines.In(p.Cluster.Client, contract.LonghornNamespace).List(ctx, options)
+	err := group.Wait()
+	return slices.DeleteFunc(live, func(engine *foreign.Engine) bool { return engine == nil }), err
 }
 
 // confirmStart checks on the API server that the node is still wanted, before its VMs are moved.

@@ -47,7 +47,7 @@ func newTargets(c Cluster) *targets {
 	for _, vmi := range c.VMIs {
 		if h := byName[vmi.Node()]; h != nil && !vmi.Finished() {
 			for _, resource := range scarceResources {
-				request := vmi.Spec.Domain.Resources.Requests[resource]
+				request := vmi.Spec.Domain.Resources.Requests.Of(resource)
 				h.used[resource] += request.MilliValue()
 			}
 		}
@@ -121,7 +121,7 @@ func (h *host) obstacle(vmi *foreign.VMI) string {
 		}
 	}
 	for _, resource := range scarceResources {
-		request := vmi.Spec.Domain.Resources.Requests[resource]
+		request := vmi.Spec.Domain.Resources.Requests.Of(resource)
 		if capacity, known := h.Status.Allocatable[resource]; known && h.used[resource]+request.MilliValue() > capacity.MilliValue() {
 			return "short of " + string(resource)
 		}

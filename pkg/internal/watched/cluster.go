@@ -5,6 +5,7 @@ package watched
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/rancher/lasso/pkg/controller"
 	batchcontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/batch/v1"
@@ -33,6 +34,7 @@ type Cluster struct {
 	Nodes            Cache[corev1.Node]
 	Jobs             Cache[batchv1.Job]
 	Pods             Cache[corev1.Pod]
+	PodWarnings      Cache[corev1.Event]
 	Deployments      Cache[appsv1.Deployment]
 	Services         Cache[corev1.Service]
 	Images           Cache[foreign.Image]
@@ -54,9 +56,11 @@ type Cluster struct {
 	SecretController generic.ControllerInterface[*MachinePlan, *metav1.PartialObjectMetadataList]
 
 	factory controller.SharedControllerFactory
+	// parsed spares every pass and handler the parsing of a record that has not changed.
+	parsed atomic.Pointer[record.Record]
 }
 
-// New prepares the caches. Nothing is read until Start.
+// New prepares the caches. Nothing is read until Fill or Start.
 func New(config *rest.Config) (*Cluster, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {
@@ -80,6 +84,8 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Nodes, kube.Nodes, &corev1.NodeList{}, scope{clusterScoped: true})
 	declare(b, &c.Jobs, kube.Jobs, &batchv1.JobList{}, ours)
 	declare(b, &c.Pods, kube.Pods, &corev1.PodList{}, ours)
+	declare(b, &c.PodWarnings, kube.Events, &corev1.EventList{},
+		scope{namespace: contract.HarvesterNamespace, fields: "type=Warning,involvedObject.kind=Pod", bare: true})
 	declare(b, &c.Deployments, kube.Deployments, &appsv1.DeploymentList{}, oursInHarvester)
 	declare(b, &c.Services, kube.Services, &corev1.ServiceList{}, oursInHarvester)
 	declare(b, &c.Images, foreign.Images, &foreign.ImageList{}, harvester)
@@ -117,18 +123,29 @@ func New(config *rest.Config) (*Cluster, error) {
 	return c, nil
 }
 
-// Start fills the caches and then starts the handlers. It waits for kinds that are not installed yet.
+// Fill starts the caches, and keeps them current until ctx ends. It returns at once.
+func (c *Cluster) Fill(ctx context.Context) error {
+	return c.factory.SharedCacheFactory().Start(ctx)
+}
+
+// Start starts the handlers once the caches are full. It waits for kinds that are not installed yet.
 func (c *Cluster) Start(ctx context.Context, workers int) error {
 	return c.factory.Start(ctx, workers)
 }
 
-// Record gives the record as last seen or written, or nil if the cache has none.
+// Record gives the record as last seen or written, or nil if the cache has none. It is shared, and
+// must not be changed.
 func (c *Cluster) Record() (*record.Record, error) {
 	configMap := c.RecordMaps.Get(contract.HarvesterNamespace, record.Name)
 	if configMap == nil {
 		return nil, nil
 	}
-	return record.Parse(configMap)
+	if known := c.parsed.Load(); known != nil && known.ConfigMap().ResourceVersion == configMap.ResourceVersion {
+		return known, nil
+	}
+	parsed, err := record.Parse(configMap)
+	c.parsed.Store(parsed)
+	return parsed, err
 }
 
 const byJob = "job"

@@ -79,7 +79,7 @@ harvester-system:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [harvester-upgrade-record], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [services/proxy, pods, pods/log, persistentvolumeclaims], verbs: [get]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, create, patch]}
   - {apiGroups: [harvesterhci.io], resources: [virtualmachineimages], verbs: [get, list, watch, create, delete]}
@@ -96,6 +96,7 @@ fleet-local:
   - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, patch]}
 longhorn-system:
   - {apiGroups: [longhorn.io], resources: [volumes, engines, replicas, instancemanagers], verbs: [list, watch]}
+  - {apiGroups: [longhorn.io], resources: [engines], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, delete]}
   - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [replica-replenishment-wait-interval], verbs: [get, patch]}
 kube-system:

@@ -25,9 +25,13 @@ const (
 	retryPeriod = 500 * time.Millisecond
 )
 
-// Run calls lead whenever this process wins the Lease, with a context that ends when it loses it.
-// Losing ends neither Run nor the process. Run returns when ctx ends and the Lease is released.
-func Run(ctx context.Context, config *rest.Config, identity string, lead func(context.Context) error) error {
+// Lead does a leader's work. Its context ends when the Lease is lost.
+type Lead func(term context.Context) error
+
+// Run calls prepare before each try for the Lease, and what that returns once this process has won.
+// Both contexts end with the term. Losing ends neither Run nor the process. Run returns when ctx
+// ends and the Lease is released.
+func Run(ctx context.Context, config *rest.Config, identity string, prepare func(context.Context) (Lead, error)) error {
 	config = rest.CopyConfig(config)
 	// One request that hangs must not use up the whole time for renewing.
 	config.Timeout = renewDeadline / 3
@@ -36,7 +40,7 @@ func Run(ctx context.Context, config *rest.Config, identity string, lead func(co
 		return err
 	}
 	for ctx.Err() == nil {
-		if err := contend(ctx, client, identity, lead); err != nil {
+		if err := contend(ctx, client, identity, prepare); err != nil {
 			return err
 		}
 	}
@@ -44,9 +48,13 @@ func Run(ctx context.Context, config *rest.Config, identity string, lead func(co
 }
 
 // contend waits for the Lease and serves one term.
-func contend(ctx context.Context, client coordinationclient.LeasesGetter, identity string, lead func(context.Context) error) error {
+func contend(ctx context.Context, client coordinationclient.LeasesGetter, identity string, prepare func(context.Context) (Lead, error)) error {
 	ctx, resign := context.WithCancel(ctx)
 	defer resign()
+	lead, err := prepare(ctx)
+	if err != nil {
+		return err
+	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &politeLock{Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: contract.HarvesterNamespace, Name: LeaseName},

@@ -69,7 +69,7 @@ func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) 
 	}
 	return errors.Join(
 		cluster.Plans.Notify(wakeAll), cluster.RecordMaps.Notify(wakeAll), cluster.Upgrades.Notify(wakeAll), cluster.Nodes.Notify(wakeAll),
-		cluster.Jobs.Notify(wake), cluster.Pods.Notify(wake), cluster.MachinePlans.Notify(wake),
+		cluster.Jobs.Notify(wake), cluster.Pods.Notify(wake), cluster.PodWarnings.Notify(wake), cluster.MachinePlans.Notify(wake),
 		cluster.Images.Notify(wake), cluster.Deployments.Notify(wake), cluster.Services.Notify(wake), cluster.HostPlans.Notify(wake),
 		cluster.Provisioning.Notify(wake), cluster.ControlPlanes.Notify(wake),
 		cluster.Volumes.Notify(wakeForWorkloads), cluster.Engines.Notify(wakeForWorkloads), cluster.Replicas.Notify(wakeForWorkloads),

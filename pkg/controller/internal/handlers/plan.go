@@ -180,10 +180,8 @@ func (h *planHandler) saveStatus(ctx context.Context, pass *phases.Pass, mem *me
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return 0, nil
 	}
-	if equality.Semantic.DeepEqual(stored.Conditions, wanted.Conditions) {
-		if rest := time.Until(mem.lastWrite.Add(progressInterval(pass.NodeCount()))); rest > 0 {
-			return rest, nil
-		}
+	if rest := time.Until(mem.lastWrite.Add(spacing(stored, wanted, pass.NodeCount()))); rest > 0 {
+		return rest, nil
 	}
 	written, err := kube.UpgradePlans.In(h.env.Cluster.Client, "").EditSeen(ctx, pass.Stored, func(plan *v1beta1.UpgradePlan) error {
 		plan.Status = *wanted
@@ -199,13 +197,6 @@ func (h *planHandler) saveStatus(ctx context.Context, pass *phases.Pass, mem *me
 	h.env.Cluster.Plans.Remember(written)
 	h.env.Wake(written.Name)
 	return 0, nil
-}
-
-// progressInterval spaces the writes that only show progress. Each one has every watcher read the
-// whole node map, so a large cluster gets fewer; a small one shows every state.
-func progressInterval(nodes int) time.Duration {
-	const small, perNode, longest = 10, 10 * time.Millisecond, time.Second
-	return min(longest, time.Duration(max(0, nodes-small))*perNode)
 }
 
 // letGo drops the finalizer of a plan that has finished.
