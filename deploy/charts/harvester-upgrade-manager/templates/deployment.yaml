@@ -33,6 +33,13 @@ spec:
               - matchExpressions:
                   - key: node-role.harvesterhci.io/witness
                     operator: DoesNotExist
+          # The node that has just been emptied would otherwise look best, and it is about to reboot.
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - key: management.harvesterhci.io/draining
+                    operator: DoesNotExist
         # Only preferred, so that both replicas fit on a single node.
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
@@ -155,16 +156,21 @@ func (e *evacuation) keepTainted(ctx context.Context, job *step.Job) error {
 	return nil
 }
 
-// setTaint adds or removes the taint that makes KubeVirt evacuate the node. A witness needs none.
+// setTaint adds or removes the taint that makes KubeVirt evacuate the node, and the label that goes
+// with it. A witness needs neither.
 func setTaint(ctx context.Context, job *step.Job, tainted bool) (added bool, err error) {
 	drain := corev1.Taint{Key: foreign.DrainTaint, Value: "draining", Effect: corev1.TaintEffectNoSchedule}
 	_, err = kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
 		isDrain := func(taint corev1.Taint) bool { return drain.MatchTaint(&taint) }
-		added = tainted && !foreign.IsWitness(node) && !slices.ContainsFunc(node.Spec.Taints, isDrain)
-		if added {
-			node.Spec.Taints = append(node.Spec.Taints, drain)
-		} else if !tainted {
+		switch {
+		case !tainted:
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isDrain)
+			delete(node.Labels, contract.DrainingLabel)
+		case !foreign.IsWitness(node):
+			if added = !slices.ContainsFunc(node.Spec.Taints, isDrain); added {
+				node.Spec.Taints = append(node.Spec.Taints, drain)
+			}
+			metav1.SetMetaDataLabel(&node.ObjectMeta, contract.DrainingLabel, "true")
 		}
 		return nil
 	})
