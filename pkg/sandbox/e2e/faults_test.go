@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -53,10 +54,11 @@ func TestEachFaultChangesNothing(t *testing.T) {
 	require.NoError(t, err, "SOAK_SEEDS")
 	first, err := strconv.Atoi(cmp.Or(os.Getenv("SOAK_FIRST_SEED"), "1"))
 	require.NoError(t, err, "SOAK_FIRST_SEED")
-	sizes := []*cleanRun{{nodes: 1}, {nodes: 5}}
-	for seed := first; seed < first+seeds; seed++ {
+	sizes := []*cleanRun{{nodes: 5}, {nodes: 1}}
+	// The longest runs start first.
+	for _, fault := range slices.Backward(append(faults.All(), "all")) {
 		for _, clean := range sizes {
-			for _, fault := range append(faults.All(), "all") {
+			for seed := first; seed < first+seeds; seed++ {
 				t.Run(fmt.Sprintf("%s,nodes=%d,seed=%d", fault, clean.nodes, seed), func(t *testing.T) {
 					clean.assertMatchedUnder(t, string(fault), seed)
 				})

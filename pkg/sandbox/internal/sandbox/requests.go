@@ -38,19 +38,9 @@ func (l *requestLog) note(request front.Request) {
 	}
 }
 
-// RepeatedLists names the collections that a manager's pod has listed since a moment, and had listed before.
-// A new pod has to list everything once.
-func (s *Sandbox) RepeatedLists(since time.Time) (repeated []string) {
+// ManagerLists gives the manager's requests to list something so far.
+func (s *Sandbox) ManagerLists() []front.Request {
 	s.requests.mu.Lock()
 	defer s.requests.mu.Unlock()
-	type listing struct{ pod, path string }
-	var seen []listing
-	for _, request := range s.requests.lists {
-		if this := (listing{request.Pod, request.URL.Path}); !slices.Contains(seen, this) {
-			seen = append(seen, this)
-		} else if request.Began.After(since) {
-			repeated = append(repeated, request.URL.RequestURI())
-		}
-	}
-	return repeated
+	return slices.Clone(s.requests.lists)
 }

@@ -29,6 +29,8 @@ type Store[T any] struct {
 
 	mu      sync.RWMutex
 	objects map[string]*T
+	// sorted is nil after a change, until it is needed.
+	sorted []*T
 	// watched is the revision that the watch has reached.
 	watched     uint64
 	subscribers []func(*T)
@@ -89,15 +91,24 @@ func (s *Store[T]) List() []*T {
 
 // Select returns the objects that match, by namespace and name.
 func (s *Store[T]) Select(matches func(*T) bool) []*T {
-	s.mu.RLock()
-	snapshot := maps.Clone(s.objects)
-	s.mu.RUnlock()
-	maps.DeleteFunc(snapshot, func(_ string, object *T) bool { return !matches(object) })
-	objects := make([]*T, 0, len(snapshot))
-	for _, key := range slices.Sorted(maps.Keys(snapshot)) {
-		objects = append(objects, snapshot[key])
+	var objects []*T
+	for _, object := range s.inOrder() {
+		if matches(object) {
+			objects = append(objects, object)
+		}
 	}
 	return objects
+}
+
+func (s *Store[T]) inOrder() []*T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sorted == nil {
+		for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+			s.sorted = append(s.sorted, s.objects[key])
+		}
+	}
+	return s.sorted
 }
 
 func (s *Store[T]) listed() <-chan struct{} {
@@ -135,7 +146,7 @@ func (s *Store[T]) remember(object *T) {
 func (s *Store[T]) put(object *T) {
 	if known := s.objects[keyOf(object)]; known == nil || revisionOf(known) < revisionOf(object) {
 		s.objects[keyOf(object)] = object
-		s.notify(object)
+		s.changed(object)
 	}
 }
 
@@ -143,11 +154,12 @@ func (s *Store[T]) put(object *T) {
 func (s *Store[T]) drop(object *T, revision uint64) {
 	if known := s.objects[keyOf(object)]; known != nil && revisionOf(known) <= revision {
 		delete(s.objects, keyOf(object))
-		s.notify(known)
+		s.changed(known)
 	}
 }
 
-func (s *Store[T]) notify(object *T) {
+func (s *Store[T]) changed(object *T) {
+	s.sorted = nil
 	for _, subscriber := range s.subscribers {
 		subscriber(object)
 	}

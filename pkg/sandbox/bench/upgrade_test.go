@@ -1,0 +1,76 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
+
+// BenchmarkUpgrade takes clusters of three sizes through a whole upgrade.
+func BenchmarkUpgrade(b *testing.B) {
+	const middle, large = 20, 200
+	cpuPerNode := map[int]float64{}
+	for _, nodes := range []int{3, middle, large} {
+		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
+			r := start(b, parse(b, nodes, `plan: {nodeUpgradeOption: {maxUnavailable: 4}}`))
+			require.NoError(b, r.CreatePlan(b.Context(), planName))
+			r.await(finished)
+			report := r.stop()
+
+			var handoffs []float64
+			for _, handoff := range report.Handoffs {
+				handoffs = append(handoffs, handoff.Ms)
+			}
+			slices.Sort(handoffs)
+			cpuPerNode[nodes] = 1000 * report.ManagerCPUSeconds / float64(nodes)
+			figures(b, map[string]float64{
+				"handoffs": float64(len(handoffs)), "handoff-median-ms": handoffs[len(handoffs)/2], "handoff-p99-ms": report.HandoffP99Ms,
+				"roundtrip-p99-ms": report.RoundTripP99Ms, "x-roundtrip": report.HandoffP99Ms / report.RoundTripP99Ms,
+				"writes": float64(report.ManagerWrites), "writes-allowed": float64(80 + 20*nodes), "most-lists": float64(r.mostLists()),
+				"peak-MiB": report.ManagerPeakRSSMiB, "cpu-ms/node": cpuPerNode[nodes],
+			})
+			if nodes == large && cpuPerNode[middle] > 0 {
+				b.ReportMetric(cpuPerNode[large]/cpuPerNode[middle], "x-cpu/node-of-20")
+			}
+		})
+	}
+}
+
+// mostLists is how often any one of the manager's pods has listed any one collection.
+func (r rig) mostLists() (most int) {
+	type listing struct{ pod, path string }
+	counts := map[listing]int{}
+	for _, request := range r.ManagerLists() {
+		key := listing{request.Pod, request.URL.Path}
+		counts[key]++
+		most = max(most, counts[key])
+	}
+	return most
+}
+
+// BenchmarkAtRest counts the manager's requests while a plan waits for the operator, and after it has finished.
+func BenchmarkAtRest(b *testing.B) {
+	const observed = 15 * time.Second
+	r := start(b, parse(b, 1, `plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`))
+	observe := func(state string) {
+		writes, lists := r.ManagerWrites(), len(r.ManagerLists())
+		time.Sleep(observed)
+		figures(b, map[string]float64{
+			"writes-" + state: float64(r.ManagerWrites() - writes), "lists-" + state: float64(len(r.ManagerLists()) - lists),
+		})
+	}
+	require.NoError(b, r.CreatePlan(b.Context(), planName))
+	r.await(func(plan *v1beta1.UpgradePlan) bool {
+		return slices.ContainsFunc(plan.Status.Blockers, func(blocker v1beta1.Blocker) bool { return blocker.Reason == "NodePaused" })
+	})
+	observe("waiting")
+	r.patch("/apis/management.harvesterhci.io/v1beta1/upgradeplans/"+planName, []byte(`{"spec":{"nodeUpgradeOption":null}}`))
+	r.await(finished)
+	observe("finished")
+	r.stop()
+}
