@@ -151,6 +151,9 @@ func (s *Sandbox) KillPod(namespace, name string) error { return s.kubelet.KillP
 // PodRuns lists every start of a container of the toolkit's image.
 func (s *Sandbox) PodRuns() []kubelet.PodRun { return s.kubelet.PodRuns() }
 
+// AdminWrites counts the requests to change something that were made with Config or Kubeconfig so far.
+func (s *Sandbox) AdminWrites() int { return s.front.Writes("admin") }
+
 // Refusals lists what RBAC has refused to ServiceAccounts so far.
 func (s *Sandbox) Refusals() []string { return s.front.Refusals() }
 
