@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -110,6 +111,28 @@ func (r *rig) hide(k kind, name string) {
 		require.NoError(r.t, err)
 		r.merge(k, name, content)
 	})
+}
+
+// hideKind removes a CRD for the time being. The API server follows each change from a cache.
+func (r *rig) hideKind(k kind) {
+	r.t.Helper()
+	awaitServed := func(wanted bool) {
+		r.await(r.t, "the API server to follow the CRD of "+k.name, func() error {
+			_, err := r.resource(k).List(r.t.Context(), everything)
+			switch {
+			case wanted:
+				return err
+			case err == nil:
+				return errors.New("the kind is still served")
+			case apierrors.IsNotFound(err):
+				return nil
+			}
+			return err
+		})
+	}
+	r.later(func() { awaitServed(true) })
+	r.hide(definitions, k.resource().GroupResource().String())
+	awaitServed(false)
 }
 
 // candidate is a plan that is only tried. Its parts are the insides of YAML flow mappings.

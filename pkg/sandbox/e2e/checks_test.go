@@ -161,23 +161,11 @@ func causeSixProblems(r *rig) []string {
 	return []string{"is unschedulable", "spec.paused", "default/hourly", "default/data-claim", "storage space", "default/vm-1"}
 }
 
-// resourceVersions tells whether anything has been written, leases and events aside.
-func (c *cluster) resourceVersions(t *testing.T) string {
-	return c.kubectl(t, "", "get", "--all-namespaces", "-o", `jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`,
-		"upgradeplans,nodes,pods,configmaps,secrets,services,jobs,plans.upgrade.cattle.io,virtualmachineimages,settings.harvesterhci.io,addons,"+
-			"schedulevmbackups,managedcharts,clusters.provisioning.cattle.io,clusters.cluster.x-k8s.io,volumes.longhorn.io,virtualmachines,virtualmachineinstances")
-}
-
 func testSixProblems(t *testing.T, r *rig) {
 	problems := causeSixProblems(r)
 	r.set("upgrade-config", "{")
-	r.await(t, "the cordon's taint", func() error {
-		if r.field(t, nodes, "node-3", "spec.taints") == "" {
-			return fmt.Errorf("the node has no taint")
-		}
-		return nil
-	})
-	before := r.resourceVersions(t)
+	// The judge and the stand-ins write when they like, so writes are told apart by their author.
+	byManager, byAdmin := r.ManagerWrites(), r.AdminWrites()
 
 	for _, mode := range []string{"--dry-run=none", "--dry-run=server"} {
 		output, err := r.tryKubectl(t, "---\n"+candidate{}.manifest(), "create", mode, "-f", "-")
@@ -216,7 +204,9 @@ func testSixProblems(t *testing.T, r *rig) {
 	for _, skipping := range spelled("skip-webhook", "skipWebhook", "TRUE") {
 		assert.Empty(t, r.mustAdmit(t, skipping).blockers)
 	}
-	assert.Equal(t, before, r.resourceVersions(t))
+	assert.Equal(t, byManager, r.ManagerWrites(), "admission has written")
+	assert.Equal(t, byAdmin+1, r.AdminWrites(), "check must add no write to kubectl's one refused create")
+	assert.Empty(t, r.names(t, plans, ""))
 }
 
 func testResumeIsLenient(t *testing.T, r *rig) {
@@ -247,14 +237,19 @@ func testInitialize(t *testing.T, r *rig) {
 	}
 	assert.Nil(t, r.find(t, configMaps, recordName))
 	assert.Empty(t, r.names(t, images, ours+"upgrade-plan"))
+	assert.Positive(t, r.ManagerWrites(), "the count that cleared admission is blind")
+
+	// A plan's finalizer goes after its last status. One that outlived the manager would hold the CRD for ever.
+	r.remove(t, plans, "skipping")
+	r.remove(t, plans, "unchecked")
 }
 
 func testPluginAlone(t *testing.T, c *cluster) {
 	c.stopManager(t)
 	// The sandbox reads the plans as it stops, so their CRD comes back.
 	c.broken(t, "or its CRDs", func(t *testing.T, r *rig) {
-		r.hide(definitions, "upgradeplans.management.harvesterhci.io")
-		r.hide(definitions, "versions.management.harvesterhci.io")
+		r.hideKind(plans)
+		r.hideKind(clusterVersions)
 		exits := func(want int, text string, args ...string) {
 			t.Helper()
 			output, code := c.plugin(t, args...)
@@ -270,7 +265,7 @@ func testPluginAlone(t *testing.T, c *cluster) {
 		failing := httptest.NewServer(http.NotFoundHandler())
 		defer failing.Close()
 		exits(2, "cannot reach the cluster", "check", "--server", failing.URL)
-		r.hide(definitions, "schedulevmbackups.harvesterhci.io")
+		r.hideKind(backupSchedules)
 		exits(2, "UNCHECKED backup-schedules Problem the check could not run", "check")
 	})
 }

@@ -52,9 +52,13 @@ var (
 
 func (k kind) in(namespace string) kind { return kind{k.apiVersion, k.name, namespace} }
 
-func (c *cluster) resource(k kind) dynamic.ResourceInterface {
+func (k kind) resource() schema.GroupVersionResource {
 	resource, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(k.apiVersion, k.name))
-	return c.dynamic.Resource(resource).Namespace(k.namespace)
+	return resource
+}
+
+func (c *cluster) resource(k kind) dynamic.ResourceInterface {
+	return c.dynamic.Resource(k.resource()).Namespace(k.namespace)
 }
 
 // find gives an object, or nil if there is none.
@@ -126,12 +130,14 @@ func (c *cluster) patch(t *testing.T, k kind, name, format string, args ...any) 
 	require.NoError(t, err)
 }
 
-// remove deletes an object and waits until it is gone.
+// remove deletes an object and waits until it is gone. Its controller may have made another of that name by then.
 func (c *cluster) remove(t *testing.T, k kind, name string) {
 	t.Helper()
+	doomed := c.find(t, k, name)
+	require.NotNil(t, doomed, "there is no %s %s", k.name, name)
 	require.NoError(t, c.resource(k).Delete(t.Context(), name, metav1.DeleteOptions{}))
 	c.await(t, "the deletion of "+k.name+" "+name, func() error {
-		if object := c.find(t, k, name); object != nil {
+		if object := c.find(t, k, name); object != nil && object.GetUID() == doomed.GetUID() {
 			return fmt.Errorf("it still has the finalizers %v", object.GetFinalizers())
 		}
 		return nil
