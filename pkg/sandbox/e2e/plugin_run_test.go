@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,16 +31,43 @@ func (c *cluster) succeed(t *testing.T, args ...string) string {
 	return output
 }
 
-// inBackground runs the plugin beside the test. The result waits for its output and exit code.
-func (c *cluster) inBackground(t *testing.T, args ...string) func() (string, int) {
+// background is a run of the plugin beside the test.
+type background struct {
+	command    *exec.Cmd
+	outputPath string
+}
+
+func (c *cluster) inBackground(t *testing.T, args ...string) background {
 	command := exec.CommandContext(t.Context(), filepath.Join(testenv.Binaries(t), "kubectl-upgradeplan"), append(args, "--kubeconfig", c.Kubeconfig())...)
-	var output strings.Builder
-	command.Stdout, command.Stderr = &output, &output
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	require.NoError(t, err)
+	defer output.Close()
+	command.Stdout, command.Stderr = output, output
 	require.NoError(t, command.Start())
-	return func() (string, int) {
-		_ = command.Wait() // The exit code tells.
-		return output.String(), command.ProcessState.ExitCode()
-	}
+	return background{command, output.Name()}
+}
+
+// printed gives the output so far.
+func (b background) printed(t *testing.T) string {
+	output, err := os.ReadFile(b.outputPath)
+	require.NoError(t, err)
+	return string(output)
+}
+
+// result waits for the whole output and the exit code.
+func (b background) result(t *testing.T) (string, int) {
+	_ = b.command.Wait() // The exit code tells.
+	return b.printed(t), b.command.ProcessState.ExitCode()
+}
+
+func (c *cluster) awaitPrinted(t *testing.T, b background, text string) {
+	t.Helper()
+	c.await(t, "the plugin to print "+text, func() error {
+		if output := b.printed(t); !strings.Contains(output, text) {
+			return fmt.Errorf("it has printed:\n%s", output)
+		}
+		return nil
+	})
 }
 
 func (c *cluster) scrapeManager(t *testing.T) (metrics string) {
@@ -103,9 +131,21 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		c.assertOnRelease(t, c.scenario.Source())
 	})
 
+	firstNode := c.HoldPods("node-1", "pre-drain", "", "")
+	defer firstNode.Release()
 	assert.Contains(t, c.succeed(t, append([]string{"start", "--name", "main"}, release...)...), "Created plan main.")
 	c.succeed(t, "pause", "node-2")
 	watched, followed := c.inBackground(t, "status", "--watch"), c.inBackground(t, "logs", "--follow", "--node", "node-2")
+	c.awaitSignal(t, "main", "the first node", firstNode.Reached())
+	// The order of the logs and the estimate go by timestamps, which cannot tell apart the Jobs of one second.
+	held := time.Now().Unix()
+	c.await(t, "the next second", func() error {
+		if time.Now().Unix() == held {
+			return errors.New("the clock stands still")
+		}
+		return nil
+	})
+	firstNode.Release()
 
 	stage(t, "a paused node holds the upgrade", func(t *testing.T) {
 		c.awaitPlan(t, "main", "the pause", func(p *upgradePlan) bool {
@@ -127,15 +167,18 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		assert.Zero(t, c.Host("node-2").ElementalRuns())
 	})
 	stage(t, "resume lets it finish", func(t *testing.T) {
+		// Both poll, and would miss what the resumption takes away.
+		c.awaitPrinted(t, watched, "blocker NodePaused on node-2")
+		c.awaitPrinted(t, followed, "[image-preload node-2] ")
 		c.succeed(t, "resume", "node-2")
 		c.assertCleanEnd(t, "main")
-		output, code := watched()
+		output, code := watched.result(t)
 		assert.Zero(t, code, output)
 		assert.Regexp(t, `(?s)phase ClusterUpgrade done.*blocker NodePaused on node-2.*plan main Succeeded`, output)
 		assert.NotContains(t, output, "\x1b")
 	})
 	t.Run("logs", func(t *testing.T) {
-		output, code := followed()
+		output, code := followed.result(t)
 		assert.Zero(t, code, output)
 		assert.Regexp(t, `(?s)\[image-preload node-2\] .*\[post-drain node-2\] `, output)
 		assert.NotContains(t, output, "node-1] ")

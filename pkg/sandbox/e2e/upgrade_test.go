@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -98,6 +99,13 @@ vms: [{name: free, node: node-1}, {name: pinned, node: node-2, pinned: true}]`)
 		assert.NotEqual(t, vms["pinned"], after["pinned"])
 		assert.Equal(t, "default/pinned", c.field(t, configMaps, "up-restore-vm", "data.node-2"))
 		assert.Equal(t, []string{"up-node-upgrade-restore-vm-node-2"}, c.names(t, jobs, ours+"job-type=restore-vm"))
+		// The plan does not wait for that Job, which reports only after the VM has started.
+		c.await(t, "the Job's report", func() error {
+			if events := c.events(t, "up"); !strings.Contains(strings.Join(events, "\n"), "RestoreVMCompleted") {
+				return fmt.Errorf("the events are %q", events)
+			}
+			return nil
+		})
 		assert.Subset(t, c.events(t, "up"), []string{
 			"Normal VMShutdownCompleted vm-live-migrate-detector: Shutdown completed for 1 VM(s) on node node-2, success: 1, failed: 0",
 			"Normal RestoreVMCompleted restore-vm: Restored 1 VMs for node node-2 during upgrade up, success: 1, failed: 0",
