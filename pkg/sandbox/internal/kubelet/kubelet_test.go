@@ -205,8 +205,9 @@ func (c cluster) testService(t *testing.T) {
 }
 
 func (c cluster) testDeletion(t *testing.T) {
-	for name, test := range map[string]struct{ trap, output string }{"polite": {"echo bye; exit", "up\nbye"}, "stubborn": {"", "up"}} {
-		c.create(t, name, fmt.Sprintf(`terminationGracePeriodSeconds: 1, containers: [{%s, args: ['trap "%s" TERM; echo up; /bin/sleep 600 & wait']}]`, shell, test.trap))
+	// Only the pod that ignores SIGTERM may meet the end of its grace, however busy the machine is.
+	for name, test := range map[string]struct{ grace, trap, output string }{"polite": {"600", "echo bye; exit", "up\nbye"}, "stubborn": {"1", "", "up"}} {
+		c.create(t, name, fmt.Sprintf(`terminationGracePeriodSeconds: %s, containers: [{%s, args: ['trap "%s" TERM; echo up; /bin/sleep 600 & wait']}]`, test.grace, shell, test.trap))
 		c.awaitLog(t, name)
 		pods := c.client.CoreV1().Pods("default")
 		require.NoError(t, pods.Delete(t.Context(), name, metav1.DeleteOptions{}))

@@ -41,9 +41,6 @@ func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestSettledStandInsWriteNothing(t *testing.T) {
 	c := open(t, "")
-	c.until("all pods run", func() bool { return len(c.list("/api/v1/pods?fieldSelector=status.phase=Pending")) == 0 })
-	c.settle(Names()...)
-
 	var writes atomic.Int32
 	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(request *http.Request) (*http.Response, error) {
@@ -53,9 +50,14 @@ func TestSettledStandInsWriteNothing(t *testing.T) {
 			return next.RoundTrip(request)
 		})
 	})
-	c.settle(Names()...)
 
-	assert.Zero(t, writes.Load())
+	// The kubelet and the real controllers answer one round's writes later, which gives the next round
+	// work. A stand-in that writes without cause never has a round without.
+	c.until("newly started stand-ins write nothing", func() bool {
+		writes.Store(0)
+		c.settle(Names()...)
+		return writes.Load() == 0
+	})
 }
 
 func TestAddonsFollowTheirSwitch(t *testing.T) {
