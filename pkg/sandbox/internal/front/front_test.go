@@ -3,6 +3,7 @@ package front
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -18,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
@@ -144,6 +146,22 @@ func TestFront(t *testing.T) {
 		err := allowed.CoreV1().RESTClient().Post().Namespace("default").Resource("configmaps").SetHeader("Content-Type", "application/json").
 			Body([]byte(`{"metadata":{"name":"odd"},"dada":{}}`)).Do(ctx).Error()
 		require.ErrorContains(t, err, `unknown field "dada"`)
+	})
+
+	// A client that gets a refusal stops sending its body, and never ends it. A proxy that is still
+	// copying that body then never ends the answer.
+	t.Run("a refusal that overtakes its request's body ends", func(t *testing.T) {
+		client, err := rest.HTTPClientFor(f.Config(plane.Config().BearerToken))
+		require.NoError(t, err)
+		client.Timeout = time.Minute
+		body, sender := io.Pipe()
+		time.AfterFunc(300*time.Millisecond, func() { fmt.Fprint(sender, "{}"); _ = sender.Close() })
+		response, err := client.Post(f.url+"/apis/absent.example.com/v1/things", "application/json", body)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		require.Equal(t, http.StatusNotFound, response.StatusCode)
+		_, err = io.ReadAll(response.Body)
+		require.NoError(t, err)
 	})
 
 	t.Run("an interceptor answers until it is removed", func(t *testing.T) {
