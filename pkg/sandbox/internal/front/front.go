@@ -174,8 +174,8 @@ func (f *Front) apiServer(target *url.URL) http.Handler {
 	}
 }
 
-// wholeBody reads a request's body before it is passed on. The API server may answer without reading
-// it, and the answer must not then depend on a copy between two connections that is still under way.
+// wholeBody reads a request's body before it is passed on. The API server may refuse a request without
+// reading it. The client then never ends the body, and a proxy that still copies it never ends the answer.
 func wholeBody(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
