@@ -77,6 +77,7 @@ func (s *Scenario) setDefaults() {
 		vm := &s.VMs[i]
 		vm.Name = cmp.Or(vm.Name, fmt.Sprintf("vm-%d", i+1))
 		vm.Namespace = cmp.Or(vm.Namespace, "default")
+		vm.Memory = cmp.Or(vm.Memory, "1Gi")
 		vm.Replicas = cmp.Or(vm.Replicas, replicas)
 		vm.EvictionStrategy = cmp.Or(vm.EvictionStrategy, "LiveMigrateIfPossible")
 		vm.RunStrategy = cmp.Or(vm.RunStrategy, "RerunOnFailure")

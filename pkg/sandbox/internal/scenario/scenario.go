@@ -71,6 +71,8 @@ type VM struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Node is where it runs at first.
 	Node string `json:"node,omitempty"`
+	// Memory is what it requests, 1Gi by default.
+	Memory string `json:"memory,omitempty"`
 	// Replicas of its disk: by default 3, or the number of storage nodes if that is less.
 	Replicas int `json:"replicas,omitempty"`
 	// ReplicaNodes get the first of those replicas. The rest go to the emptiest nodes.

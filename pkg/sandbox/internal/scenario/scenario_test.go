@@ -105,6 +105,8 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"vms: [{node: node-9}]":                       `vms[0].node: Invalid value`,
 		"vms: [{nodeSelector: {rack: b}}]":            `vms[0].node: Invalid value`,
 		"vms: [{evictionStrategy: Never}]":            `vms[0].evictionStrategy: Unsupported value`,
+		"vms: [{memory: 16GB}]":                       `vms[0].memory: Invalid value`,
+		"vms: [{memory: -1Gi}]":                       `vms[0].memory: Invalid value`,
 		"vms: [{paused: true, stopped: true}]":        `a stopped VM cannot be paused`,
 		"volumes: [{name: vm-1-disk}]":                `volumes[0].name: Duplicate value`,
 		"volumes: [{replicas: -1}]":                   `volumes[0].replicas: Invalid value`,

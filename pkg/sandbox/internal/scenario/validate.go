@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -99,6 +100,9 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 			if j >= vm.Replicas || !slices.Contains(s.StorageNodes(), node) || slices.Index(vm.ReplicaNodes, node) < j {
 				errs = append(errs, field.Invalid(path.Child("replicaNodes").Index(j), node, "must be a different storage node for each replica"))
 			}
+		}
+		if memory, err := resource.ParseQuantity(vm.Memory); err != nil || memory.Sign() <= 0 {
+			errs = append(errs, field.Invalid(path.Child("memory"), vm.Memory, "must be a positive quantity such as 16Gi"))
 		}
 		if vm.Paused && vm.Stopped {
 			errs = append(errs, field.Invalid(path.Child("paused"), true, "a stopped VM cannot be paused"))

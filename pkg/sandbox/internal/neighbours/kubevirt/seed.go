@@ -59,7 +59,7 @@ func newVM(described scenario.VM) *virtualMachine {
 
 	spec := &vm.Spec.Template.Spec
 	spec.EvictionStrategy, spec.NodeSelector = described.EvictionStrategy, described.NodeSelector
-	spec.Domain.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("125m"), corev1.ResourceMemory: resource.MustParse("1Gi")}
+	spec.Domain.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("125m"), corev1.ResourceMemory: resource.MustParse(described.Memory)}
 	spec.Domain.Devices.Disks = []disk{{Name: "root"}}
 	spec.Volumes = []vmVolume{{Name: "root", PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: described.Claim()}}}
 	if described.HostDevice {
