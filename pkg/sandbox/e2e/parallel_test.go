@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 )
 
 func TestWorkersGoTogetherInsideTheWindow(t *testing.T) {
@@ -53,5 +56,57 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		}
 		c.assertCleanEnd(t, "up")
 		c.assertHostsUpgradedOnce(t)
+	})
+}
+
+// Each node has 128Gi. A worker's VMs fit on the management node only with another worker's help, and
+// two workers' VMs fit on no two nodes.
+func TestWorkersGoOnlyAsFarAsTheirVMsFit(t *testing.T) {
+	soakOnly(t)
+	c := start(t, `
+nodes: [{role: management}, {role: worker}, {role: worker}, {role: worker}]
+vms:
+- {node: node-1, memory: 20Gi}
+- {node: node-1, memory: 20Gi}
+- {node: node-2, memory: 60Gi}
+- {node: node-2, memory: 30Gi}
+- {node: node-3, memory: 60Gi}
+- {node: node-3, memory: 30Gi}
+- {node: node-4, memory: 60Gi}
+- {node: node-4, memory: 30Gi}
+plan: {nodeUpgradeOption: {maxUnavailable: 3}}`)
+	vms := c.vmIDs(t)
+	require.Len(t, vms, 8)
+	var holds []*host.Hold
+	for _, worker := range c.nodeNames()[1:] {
+		hold := c.Host(worker).Hold("elemental upgrade")
+		defer hold.Release()
+		holds = append(holds, hold)
+	}
+	c.createPlan(t, "up")
+
+	stage(t, "Rancher may cordon two workers of the three, and an event says why", func(t *testing.T) {
+		c.awaitPlan(t, "up", "a worker in post-drain", func(p *upgradePlan) bool {
+			return p.state("node-1") == "PostDrained" && len(p.nodesIn("PostDraining")) > 0
+		})
+		assert.Equal(t, "2", c.field(t, clusters, "local", "spec.rkeConfig.upgradeStrategy.workerConcurrency"))
+		assert.Contains(t, c.events(t, "up"), "Normal ConcurrencyLimited upgradeplan-controller: "+
+			"Upgrading 2 workers at a time, not 3: with more cordoned, one node's VMs would not fit on the rest")
+	})
+	stage(t, "the second waits, and names a VM that would have no room", func(t *testing.T) {
+		blocker := c.awaitBlocker(t, "up", "NoRoomForVM")
+		assert.Regexp(t, `^node-\d VirtualMachineInstance default/vm-\d: the VM needs [236]0\.\d GiB of memory`, blocker)
+		waiting, _, _ := strings.Cut(blocker, " ")
+		assert.True(t, c.isAskedFor(t, waiting))
+		assert.Empty(t, c.names(t, jobs, ours+"node="+waiting))
+	})
+	stage(t, "all are upgraded, and no VM stops", func(t *testing.T) {
+		for _, hold := range holds {
+			hold.Release()
+		}
+		c.assertCleanEnd(t, "up")
+		c.assertHostsUpgradedOnce(t)
+		c.assertQuiet(t, "up")
+		assert.Equal(t, vms, c.vmIDs(t))
 	})
 }
