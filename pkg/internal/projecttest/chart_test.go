@@ -109,6 +109,12 @@ func TestManagerFitsACordonedNodeButNoWitness(t *testing.T) {
 	assert.True(t, fits("harvesterhci.io/managed"))
 	assert.False(t, fits("node-role.harvesterhci.io/witness"))
 
+	preferred, err := nodeaffinity.NewPreferredSchedulingTerms(pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	require.NoError(t, err)
+	draining := &corev1.Node{}
+	draining.Labels = map[string]string{"management.harvesterhci.io/draining": "true"}
+	assert.Less(t, preferred.Score(draining), preferred.Score(&corev1.Node{}))
+
 	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	assert.True(t, scheduling.TolerationsTolerateTaint(pod.Spec.Tolerations, cordon))
 }

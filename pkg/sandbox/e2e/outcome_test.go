@@ -73,6 +73,7 @@ func (c *cluster) assertOnRelease(t *testing.T, release scenario.Release) {
 		assert.Equal(t, release.KubeletVersion(), node.Status.NodeInfo.KubeletVersion, node.Name)
 		assert.False(t, node.Spec.Unschedulable, "%s is cordoned", node.Name)
 		assert.NotContains(t, node.Annotations, ours+"pendingOSImage", node.Name)
+		assert.NotContains(t, node.Labels, ours+"draining", node.Name)
 		for _, taint := range node.Spec.Taints {
 			assert.Equal(t, "node-role.kubernetes.io/etcd", taint.Key, "%s has a taint that is not a witness's own", node.Name)
 		}

@@ -124,6 +124,7 @@ func TestStopsPinnedVMsAndWaitsForTheOthers(t *testing.T) {
 
 	w.Put(nodeWith, "node-1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}")
 	pod.Until("the taint is back", w.tainted)
+	assert.Equal(t, "true", steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Labels["management.harvesterhci.io/draining"])
 	w.move("web", "node-2")
 	pod.Succeeds()
 	w.assertPinnedVMsStopped()

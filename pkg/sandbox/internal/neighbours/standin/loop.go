@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	firstRetry = 50 * time.Millisecond
-	lastRetry  = 2 * time.Second
+	firstRetry  = 50 * time.Millisecond
+	lastRetry   = 2 * time.Second
+	longestRest = 250 * time.Millisecond
 	// Conflicts and restarts clear by themselves; only a lasting error is worth a warning.
 	warnAfter = 10 * time.Second
 )
@@ -117,7 +118,12 @@ func (l *Loop) run(ctx context.Context) {
 		if !failing {
 			retry, lastCalm = firstRetry, time.Now()
 		}
+		began, writes := time.Now(), l.cluster.writes.Load()
 		err := l.pass(ctx)
+		// On a large cluster, passes that find nothing to do would otherwise fill a core.
+		if err == nil && l.cluster.writes.Load() == writes {
+			time.Sleep(min(2*time.Since(began), longestRest))
+		}
 		if failing = err != nil; failing {
 			if time.Since(lastCalm) > warnAfter && ctx.Err() == nil {
 				logrus.Warn(err)
