@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -94,10 +95,11 @@ func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
 
 // checkReleaseFiles finds a release that lacks something before anything has changed.
 func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
-	if _, err := u.helm(ctx); err != nil {
-		return err
-	}
-	if _, err := u.manifest(ctx, cdiManifest); err != nil {
+	// Each takes a pass over an archive of its own.
+	passes, passing := errgroup.WithContext(ctx)
+	passes.Go(func() error { _, err := u.helm(passing); return err })
+	passes.Go(func() error { _, err := u.manifest(passing, cdiManifest); return err })
+	if err := passes.Wait(); err != nil {
 		return err
 	}
 	for _, addon := range u.profile.Addons {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step/steptest"
 )
@@ -98,6 +99,18 @@ func TestCAPIWaitFollowsItsAPIVersionAndNamesAPause(t *testing.T) {
 	w.Put(cluster, false, 3)
 	pod.Succeeds()
 	assert.GreaterOrEqual(t, time.Since(unpaused), window)
+}
+
+func TestFleetsAgentAndCAPIAreAwaitedTogether(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	const cluster = "{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: local, namespace: fleet-local}, spec: {paused: true}}"
+	w.Put(cluster)
+	require.NoError(t, kube.Deployments.In(w.Client, fleetAgentNamespace).Delete(t.Context(), fleetAgent, ""))
+	pod := w.start("wait-for-fleet-agent-and-capi")
+	pod.Until("two blockers", func() bool { return len(w.Report().Waiting) == 2 })
+	waiting := w.Report().Waiting
+	assert.ElementsMatch(t, []string{"RolloutPending", "ClusterAPIPaused"}, []string{waiting[0].Reason, waiting[1].Reason})
+	pod.Kill()
 }
 
 func TestAFailedHoldFailsTheUpgrade(t *testing.T) {
