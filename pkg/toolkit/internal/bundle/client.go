@@ -88,6 +88,18 @@ func (c *Client) readSmall(ctx context.Context, name string) ([]byte, error) {
 	return io.ReadAll(content)
 }
 
+// Version tells a file of one ISO from that of another.
+type Version struct {
+	Size int64  `json:"size"`
+	ETag string `json:"etag"`
+}
+
+// Version asks which version of a file the repo has, without fetching it.
+func (c *Client) Version(ctx context.Context, name string) (Version, error) {
+	file, err := c.stat(ctx, name)
+	return Version{Size: file.size, ETag: file.etag}, err
+}
+
 // remoteFile is one version of a file in the repo.
 type remoteFile struct {
 	name string

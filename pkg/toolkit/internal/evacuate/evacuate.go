@@ -10,12 +10,14 @@ import (
 )
 
 // Steps empty a node of a cluster with several. End the subcommand with LastCheck.
-func Steps(upgrade profile.Upgrade) []step.Step {
+// The steps given run while the VMs migrate.
+func Steps(upgrade profile.Upgrade, meanwhile ...step.Step) []step.Step {
 	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
+	migrate := step.Step{Name: "migrate-vms", Run: e.waitUntilEmpty}
 	return []step.Step{
 		{Name: "wait-for-replicas", Run: waitForReplicas},
 		{Name: "stop-vms", Run: e.stopPinned},
-		{Name: "migrate-vms", Run: e.waitUntilEmpty},
+		step.Together(migrate.Name, append([]step.Step{migrate}, meanwhile...)...),
 		{Name: "wait-for-migration-budgets", Run: waitForBudgets},
 	}
 }

@@ -112,14 +112,9 @@ func (w *Work) removeScratchFiles(context.Context, *step.Job) error {
 	for _, name := range names {
 		if strings.HasPrefix(name, osupgrade.LogPrefix) {
 			newestLog = name
-		} else if strings.HasPrefix(name, workDirPrefix) {
-			dir := path.Join(osupgrade.ScratchDir, name)
-			if ours, _ := w.host.Stat(path.Join(dir, descriptionFile)); ours != nil {
-				err = errors.Join(err, w.host.Remove(dir))
-			}
 		}
 	}
-	return errors.Join(err, w.host.Remove(osupgrade.MarkerFile), w.host.RemoveIn(osupgrade.ScratchDir, func(name string) bool {
+	return errors.Join(w.removeWorkDirs(""), w.host.Remove(osupgrade.MarkerFile), w.host.RemoveIn(osupgrade.ScratchDir, func(name string) bool {
 		return strings.HasPrefix(name, osupgrade.LogPrefix) && name != newestLog
 	}))
 }

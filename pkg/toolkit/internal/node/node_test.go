@@ -90,15 +90,15 @@ var startCluster = sync.OnceValue(func() (err error) {
 
 // rig is a node with its host, its Job and a repo. Rigs share the record, so tests take turns.
 type rig struct {
-	t        *testing.T
+	t        testing.TB
 	host     *fixture.Host
 	repo     *fixture.Repo
 	settings step.Settings
-	// roomyPercent is 0 so that tests do not depend on the machine's free space.
-	roomyPercent uint64
+	// usedPercent of the disk stands in for the free space of the machine that runs the test.
+	usedPercent uint64
 }
 
-func newRig(t *testing.T, source, target string, iso fixture.Files) *rig {
+func newRig(t testing.TB, source, target string, iso fixture.Files) *rig {
 	testenv.Program(t, "etcd")
 	testenv.Program(t, "kube-apiserver")
 	require.NoError(t, startCluster())
@@ -152,7 +152,12 @@ func (r *rig) steps(of subcommand) []step.Step {
 	require.NoError(r.t, err)
 	upgrade, err := profile.For(r.settings.Source, r.settings.Target)
 	require.NoError(r.t, err)
-	return of(&Work{host: r.host.Host, repo: repo, toolkit: r.host.Launcher, roomyPercent: r.roomyPercent}, upgrade)
+	return of(&Work{host: r.host.Host, repo: repo, toolkit: r.host.Launcher, space: r.space}, upgrade)
+}
+
+func (r *rig) space(string) (free, total uint64, err error) {
+	const percent = 1 << 30
+	return (100 - r.usedPercent) * percent, 100 * percent, nil
 }
 
 func (r *rig) runSteps(ctx context.Context, steps []step.Step) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/evacuate"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/hostconfig"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
@@ -14,19 +15,15 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
-// roomyFreePercent keeps an early download clear of the kubelet, which by default removes images
-// that no container uses, the preloaded ones among them, when less than 15% is free.
-const roomyFreePercent = 20
-
 // osSteps write the OS and, after the last checks, arm the reboot. A host that runs it already is left alone.
 func (w *Work) osSteps(upgrade profile.Upgrade, lastChecks ...step.Step) []step.Step {
 	beforeReboot := func(name string, change hostChange) step.Step {
-		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
+		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
 	}
 	return slices.Concat(
 		[]step.Step{
 			w.downloadOS("download-os"),
-			w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error {
+			w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
 				return osupgrade.PrepareStatePartition(ctx, w.host)
 			}),
 			w.osStep("write-os", osupgrade.AwaitsReboot, w.writeOS),
@@ -59,7 +56,7 @@ func (w *Work) progress(ctx context.Context, job *step.Job) (osupgrade.Upgrade, 
 }
 
 // osStep does nothing on a host that has got as far as until.
-func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Context, osupgrade.Upgrade) error) step.Step {
+func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Context, *step.Job, osupgrade.Upgrade) error) step.Step {
 	return w.step(name, func(ctx context.Context, job *step.Job) error {
 		lock, err := osupgrade.Lock(w.host)
 		if err != nil {
@@ -70,31 +67,33 @@ func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Co
 		if err != nil || progress >= until {
 			return err
 		}
-		return run(ctx, upgrade)
+		return run(ctx, job, upgrade)
 	})
 }
 
 func (w *Work) downloadOS(name string) step.Step {
-	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
+	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
 }
 
-// downloadOSEarly shortens the time for which the node is drained, and holds the drain back while
-// the repo is down.
-func (w *Work) downloadOSEarly() step.Step {
-	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, _ osupgrade.Upgrade) error {
-		free, total, err := w.host.Space(w.dir)
-		if err != nil {
+// checkOSSource holds the evacuation back while the node lacks its OS and the repo is down.
+func (w *Work) checkOSSource() step.Step {
+	return w.osStep("check-os-source", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+		if has, err := w.hasOS(ctx); has || err != nil {
 			return err
 		}
-		if free >= total/100*w.roomyPercent {
-			return w.fetchOS(ctx)
-		}
-		_, err = w.repo.Release(ctx)
+		_, err := w.repo.Version(ctx, bundle.RootFSFile)
 		return err
 	})
 }
 
-func (w *Work) writeOS(ctx context.Context, upgrade osupgrade.Upgrade) error {
+// downloadOSEarly shortens the time for which the node is drained, if preload has not staged the OS.
+func (w *Work) downloadOSEarly() step.Step {
+	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, job *step.Job, _ osupgrade.Upgrade) error {
+		return w.fetchOSIfRoom(ctx, job)
+	})
+}
+
+func (w *Work) writeOS(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
 	err := upgrade.Write(ctx, w.rootFS(), w.elemental())
 	if step.IsPermanent(err) {
 		return errors.Join(err, w.discardOS())

@@ -22,11 +22,17 @@ const (
 func (w *Work) Preload() []step.Step {
 	return []step.Step{
 		w.readRelease(),
+		optional("remove-leftovers", filesNotRemoved, w.removeLeftovers),
+		w.step("note-rke2-files", func(context.Context, *step.Job) error {
+			return w.noteRKE2Files(baseNames(w.iso.Archives[bundle.RKE2]))
+		}),
 		w.forArchives("import-common-images", bundle.Common, w.importCommon),
 		w.forArchives("import-rke2-images", bundle.RKE2, w.importAndStageRKE2),
 		w.forArchives("stage-agent-images", bundle.Agent, func(ctx context.Context, _ *step.Job, entry bundle.Entry) error {
 			return w.stage(ctx, entry, agentImagesDir)
 		}),
+		// Last, so that the room for it is measured with the images in place.
+		w.stageOS(),
 	}
 }
 

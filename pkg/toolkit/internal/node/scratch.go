@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"path"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -17,8 +16,6 @@ import (
 const (
 	workDirPrefix   = "upgrade-"
 	descriptionFile = "iso.v1.json"
-	imageFilesDir   = "image"
-	elementalPath   = "/usr/local/bin/elemental"
 )
 
 // description is what the steps need to know of the ISO. The host keeps a copy, because the repo
@@ -49,50 +46,6 @@ func (w *Work) readRelease() step.Step {
 			return json.Marshal(w.iso)
 		})
 	})
-}
-
-func (w *Work) rootFS() string { return path.Join(w.dir, bundle.RootFSFile) }
-
-func (w *Work) elemental() string { return path.Join(w.dir, imageFilesDir, elementalPath) }
-
-// elementalExtraction takes elemental from the target release's own image.
-func (w *Work) elementalExtraction() (bundle.Extraction, error) {
-	dir, err := w.host.Path(path.Join(w.dir, imageFilesDir))
-	return bundle.Extraction{
-		Image:  bundle.UpgradeImage(w.iso.Harvester),
-		Wanted: func(name string) bool { return name == elementalPath },
-		Dir:    dir,
-	}, err
-}
-
-// fetchOS gets what elemental needs. Both files appear only when whole, so those that are there
-// need no repo.
-func (w *Work) fetchOS(ctx context.Context) error {
-	if present, err := w.host.Stat(w.rootFS()); err != nil {
-		return err
-	} else if present == nil {
-		if err := w.download(ctx, bundle.RootFSFile, w.dir); err != nil {
-			return err
-		}
-	}
-	if present, err := w.host.Stat(w.elemental()); present != nil || err != nil {
-		return err
-	}
-	extraction, err := w.elementalExtraction()
-	if err != nil {
-		return err
-	}
-	if err := w.repo.ExtractFromImage(ctx, bundle.Common, extraction.Image, extraction.Wanted, extraction.Dir); err != nil {
-		return err
-	}
-	if present, err := w.host.Stat(w.elemental()); present != nil || err != nil {
-		return err
-	}
-	return step.Permanentf("the ISO's image %s has no %s", extraction.Image, elementalPath)
-}
-
-func (w *Work) discardOS() error {
-	return errors.Join(w.host.Remove(w.rootFS()), w.host.Remove(path.Join(w.dir, imageFilesDir)))
 }
 
 // download copies a file of the ISO into a directory of the host, under its base name.

@@ -32,8 +32,8 @@ func (w *Work) UnskipManifests() []step.Step {
 // PreDrain empties the node of VMs and readies it for the new RKE2.
 func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
 	return slices.Concat(
-		[]step.Step{w.readRelease(), w.downloadOSEarly(), w.releaseAgent()},
-		evacuate.Steps(upgrade),
+		[]step.Step{w.readRelease(), w.checkOSSource(), w.releaseAgent()},
+		evacuate.Steps(upgrade, w.downloadOSEarly()),
 		w.configureRKE2(upgrade),
 		[]step.Step{evacuate.LastCheck()},
 	)

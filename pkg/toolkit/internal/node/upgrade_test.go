@@ -196,15 +196,6 @@ func TestStatePartitionOnAMultipathDiskWithABrokenStateFile(t *testing.T) {
 	assert.Len(t, r.host.Commands("umount /run/cos/state"), 1)
 }
 
-func TestAFullDiskPutsTheDownloadOffUntilPostDrain(t *testing.T) {
-	r := usualRig(t)
-	r.roomyPercent = 101
-	r.run(preDrain)
-	assert.Zero(t, r.repo.Fetches()[bundle.RootFSFile])
-	r.run(postDrain)
-	assert.Len(t, r.host.Commands("elemental"), 1)
-}
-
 func TestNoNodeIsEvacuatedWhileTheRepoIsDown(t *testing.T) {
 	r := usualRig(t)
 	require.NoError(t, r.runSteps(t.Context(), r.steps(preDrain)[:1]))

@@ -24,9 +24,10 @@ type Work struct {
 	host *host.Host
 	repo *bundle.Client
 	// toolkit is the running program.
-	toolkit      string
-	patience     time.Duration
-	roomyPercent uint64
+	toolkit  string
+	patience time.Duration
+	// space gives the free and the total bytes of the file system that holds a directory.
+	space func(dir string) (free, total uint64, err error)
 
 	// These are set by the step readRelease.
 	dir string
@@ -36,7 +37,7 @@ type Work struct {
 // NewWork prepares the steps for a host.
 func NewWork(h *host.Host, repo *bundle.Client) (*Work, error) {
 	toolkit, err := os.Executable()
-	return &Work{host: h, repo: repo, toolkit: toolkit, patience: hostPatience, roomyPercent: roomyFreePercent}, err
+	return &Work{host: h, repo: repo, toolkit: toolkit, patience: hostPatience, space: h.Space}, err
 }
 
 // step makes faults of the ISO permanent at once, and those of the host after a few tries. The repo
