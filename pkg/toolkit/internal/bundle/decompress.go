@@ -14,7 +14,8 @@ const maxWindow = 256 << 20
 // consume. A fault of the source or of the archive is returned in place of what consume made of it.
 func Decompress(name string, compressed io.Reader, consume func(io.Reader) error) error {
 	source := &watchedReader{reader: compressed}
-	decoder, err := zstd.NewReader(source, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(4))
+	// With low memory, the decoder would move its whole window after each megabyte.
+	decoder, err := zstd.NewReader(source, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(4), zstd.WithDecoderLowmem(false))
 	if err != nil {
 		return err
 	}

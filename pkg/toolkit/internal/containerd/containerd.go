@@ -44,7 +44,11 @@ func (r Runtime) Names(ctx context.Context) ([]string, error) {
 
 // Import loads a `docker save` tar. Layers are unpacked only when a container needs them.
 func (r Runtime) Import(ctx context.Context, archive io.Reader) error {
-	_, err := r.Host.Exec(ctx, host.Command{Args: ctr("images", "import", "--no-unpack", "-"), Stdin: archive, Limit: importLimit})
+	_, err := r.Host.Exec(ctx, host.Command{
+		Args: ctr("images", "import", "--no-unpack", "-"), Stdin: archive, Limit: importLimit,
+		// ctr copies every megabyte on a heap of a few, so by default it collects garbage all the time.
+		Env: []string{"GOGC=800"},
+	})
 	return err
 }
 

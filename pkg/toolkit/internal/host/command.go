@@ -27,6 +27,8 @@ type Command struct {
 	// Args begins with the program: a path on the host, or a name in its usual directories.
 	Args  []string
 	Stdin io.Reader
+	// Env has more variables for the program, as NAME=value.
+	Env []string
 	// Limit is when the program is killed. Zero means five minutes.
 	Limit time.Duration
 }
@@ -69,7 +71,11 @@ func (h *Host) Exec(ctx context.Context, command Command) (string, error) {
 	var stdout, stderr bytes.Buffer
 	process, err := h.process(ctx, command.Args)
 	if err == nil {
-		process.Stdin, process.Stdout, process.Stderr = command.Stdin, &stdout, &stderr
+		process.Env = append(process.Environ(), command.Env...)
+		process.Stdout, process.Stderr = &stdout, &stderr
+		if command.Stdin != nil {
+			process.Stdin = bulkInput{command.Stdin}
+		}
 		process.WaitDelay = 30 * time.Second
 		err = process.Run()
 	}

@@ -89,6 +89,14 @@ func TestWriteReplacesAtomicallyAndKeepsTheMode(t *testing.T) {
 	assert.Equal(t, fixture.Files{"/file": "after", "/empty": ""}, fixture.ReadTree(t, filepath.Dir(local)))
 }
 
+func TestACommandGetsItsInputAndVariables(t *testing.T) {
+	h := fixture.NewHost(t, "old")
+	h.Play("ctr", `echo "$NAME $(wc -c)"; exit`)
+	output, err := h.Exec(t.Context(), host.Command{Args: []string{"ctr"}, Env: []string{"NAME=value"}, Stdin: strings.NewReader(strings.Repeat("x", 3_000_000))})
+	require.NoError(t, err)
+	assert.Equal(t, "value 3000000\n", output)
+}
+
 func TestFailedCommandsSayWhy(t *testing.T) {
 	h := fixture.NewHost(t, "old")
 	h.Play("systemctl", "seq 10000 >&2; echo 'Unit not found' >&2; exit 5")

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
 )
@@ -25,6 +26,11 @@ func containerdRig(t *testing.T, iso fixture.Files) *rig {
 
 func (r *rig) addImages(images ...fixture.Image) {
 	r.host.Ctr(fixture.Save(fixture.Layout{}, images...), "images", "import", "--no-unpack", "-")
+}
+
+// completeImages counts the images that have all their layers.
+func (r *rig) completeImages() int {
+	return strings.Count(r.host.Ctr(nil, "images", "check", "--snapshotter", "native"), " complete (")
 }
 
 func TestPreloadFetchesEachArchiveOnce(t *testing.T) {
@@ -49,6 +55,39 @@ func TestPreloadFetchesEachArchiveOnce(t *testing.T) {
 		r.run(postDrain)
 		assert.Subset(t, r.repo.Fetches(), map[string]int{fixture.CommonArchive: 1, fixture.RKE2Archive: 1, fixture.AgentArchive: 1}, last.Name)
 	}
+}
+
+func TestASlowArchiveDoesNotHoldUpTheOthers(t *testing.T) {
+	r := containerdRig(t, fixture.Release("v1.8.0"))
+	release := r.repo.Hold(fixture.CommonArchive)
+	ended := r.start(t.Context(), preload)
+	for dir, list := range map[string]string{rke2ImagesDir: fixture.RKE2List, agentImagesDir: fixture.AgentList} {
+		r.await(func() bool {
+			staged, _ := r.host.Stat(path.Join(dir, path.Base(list)))
+			return staged != nil
+		})
+	}
+	assert.Equal(t, preloaded[2:], r.host.Images())
+	release()
+	require.NoError(t, ended())
+	assert.Equal(t, preloaded, r.host.Images())
+}
+
+func TestArchivesThatShareLayersAreImportedTogether(t *testing.T) {
+	iso := fixture.Release("v1.8.0")
+	var shared [][]byte
+	for i := range 4 {
+		shared = append(shared, fixture.Tar(fixture.Member{Name: "base", Content: strings.Repeat("x", 2<<20+i)}))
+	}
+	for i, entry := range []bundle.Entry{{List: fixture.CommonList, Archive: fixture.CommonArchive}, {List: fixture.RKE2List, Archive: fixture.RKE2Archive}} {
+		image := fixture.Plain(preloaded[i+1])
+		image.Layers = slices.Concat(shared, image.Layers)
+		iso[entry.List], iso[entry.Archive] = image.Tags[0], string(fixture.Zstd(fixture.Save(fixture.Layout{OCI: true}, image)))
+	}
+	r := containerdRig(t, iso)
+	r.run(preload)
+	assert.Equal(t, 2, r.completeImages())
+	assert.Subset(t, r.repo.Fetches(), map[string]int{fixture.CommonArchive: 1, fixture.RKE2Archive: 1})
 }
 
 func TestPreloadImportsAgainWhatWasCollected(t *testing.T) {

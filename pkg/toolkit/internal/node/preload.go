@@ -1,11 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"path"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/containerd"
@@ -18,6 +21,10 @@ const (
 	agentImagesDir = "/var/lib/rancher/agent/images"
 )
 
+// archivesAtOnce is above one because ctr and containerd take turns at each megabyte of an import,
+// and low because the node's VMs and etcd share its disk and processors.
+const archivesAtOnce = 2
+
 // Preload gives the node the release's images, so that nothing later needs a registry.
 func (w *Work) Preload() []step.Step {
 	return []step.Step{
@@ -26,25 +33,48 @@ func (w *Work) Preload() []step.Step {
 		w.step("note-rke2-files", func(context.Context, *step.Job) error {
 			return w.noteRKE2Files(baseNames(w.iso.Archives[bundle.RKE2]))
 		}),
-		w.forArchives("import-common-images", bundle.Common, w.importCommon),
-		w.forArchives("import-rke2-images", bundle.RKE2, w.importAndStageRKE2),
-		w.forArchives("stage-agent-images", bundle.Agent, func(ctx context.Context, _ *step.Job, entry bundle.Entry) error {
-			return w.stage(ctx, entry, agentImagesDir)
-		}),
+		w.step("load-images", w.loadImages),
 		// Last, so that the room for it is measured with the images in place.
 		w.stageOS(),
 	}
 }
 
-func (w *Work) forArchives(name string, group bundle.Group, do func(context.Context, *step.Job, bundle.Entry) error) step.Step {
-	return w.step(name, func(ctx context.Context, job *step.Job) error {
+// archiveWork is one archive, and what is to be done with it.
+type archiveWork struct {
+	entry bundle.Entry
+	size  int64
+	load  func(context.Context, *step.Job, bundle.Entry) error
+}
+
+// loadImages begins with the largest archives, so that the others pass in their shadow.
+func (w *Work) loadImages(ctx context.Context, job *step.Job) error {
+	loaders := map[bundle.Group]func(context.Context, *step.Job, bundle.Entry) error{
+		bundle.Common: w.importCommon, bundle.RKE2: w.importAndStageRKE2, bundle.Agent: w.stageAgent,
+	}
+	var archives []archiveWork
+	for _, group := range bundle.Groups {
 		for _, entry := range w.iso.Archives[group] {
-			if err := do(ctx, job, entry); err != nil {
+			served, err := w.repo.Version(ctx, entry.Archive)
+			if err != nil {
 				return err
 			}
+			archives = append(archives, archiveWork{entry: entry, size: served.Size, load: loaders[group]})
 		}
-		return nil
-	})
+	}
+	slices.SortStableFunc(archives, func(a, b archiveWork) int { return cmp.Compare(b.size, a.size) })
+
+	// A failure starts nothing new but stops nothing either: an import that is cut off is fetched again.
+	group, unfailed := errgroup.WithContext(ctx)
+	group.SetLimit(archivesAtOnce)
+	for _, archive := range archives {
+		group.Go(func() error {
+			if err := unfailed.Err(); err != nil {
+				return err
+			}
+			return archive.load(ctx, job, archive.entry)
+		})
+	}
+	return group.Wait()
 }
 
 // importCommon never stores the archive, which may have many gigabytes.
@@ -68,6 +98,10 @@ func (w *Work) importAndStageRKE2(ctx context.Context, job *step.Job, entry bund
 		return err
 	}
 	return w.stage(ctx, entry, rke2ImagesDir)
+}
+
+func (w *Work) stageAgent(ctx context.Context, _ *step.Job, entry bundle.Entry) error {
+	return w.stage(ctx, entry, agentImagesDir)
 }
 
 // stage puts the list last: RKE2 would pull the images of a list that has no archive beside it.
