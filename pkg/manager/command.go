@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -71,6 +72,10 @@ func (s settings) run(ctx context.Context) error {
 		return fmt.Errorf("--log-level: %w", err)
 	}
 	logrus.SetLevel(level)
+	// The manager's memory comes out of the VMs', and it is idle most of the time.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(40)
+	}
 	withWebhook, err := webhooksEnabled()
 	if err != nil {
 		return err

@@ -49,7 +49,10 @@ type VM struct {
 		Running     *bool  `json:"running,omitempty"`
 		RunStrategy string `json:"runStrategy,omitempty"`
 		Template    struct {
-			Spec VMISpec `json:"spec"`
+			Spec struct {
+				NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+				Volumes      []VMPart          `json:"volumes,omitempty"`
+			} `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
 	Status struct {

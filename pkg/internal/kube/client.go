@@ -109,7 +109,14 @@ type page[T any] struct {
 }
 
 func (r Resource[T]) page(ctx context.Context, options metav1.ListOptions) (*page[T], error) {
-	return decode[page[T]](r.request("GET").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx))
+	list, err := decode[page[T]](r.request("GET").SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx))
+	if err != nil {
+		return nil, err
+	}
+	for _, object := range list.Items {
+		Shed(object)
+	}
+	return list, nil
 }
 
 // Watch streams changes as unstructured objects.

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Mirror keeps a copy of a resource's objects, without their annotations and managed fields, for
-// a reader that cannot wait for a list of thousands. T must embed ObjectMeta.
+// Mirror keeps a copy of a resource's objects, for a reader that cannot wait for a list of
+// thousands. T must embed ObjectMeta.
 type Mirror[T any] struct {
 	store     cache.Store
 	reflector *cache.Reflector
@@ -79,10 +79,8 @@ type mirrored struct {
 }
 
 func mirror(object any) *mirrored {
-	meta := object.(metav1.Object)
-	meta.SetManagedFields(nil)
-	meta.SetAnnotations(nil)
-	return &mirrored{meta}
+	Shed(object)
+	return &mirrored{object.(metav1.Object)}
 }
 
 func (*mirrored) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }

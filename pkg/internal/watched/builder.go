@@ -21,8 +21,6 @@ import (
 type scope struct {
 	clusterScoped             bool
 	namespace, labels, fields string
-	// bare drops the metadata that nothing reads, from kinds that come by the thousand.
-	bare bool
 }
 
 // builder collects the kinds, because lasso wants them all described before any cache exists.
@@ -67,7 +65,7 @@ func declare[T any](b *builder, target *Cache[T], kind kube.Kind[T], list runtim
 			return err
 		}
 		*target = newCache(kind, informer)
-		return informer.SetTransform(func(object any) (any, error) { return slim(object, s.bare), nil })
+		return informer.SetTransform(func(object any) (any, error) { return slim(object), nil })
 	})
 }
 

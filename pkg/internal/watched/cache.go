@@ -6,11 +6,9 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
@@ -89,7 +87,7 @@ func typed[T any](objects []any) []*T {
 }
 
 // slim drops the bulky parts that the manager never reads.
-func slim(object any, bare bool) any {
+func slim(object any) any {
 	switch o := object.(type) {
 	case *corev1.Node:
 		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
@@ -97,17 +95,7 @@ func slim(object any, bare bool) any {
 		o.Spec.Template, o.Spec.PodFailurePolicy = corev1.PodTemplateSpec{}, nil
 	case *corev1.Pod:
 		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}
-	case *foreign.Engine:
-		o.Spec.VolumeName = o.VolumeName()
 	}
-	if o, ok := object.(metav1.Object); ok {
-		o.SetManagedFields(nil)
-		if bare {
-			o.SetLabels(nil)
-			o.SetAnnotations(nil)
-			o.SetOwnerReferences(nil)
-			o.SetFinalizers(nil)
-		}
-	}
+	kube.Shed(object)
 	return object
 }

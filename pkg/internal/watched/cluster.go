@@ -77,7 +77,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	harvester := scope{namespace: contract.HarvesterNamespace}
 	oursInHarvester := scope{namespace: contract.HarvesterNamespace, labels: contract.PlanLabel}
 	localCluster := scope{namespace: contract.FleetNamespace, fields: "metadata.name=" + foreign.LocalCluster}
-	longhorn := scope{namespace: contract.LonghornNamespace, bare: true}
+	longhorn := scope{namespace: contract.LonghornNamespace}
 
 	b := newBuilder()
 	declare(b, &c.Plans, kube.UpgradePlans, &v1beta1.UpgradePlanList{}, scope{clusterScoped: true})
@@ -85,7 +85,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Jobs, kube.Jobs, &batchv1.JobList{}, ours)
 	declare(b, &c.Pods, kube.Pods, &corev1.PodList{}, ours)
 	declare(b, &c.PodWarnings, kube.Events, &corev1.EventList{},
-		scope{namespace: contract.HarvesterNamespace, fields: "type=Warning,involvedObject.kind=Pod", bare: true})
+		scope{namespace: contract.HarvesterNamespace, fields: "type=Warning,involvedObject.kind=Pod"})
 	declare(b, &c.Deployments, kube.Deployments, &appsv1.DeploymentList{}, oursInHarvester)
 	declare(b, &c.Services, kube.Services, &corev1.ServiceList{}, oursInHarvester)
 	declare(b, &c.Images, foreign.Images, &foreign.ImageList{}, harvester)
@@ -97,7 +97,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Engines, foreign.Engines, &foreign.EngineList{}, longhorn)
 	declare(b, &c.Replicas, foreign.Replicas, &foreign.ReplicaList{}, longhorn)
 	declare(b, &c.InstanceManagers, foreign.InstanceManagers, &foreign.InstanceManagerList{}, longhorn)
-	declare(b, &c.VMs, foreign.VMLoads, &foreign.VMLoadList{}, scope{bare: true})
+	declare(b, &c.VMs, foreign.VMLoads, &foreign.VMLoadList{}, scope{})
 	declare(b, &c.RecordMaps, kube.ConfigMaps, &corev1.ConfigMapList{}, scope{namespace: contract.HarvesterNamespace, fields: "metadata.name=" + record.Name})
 	declare(b, &c.MachinePlans.Cache, machinePlanKind, &metav1.PartialObjectMetadataList{},
 		scope{namespace: contract.FleetNamespace, fields: "type=" + foreign.MachinePlanSecretType})

@@ -26,18 +26,18 @@ import (
 //go:embed testdata/ballast.yaml
 var ballast string
 
-// BenchmarkMemory gives the manager's peak on a large cluster. It stops after a few nodes, because
+// BenchmarkMemory gives the manager's peak on a large cluster. It stops after the management nodes, because
 // each one's pre-drain has the API server list all of Longhorn's objects.
 func BenchmarkMemory(b *testing.B) {
-	const nodes, vms, secretSize, upgraded = 200, 5000, 500 << 10, 7
+	const nodes, vms, secretSize = 200, 5000, 500 << 10
 	r := start(b, parse(b, nodes, `{vms: [], plan: {nodeUpgradeOption: {maxUnavailable: 4}}}`))
 	r.addBallast(nodes, vms)
 	r.padMachinePlans(secretSize)
 	require.NoError(b, r.CreatePlan(b.Context(), planName))
-	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= managementNodes })
+	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= 1 })
 	// The first manager has seen the ballast arrive. The next one has to list it.
 	r.killManager()
-	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= upgraded })
+	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= managementNodes })
 	figures(b, map[string]float64{"peak-MiB": r.stop().ManagerPeakRSSMiB})
 }
 
