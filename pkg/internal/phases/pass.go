@@ -39,6 +39,8 @@ type Env struct {
 	Lifetime context.Context
 	// Wake asks for another pass over a plan.
 	Wake func(plan string)
+	// RecordWritten wakes whoever acts on the record, sooner than its watch would.
+	RecordWritten func()
 	// WatchingWorkloads is set while a node waits on volumes or VMs, whose changes are too many to follow otherwise.
 	WatchingWorkloads atomic.Bool
 }
@@ -109,6 +111,7 @@ func (p *Pass) writeRecord(ctx context.Context, change func(*record.Record)) err
 	if written != p.Record {
 		p.Record, p.confirmed = written, true
 		p.Cluster.RecordMaps.Remember(written.ConfigMap())
+		p.RecordWritten()
 	}
 	return nil
 }

@@ -29,6 +29,8 @@ type builder struct {
 	mapper  *meta.DefaultRESTMapper
 	options lassocache.SharedCacheFactoryOptions
 	attach  []func(lassocache.SharedCacheFactory) error
+	// filled tells of each cache whether it has had its first list.
+	filled []func() bool
 }
 
 func newBuilder() *builder {
@@ -65,6 +67,7 @@ func declare[T any](b *builder, target *Cache[T], kind kube.Kind[T], list runtim
 			return err
 		}
 		*target = newCache(kind, informer)
+		b.filled = append(b.filled, informer.HasSynced)
 		return informer.SetTransform(func(object any) (any, error) { return slim(object), nil })
 	})
 }

@@ -5,7 +5,9 @@ package watched
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/rancher/lasso/pkg/controller"
 	batchcontrollers "github.com/rancher/wrangler/v3/pkg/generated/controllers/batch/v1"
@@ -15,6 +17,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -56,11 +59,12 @@ type Cluster struct {
 	SecretController generic.ControllerInterface[*MachinePlan, *metav1.PartialObjectMetadataList]
 
 	factory controller.SharedControllerFactory
+	filled  []func() bool
 	// parsed spares every pass and handler the parsing of a record that has not changed.
 	parsed atomic.Pointer[record.Record]
 }
 
-// New prepares the caches. Nothing is read until Fill or Start.
+// New prepares the caches. Nothing is read until Fill.
 func New(config *rest.Config) (*Cluster, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {
@@ -104,6 +108,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	if c.factory, err = b.build(config); err != nil {
 		return nil, err
 	}
+	c.filled = b.filled
 	if err := c.MachinePlans.prepare(metadataClient); err != nil {
 		return nil, err
 	}
@@ -128,8 +133,13 @@ func (c *Cluster) Fill(ctx context.Context) error {
 	return c.factory.SharedCacheFactory().Start(ctx)
 }
 
-// Start starts the handlers once the caches are full. It waits for kinds that are not installed yet.
+// Start, which follows Fill, starts the handlers once the caches are full. It waits for kinds that
+// are not installed yet.
 func (c *Cluster) Start(ctx context.Context, workers int) error {
+	// Lasso looks only every 100 ms, and after an eviction Rancher may be waiting for us already.
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, time.Second, true, func(context.Context) (bool, error) {
+		return !slices.ContainsFunc(c.filled, func(filled func() bool) bool { return !filled() }), nil
+	})
 	return c.factory.Start(ctx, workers)
 }
 

@@ -34,16 +34,17 @@ type Settings struct {
 
 // Register attaches the handlers. They act until ctx ends.
 func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) error {
+	hooks := hookHandler{cluster}
 	env := &phases.Env{
-		Settings: settings.Settings,
-		Cluster:  cluster,
-		Lifetime: ctx,
+		Settings:      settings.Settings,
+		Cluster:       cluster,
+		Lifetime:      ctx,
+		RecordWritten: hooks.wakePending,
 		// Enqueue would go through the rate limiter.
 		Wake: func(plan string) { cluster.PlanController.EnqueueAfter(plan, 0) },
 	}
 	plans := &planHandler{env: env, patience: settings.Patience}
 	reboots := rebootHandler{cluster}
-	hooks := hookHandler{cluster}
 	cluster.PlanController.OnChange(ctx, "upgrade-plan", guarded(ctx, plans.onChange))
 	cluster.JobController.OnChange(ctx, "upgrade-job", guarded(ctx, reboots.onJobChange))
 	cluster.NodeController.OnChange(ctx, "upgrade-node", guarded(ctx, reboots.onNodeChange))
