@@ -47,7 +47,7 @@ func BenchmarkWorkerTier(b *testing.B) {
 func timeWorkers(b *testing.B, maxUnavailable int, place func(worker string) []string) time.Duration {
 	described := parse(b, managementNodes+workers, fmt.Sprintf(`
 vms: []
-hosts: {"*": {bootTime: 5s}}
+hosts: {"*": {bootTime: 10s}}
 plan: {nodeUpgradeOption: {maxUnavailable: %d}}`, maxUnavailable))
 	for _, worker := range described.Nodes[managementNodes:] {
 		described.VMs = append(described.VMs, scenario.VM{Node: worker.Name, ReplicaNodes: place(worker.Name)})
