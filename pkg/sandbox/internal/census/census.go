@@ -133,6 +133,8 @@ func unsettled(object *unstructured.Unstructured, present, owners map[types.UID]
 		return true
 	case object.GetKind() == "UpgradePlan":
 		return len(object.GetFinalizers()) > 0
+	case object.GetKind() == "Deployment":
+		return field("status.observedGeneration") != object.GetGeneration()
 	case object.GetKind() == "Job":
 		conditions, _ := field("status.conditions.type").([]any)
 		return !slices.ContainsFunc(conditions, func(c any) bool { return c == "Complete" || c == "Failed" || c == "Suspended" })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"time"
 
@@ -44,6 +45,7 @@ func (s *Sandbox) armFaults(context.Context) error {
 func (s *Sandbox) Settle(ctx context.Context) error {
 	const limit = 3 * time.Minute
 	var pending string
+	var last census.State
 	err := wait.PollUntilContextTimeout(ctx, 5*pollPeriod, limit, true, func(ctx context.Context) (bool, error) {
 		state, name, err := census.Take(ctx, s.dynamic, s.hosts)
 		if pending = name; err != nil {
@@ -51,8 +53,12 @@ func (s *Sandbox) Settle(ctx context.Context) error {
 		}
 		// The number of managers is the sandbox's own choice, and two-managers raises it.
 		delete(state, "deployments.apps "+managerNamespace+"/"+chartName+"-controller-manager spec.replicas")
-		s.endState = state
-		return state != nil, context.Cause(s.life)
+		// One look could fall between a neighbour's deleting an object and its making it again.
+		if state != nil && maps.Equal(state, last) {
+			s.endState = state
+		}
+		last = state
+		return s.endState != nil, context.Cause(s.life)
 	})
 	if err != nil {
 		return fmt.Errorf("the cluster did not settle (%s): %w", pending, err)
