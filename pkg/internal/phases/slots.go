@@ -123,6 +123,7 @@ func (p *Pass) volumesHolding(ctx context.Context, n *node, busy sets.Set[string
 
 // readAgain gets engines from the API server, by name: a list would have it go through every engine
 // of the cluster for every node. One that has gone is left out, which can only hold the node.
+// One that is too new for the cache is missed; pre-drain lists them all before it touches a VM.
 func (p *Pass) readAgain(ctx context.Context, cached []*foreign.Engine) ([]*foreign.Engine, error) {
 	const atOnce = 8
 	live := make([]*foreign.Engine, len(cached))

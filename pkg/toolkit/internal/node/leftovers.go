@@ -50,6 +50,15 @@ func (w *Work) removeWorkDirs(spared string) error {
 }
 
 func (w *Work) removeWorkDir(dir string) error {
+	if err := w.removeRKE2Files(dir); err != nil {
+		return err
+	}
+	return w.host.Remove(dir)
+}
+
+// removeRKE2Files deletes the files that a work folder lists, and then the list: a later file of
+// the same name is someone else's.
+func (w *Work) removeRKE2Files(dir string) error {
 	list, err := w.host.Read(path.Join(dir, stagedFile))
 	if err != nil {
 		return err
@@ -61,5 +70,5 @@ func (w *Work) removeWorkDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return w.host.Remove(dir)
+	return w.host.Remove(path.Join(dir, stagedFile))
 }

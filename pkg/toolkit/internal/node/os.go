@@ -75,21 +75,25 @@ func (w *Work) downloadOS(name string) step.Step {
 	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
 }
 
-// checkOSSource holds the evacuation back while the node lacks its OS and the repo is down.
+// checkOSSource holds the evacuation back while the node lacks its OS and the repo is down. It
+// fetches elemental, so that an ISO without one fails before any VM is touched.
 func (w *Work) checkOSSource() step.Step {
 	return w.osStep("check-os-source", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
-		if has, err := w.hasOS(ctx); has || err != nil {
+		has, err := w.hasRootFS(ctx)
+		if err == nil && !has {
+			_, err = w.repo.Version(ctx, bundle.RootFSFile)
+		}
+		if err != nil {
 			return err
 		}
-		_, err := w.repo.Version(ctx, bundle.RootFSFile)
-		return err
+		return w.fetchElemental(ctx)
 	})
 }
 
 // downloadOSEarly shortens the time for which the node is drained, if preload has not staged the OS.
 func (w *Work) downloadOSEarly() step.Step {
 	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, job *step.Job, _ osupgrade.Upgrade) error {
-		return w.fetchOSIfRoom(ctx, job)
+		return w.leaveForLater(ctx, job, w.fetchOSIfRoom(ctx, job))
 	})
 }
 

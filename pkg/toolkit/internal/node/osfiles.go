@@ -61,15 +61,6 @@ func (w *Work) hasRootFS(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// hasOS reports whether the node could write its OS without the repo.
-func (w *Work) hasOS(ctx context.Context) (bool, error) {
-	if has, err := w.hasRootFS(ctx); !has || err != nil {
-		return false, err
-	}
-	elemental, err := w.host.Stat(w.elemental())
-	return elemental != nil, err
-}
-
 // fetchOS gets what elemental needs and is not there yet.
 func (w *Work) fetchOS(ctx context.Context) error {
 	if err := w.fetchRootFS(ctx); err != nil {
@@ -144,9 +135,14 @@ func (w *Work) stageOS() step.Step {
 		if err == nil && running != w.iso.OS {
 			err = w.fetchOSIfRoom(ctx, job)
 		}
-		if err != nil && ctx.Err() == nil {
-			job.Log.WithError(errors.Join(err, w.host.RemoveIn(w.dir, isPartial))).Warn("Leaving the OS image for later")
-		}
-		return ctx.Err()
+		return w.leaveForLater(ctx, job, err)
 	}}
+}
+
+// leaveForLater forgives the failure of an early fetch, which post-drain will try again.
+func (w *Work) leaveForLater(ctx context.Context, job *step.Job, err error) error {
+	if err != nil && ctx.Err() == nil {
+		job.Log.WithError(errors.Join(err, w.host.RemoveIn(w.dir, isPartial))).Warn("Leaving the OS image for later")
+	}
+	return ctx.Err()
 }

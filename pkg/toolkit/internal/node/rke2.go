@@ -3,13 +3,11 @@ package node
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -56,7 +54,6 @@ func (w *Work) waitForRKE2() step.Step {
 // removeRKE2Archives spares RKE2 from loading them again at each start.
 func (w *Work) removeRKE2Archives() step.Step {
 	return w.step("remove-rke2-archives", func(context.Context, *step.Job) error {
-		staged := baseNames(w.iso.Archives[bundle.RKE2])
-		return w.host.RemoveIn(rke2ImagesDir, func(name string) bool { return slices.Contains(staged, name) })
+		return w.removeRKE2Files(w.dir)
 	})
 }

@@ -50,7 +50,7 @@ func TestTheOSIsFetchedOnceByTheFirstStepWithRoom(t *testing.T) {
 		assert.Equal(t, 1, r.repo.Fetches()[fixture.CommonArchive], name)
 		assert.Len(t, r.host.Commands("elemental"), 1, name)
 		assert.Empty(t, r.filesIn(rke2ImagesDir), name)
-		assert.Equal(t, []string{workDir + "/" + descriptionFile, workDir + "/" + stagedFile}, r.filesIn(workDir), name)
+		assert.Equal(t, []string{workDir + "/" + descriptionFile}, r.filesIn(workDir), name)
 		r.run(cleanup)
 		assert.NoDirExists(t, r.host.Root+workDir, name)
 	}

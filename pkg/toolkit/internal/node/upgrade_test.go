@@ -32,8 +32,8 @@ func drainTainted(node *corev1.Node) bool {
 
 func TestANodeGoesThroughBothHooks(t *testing.T) {
 	r := usualRig(t)
-	staged, users := rke2ImagesDir+"/"+filepath.Base(fixture.RKE2Archive), rke2ImagesDir+"/mine.tar"
-	r.host.Put(fixture.Files{staged: "archive", users: "archive"})
+	staged, users := rke2ImagesDir+"/"+filepath.Base(fixture.RKE2Archive), rke2ImagesDir+"/"+filepath.Base(fixture.RKE2List)
+	r.host.Put(fixture.Files{staged: "archive", users: "list", workDir + "/" + stagedFile: staged + "\n"})
 	r.run(holdAgent, preDrain)
 	assert.True(t, drainTainted(r.node()))
 	assert.NoDirExists(t, r.host.Root+"/run/systemd/system/rancher-system-agent.service.d")
