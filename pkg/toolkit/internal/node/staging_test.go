@@ -155,3 +155,11 @@ func TestPreDrainFetchesTheOSWhileItEvacuates(t *testing.T) {
 	require.NoError(t, ended())
 	assert.Contains(t, r.files(), stagedOS)
 }
+
+func TestAnISOWithoutElementalFailsBeforeTheEvacuation(t *testing.T) {
+	iso := fixture.Release("v1.8.0")
+	iso[fixture.CommonArchive] = string(fixture.Zstd(fixture.Save(fixture.Layout{}, fixture.Plain("rancher/harvester-upgrade:v1.8.0"))))
+	r := newRig(t, "v1.7.1", "v1.8.0", iso)
+	assert.Contains(t, r.failure(preDrain), "has no "+elementalPath)
+	assert.False(t, drainTainted(r.node()))
+}
