@@ -152,7 +152,8 @@ func TestCauses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			subject, vm := vmi("vm", "n1", "web"), &foreign.VM{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "vm"}}
 			patch(&subject.Spec, "{%s}", c.spec)
-			patch(&vm.Spec.Template.Spec, "{%s}", c.spec)
+			// We read less of a VM's template than of its instance.
+			require.NoError(t, yaml.Unmarshal([]byte("{"+c.spec+"}"), &vm.Spec.Template.Spec))
 			cluster := Cluster{Nodes: []*corev1.Node{node("n1"), node("n2"), node("n3")}, VMIs: []*foreign.VMI{subject}, VMs: []*foreign.VM{vm}}
 			if c.change != nil {
 				c.change(&cluster)
