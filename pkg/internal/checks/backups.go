@@ -7,6 +7,16 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
+var backupChecks = []check{
+	{name: "backups", needs: needs(backups), run: checkBackups},
+	{name: "backup-schedules", needs: needs(schedules), run: checkBackupSchedules, skip: switchedOff(options.SuspendSchedules)},
+}
+
+type backupParts struct {
+	backups   []*backup
+	schedules []*schedule
+}
+
 type backup struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Status            struct {

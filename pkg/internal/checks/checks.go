@@ -73,45 +73,7 @@ func switchedOff(by options.Switch) func(Request) bool {
 }
 
 // all is the set of checks, in the order of their findings.
-var all = []check{
-	{name: "options", traits: essential, run: checkOptions},
-	{name: "release", traits: essential, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
-	{name: "eligibility", traits: advisory, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
-	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
-	{name: "upgrade-config", traits: advisory | essential, needs: needs(settings, nodes), run: checkUpgradeConfig},
-	{name: "pause-nodes", needs: needs(nodes), run: checkPauseNodes},
-	{name: "other-plans", needs: needs(plans), run: checkOtherPlans, skip: func(r Request) bool { return r.Stage == Initialize }},
-	{name: "unfinished-upgrade", traits: essential, needs: needs(upgradeRecord, plans), run: checkUnfinishedUpgrade},
-	{name: "built-in-upgrade", traits: essential, needs: needs(builtInUpgrades), run: checkBuiltInUpgrades},
-
-	{name: "nodes", traits: lenient, needs: needs(nodes), run: checkNodes},
-	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
-	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
-	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets), run: checkDiskSpace, skip: switchedOff(options.SkipDiskCheck)},
-	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
-	{name: "certificates", traits: essential, needs: needs(certificates), run: checkCertificates},
-
-	{name: "cluster-ready", traits: lenient, needs: needs(provisioningCluster, machines), run: checkClusterReady},
-	{name: "cluster-api", traits: lenient, needs: needs(capiCluster, kubeconfigSecret), run: checkClusterAPI},
-	{name: "charts", traits: lenient, needs: needs(managedCharts, bundles), run: checkCharts},
-	{name: "helm-releases", traits: lenient, needs: needs(helmReleases), run: checkHelmReleases},
-	{name: "addons", traits: lenient, needs: needs(addons), run: checkAddons},
-	{name: "pod-security", needs: needs(privilegedPods), run: checkPodSecurity},
-	{name: "pods", traits: advisory, needs: needs(pods), run: checkPods},
-
-	{name: "volume-health", traits: lenient, needs: needs(nodes, volumes), run: checkVolumeHealth},
-	{name: "single-replica", traits: lenient, needs: needs(nodes, volumes), run: checkSingleReplicas},
-	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, detachedReplicas), run: checkIdleVolumes},
-	{name: "backing-images", traits: lenient, needs: needs(nodes, backingImages), run: checkBackingImages},
-	{name: "storage-eviction", traits: advisory, needs: needs(longhornNodes), run: checkStorageEviction},
-	{name: "storage-network", traits: lenient, needs: needs(storageNetworks), run: checkStorageNetwork},
-	{name: "backups", needs: needs(backups), run: checkBackups},
-	{name: "backup-schedules", needs: needs(schedules), run: checkBackupSchedules, skip: switchedOff(options.SuspendSchedules)},
-
-	{name: "vm-migration", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances, kubeVirt), run: checkVMMigration},
-	{name: "vm-hotplug", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances), run: checkVMHotplug},
-	{name: "vm-capacity", traits: lenient, needs: needs(nodes, virtualMachines, instances, kubeVirt, pods), run: checkVMCapacity},
-}
+var all = slices.Concat(planChecks, nodeChecks, rancherChecks, chartChecks, podChecks, storageChecks, backupChecks, vmChecks)
 
 // Run checks a plan against the cluster, and changes nothing. It ends by the context's deadline,
 // or within 30 seconds if there is none; what could not be read by then is reported as unchecked.

@@ -9,7 +9,17 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
+
+var nodeChecks = []check{
+	{name: "nodes", traits: lenient, needs: needs(nodes), run: checkNodes},
+	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
+	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
+	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets), run: checkDiskSpace, skip: switchedOff(options.SkipDiskCheck)},
+	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
+	{name: "certificates", traits: essential, needs: needs(certificates), run: checkCertificates},
+}
 
 func nodeRef(node *corev1.Node) v1beta1.ObjectReference { return kube.Nodes.Ref("", node.Name) }
 

@@ -16,6 +16,18 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
+var planChecks = []check{
+	{name: "options", traits: essential, run: checkOptions},
+	{name: "release", traits: essential, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
+	{name: "eligibility", traits: advisory, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
+	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
+	{name: "upgrade-config", traits: advisory | essential, needs: needs(settings, nodes), run: checkUpgradeConfig},
+	{name: "pause-nodes", needs: needs(nodes), run: checkPauseNodes},
+	{name: "other-plans", needs: needs(plans), run: checkOtherPlans, skip: func(r Request) bool { return r.Stage == Initialize }},
+	{name: "unfinished-upgrade", traits: essential, needs: needs(upgradeRecord, plans), run: checkUnfinishedUpgrade},
+	{name: "built-in-upgrade", traits: essential, needs: needs(builtInUpgrades), run: checkBuiltInUpgrades},
+}
+
 // Edit gives the blockers that an edit of a plan brings in. What was wrong before is let be, so
 // that a node which has since been deleted never stands in the way of an edit.
 func Edit(ctx context.Context, client *kube.Client, before, after *v1beta1.UpgradePlan) (Findings, error) {

@@ -17,6 +17,16 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
+var podChecks = []check{
+	{name: "pod-security", needs: needs(privilegedPods), run: checkPodSecurity},
+	{name: "pods", traits: advisory, needs: needs(pods), run: checkPods},
+}
+
+type podParts struct {
+	podRefusals map[string]string
+	pods        []*pod
+}
+
 // pod is the little that is needed of each of many pods.
 type pod struct {
 	Metadata struct {

@@ -16,7 +16,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
 
 // snapshot is the cluster as the checks see it. Each field is filled by one input.
@@ -35,29 +34,12 @@ type snapshot struct {
 	kubelets     []kubelet
 	certificates certificateSurvey
 
-	provisioningCluster *foreign.ProvisioningCluster
-	capiCluster         *foreign.CAPICluster
-	kubeconfigSecret    *named
-	managedCharts       []*foreign.ManagedChart
-	bundles             []*foreign.Bundle
-	pendingReleases     []helmRelease
-	addons              []*foreign.Addon
-	podRefusals         map[string]string
-	pods                []*pod
-
-	volumes          []*foreign.Volume
-	detachedReplicas []*foreign.Replica
-	backingImages    []*backingImage
-	longhornNodes    []*longhornNode
-	addressing       addressing
-	backups          []*backup
-	schedules        []*schedule
-
-	vms       []*foreign.VM
-	instances []*foreign.VMI
-	kubeVirt  *foreign.KubeVirt
-	// stuck gives the VMs that cannot be migrated. Two checks ask, and it is costly to work out.
-	stuck func() []vms.Verdict
+	rancherParts
+	chartParts
+	podParts
+	storageParts
+	backupParts
+	vmParts
 }
 
 // An input reads one part of the snapshot.

@@ -9,6 +9,20 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
 
+var vmChecks = []check{
+	{name: "vm-migration", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances, kubeVirt), run: checkVMMigration},
+	{name: "vm-hotplug", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances), run: checkVMHotplug},
+	{name: "vm-capacity", traits: lenient, needs: needs(nodes, virtualMachines, instances, kubeVirt, pods), run: checkVMCapacity},
+}
+
+type vmParts struct {
+	vms       []*foreign.VM
+	instances []*foreign.VMI
+	kubeVirt  *foreign.KubeVirt
+	// stuck gives the VMs that cannot be migrated. Two checks ask, and it is costly to work out.
+	stuck func() []vms.Verdict
+}
+
 const allowStopping = "set spec.restoreVM to true, to have it stopped for its node's turn and started again"
 
 func idOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

@@ -15,6 +15,23 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
+var storageChecks = []check{
+	{name: "volume-health", traits: lenient, needs: needs(nodes, volumes), run: checkVolumeHealth},
+	{name: "single-replica", traits: lenient, needs: needs(nodes, volumes), run: checkSingleReplicas},
+	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, detachedReplicas), run: checkIdleVolumes},
+	{name: "backing-images", traits: lenient, needs: needs(nodes, backingImages), run: checkBackingImages},
+	{name: "storage-eviction", traits: advisory, needs: needs(longhornNodes), run: checkStorageEviction},
+	{name: "storage-network", traits: lenient, needs: needs(storageNetworks), run: checkStorageNetwork},
+}
+
+type storageParts struct {
+	volumes          []*foreign.Volume
+	detachedReplicas []*foreign.Replica
+	backingImages    []*backingImage
+	longhornNodes    []*longhornNode
+	addressing       addressing
+}
+
 func volumeRef(volume *foreign.Volume) v1beta1.ObjectReference {
 	return foreign.Volumes.Ref(volume.Namespace, volume.Name)
 }

@@ -111,14 +111,6 @@ func (r *rig) machineOf(node string) string {
 	return r.find(r.t, nodes, node).GetAnnotations()["cluster.x-k8s.io/machine"]
 }
 
-func pinningVM(r *rig) {
-	const selector = `{nodeSelector: {kubernetes.io/hostname: node-1}}`
-	r.alter(vmDefinitions, "vm-1", `spec: {template: {spec: %s}}`, selector)
-	r.alter(instances, "vm-1", `spec: %s`, selector)
-}
-
-var restoring = []candidate{{spec: "restoreVM: true"}}
-
 var planFaults = []fault{
 	{check: "options", name: "a switch", plan: spelled("", "skipGarbageCollectionThresholdCheck", "sure")[1], blocker: `is "sure", and must be "true" or "false"`},
 	{check: "options", name: "a number", plan: spelled("min-certs-expiration-in-day", "", "0")[0], blocker: "whole number of days"},
@@ -188,15 +180,7 @@ var nodeFaults = []fault{
 		cause: both(func(r *rig) { r.hide(endpointSlices, "kubernetes") }, addingAPIServer(0))},
 }
 
-var rancherFaults = []fault{
-	{check: "cluster-ready", name: "not ready", cause: altering(clusters, "local", `status: {ready: false}`), blocker: "cluster is not ready"},
-	{check: "cluster-ready", name: "missing", cause: func(r *rig) { r.hide(clusters, "local") }, blocker: "cluster not found"},
-	{check: "cluster-ready", name: "expired probes", blocker: "is node node-2). Remedy: the serving certificates", cause: func(r *rig) {
-		r.alter(clusters, "local", `status: {conditions: [{type: Updated, status: Unknown, reason: Waiting,
-			message: "configuring control plane node(s) %s: waiting for probes: kube-controller-manager, kube-scheduler"}]}`, r.machineOf("node-2"))
-	}},
-	{check: "cluster-api", name: "paused", cause: altering(capiClusters, "local", `spec: {paused: true}`), blocker: "has spec.paused"},
-	{check: "cluster-api", name: "an unlabelled kubeconfig", cause: altering(fleetSecrets, "local-kubeconfig", `metadata: {labels: {cluster.x-k8s.io/cluster-name: null}}`), blocker: "lacks the label"},
+var chartFaults = []fault{
 	{check: "charts", name: "drifted", blocker: "managed chart harvester is not ready, please wait for it to be ready or fix it: StorageClass longhorn is modified. Remedy: waiting will not help",
 		cause: both(altering(managedCharts, "harvester", `status: {conditions: [{type: Ready, status: "False"}]}`),
 			altering(fleetBundles, "mcc-harvester", `status: {summary: {ready: 0, modified: 1, nonReadyResources: [{modifiedStatus: [{kind: StorageClass, name: longhorn}]}]}}`))},
@@ -217,55 +201,4 @@ var rancherFaults = []fault{
 func addingUnreadyPod(labels string) func(*rig) {
 	return adding(defaultPods, "unready", `metadata: {labels: {%s}}, spec: {schedulingGates: [{name: held}], containers: [{name: c, image: i}]},
 		status: {conditions: [{type: Ready, status: "False", reason: ContainersNotReady}]}`, labels)
-}
-
-var waivingData = candidate{annotations: ours + `waive-volumes: "other, Data"`}
-
-var storageFaults = []fault{
-	{check: "volume-health", name: "degraded", cause: addingVolume("data", 3, "attached", "degraded", "Running"), overrides: []candidate{waivingData},
-		blocker: "there are degraded volumes, please check all volumes are healthy: the volume of default/data-claim"},
-	{check: "volume-health", name: "more replicas than nodes", cause: addingVolume("data", 4, "attached", "degraded", "Running"), warning: "wants 4 replicas on 3 storage nodes"},
-	{check: "single-replica", name: "active", cause: addingVolume("data", 1, "attached", "healthy", "Running"), overrides: []candidate{waivingData},
-		plan: spelled("skip-single-replica-detached-vol", "", "true")[0], blocker: "active single-replica volumes found: default/data-claim"},
-	{check: "single-replica", name: "detached", cause: addingVolume("data", 1, "detached", "unknown", "Succeeded"), blocker: "] single-replica volumes found: default/data-claim",
-		overrides: spelled("skip-single-replica-detached-vol", "skipSingleReplicaDetachedVol", "TRUE")},
-	{check: "idle-volumes", name: "attached", cause: addingVolume("data", 3, "attached", "healthy", "Failed"), warning: "has no running workload", overrides: []candidate{waivingData}},
-	{check: "idle-volumes", name: "detached", warning: "has 1 of its 3 replicas", cause: both(addingVolume("data", 3, "detached", "unknown", "Succeeded"),
-		adding(kind{longhornVolumes.apiVersion, "Replica", longhornVolumes.namespace}, "data-r", `metadata: {labels: {longhornvolume: data}}, spec: {volumeName: data, nodeID: node-1}`))},
-	{check: "backing-images", name: "no copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 0}`), blocker: "minNumberOfCopies 0"},
-	{check: "backing-images", name: "few copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 2}`), warning: "minNumberOfCopies 2"},
-	{check: "backing-images", name: "enough copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 3}`)},
-	{check: "storage-eviction", name: "a disk", cause: adding(longhornNodes, "extra", `spec: {disks: {d: {evictionRequested: true}}}`), warning: "move replicas off"},
-	{check: "storage-network", name: "roomy", cause: setting("storage-network", `{"range":"192.0.2.0/24"}`)},
-	{check: "storage-network", name: "crowded", blocker: "has 2 free addresses", cause: both(setting("storage-network", `{"range":"192.0.2.0/29","exclude":["192.0.2.0/30"]}`),
-		adding(addressPools, "pool", `spec: {range: 192.0.2.0/29, allocations: {"4": {id: a}}}`))},
-	{check: "storage-network", name: "shared but unset", cause: setting("rwx-network", `{"share-storage-network":true}`), blocker: "a storage network that is not set"},
-	{check: "storage-network", name: "no room for RWX", cause: setting("rwx-network", `{"network":{"range":"192.0.2.0/30","exclude":["192.0.2.0/30"]}}`), blocker: "has 0 free addresses"},
-	{check: "backups", name: "running", cause: adding(vmBackups, "nightly", `spec: {%s}`, backupSource),
-		blocker: "please wait until all vmbackups are stopped, for example default/nightly is under processing"},
-	{check: "backups", name: "ended", cause: both(adding(vmBackups, "done", `spec: {%s}, status: {readyToUse: true}`, backupSource),
-		adding(vmBackups, "failed", `spec: {%s}, status: {error: {message: full}}`, backupSource))},
-	{check: "backup-schedules", name: "active", cause: adding(backupSchedules, "hourly", scheduleSpec),
-		overrides: spelled("suspend-backup-schedules", "", "true")[:1],
-		blocker:   "please suspend all backup/snapshot schedule, for example default/hourly is running"},
-	{check: "backup-schedules", name: "suspended", cause: adding(backupSchedules, "hourly", scheduleSpec+`, status: {suspended: true}`)},
-}
-
-var vmFaults = []fault{
-	{check: "vm-migration", name: "pinned", cause: pinningVM, overrides: restoring,
-		blocker: "there are non-live migratable VMs that need to be shut off before initiating the upgrade: default/vm-1 (it has the node selector"},
-	{check: "vm-migration", name: "pinned, with consent in upgrade-config", warning: "will be stopped for the upgrade of node",
-		cause: both(pinningVM, setting("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"sequential"}},"restoreVM":true}`))},
-	{check: "vm-migration", name: "a leftover selector", cause: altering(instances, "vm-1", `spec: {nodeSelector: {kubernetes.io/hostname: node-2}}`),
-		blocker: "an earlier migration may have left behind", overrides: restoring},
-	{check: "vm-migration", name: "a peer on every other node", blocker: "pod anti-affinity excludes every other node", overrides: restoring,
-		cause: altering(instances, "vm-1", `spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}}`)},
-	{check: "vm-migration", name: "no VM to start again", plan: restoring[0], blocker: "delete the VMI yourself",
-		cause: adding(instances, "bare", `spec: {domain: {devices: {hostDevices: [{name: nic}]}}}, status: {phase: Running, nodeName: node-1}`)},
-	{check: "vm-migration", name: "a CD-ROM", cause: altering(instances, "vm-1", `spec: {domain: {devices: {disks: [{name: cd, cdrom: {}}]}}}`), warning: "has a CD-ROM", overrides: restoring},
-	{check: "vm-hotplug", name: "pending", cause: altering(vmDefinitions, "vm-1", `status: {volumeRequests: [{addVolumeOptions: {name: extra}}]}`),
-		blocker: "has pending volume requests", overrides: restoring},
-	{check: "vm-hotplug", name: "not in the spec", cause: altering(instances, "vm-1", `spec: {volumes: [{name: extra, persistentVolumeClaim: {claimName: c, hotpluggable: true}}]}`),
-		blocker: `hot-plugged volume "extra"`, overrides: restoring},
-	{check: "vm-capacity", name: "no room", cause: altering(instances, "vm-1", `spec: {domain: {resources: {requests: {memory: 100Ti}}}}`), blocker: `the VMs of node "node-1" request`},
 }

@@ -33,7 +33,11 @@ func (s *Scenario) validate() field.ErrorList {
 		validVersion(field.NewPath("release", "rancher"), s.Release.Rancher),
 		s.validateNodes(),
 		s.validateWorkloads(),
-		s.validateNeighbours(),
+		s.validateRancher(),
+		s.validateFleet(),
+		s.validateSUC(),
+		s.validateLonghorn(),
+		s.validateKubeVirt(),
 		s.validateMachines(),
 		s.validateIncidents(),
 		notNegative(field.NewPath("manager", "replicas"), s.Manager.Replicas),
@@ -115,32 +119,6 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 			claims.once(path.Child("name"), "default/"+volume.Name),
 			notNegative(path.Child("replicas"), volume.Replicas),
 		)
-	}
-	return errs
-}
-
-func (s *Scenario) validateNeighbours() field.ErrorList {
-	rancher, fleet, suc, longhorn := field.NewPath("rancher"), field.NewPath("fleet"), field.NewPath("suc"), field.NewPath("longhorn")
-	errs := slices.Concat(
-		notNegative(rancher.Child("extraDrains"), s.Rancher.ExtraDrains),
-		s.knownNodes(rancher.Child("drainAgain"), s.Rancher.DrainAgain),
-		s.knownNodes(rancher.Child("skipHooks"), s.Rancher.SkipHooks),
-		notNegative(rancher.Child("kubeletDelay"), s.Rancher.KubeletDelay.Duration),
-		notNegative(rancher.Child("conditionDelay"), s.Rancher.ConditionDelay.Duration),
-		notNegative(fleet.Child("chartDelay"), s.Fleet.ChartDelay.Duration),
-		notNegative(suc.Child("backoffLimit"), *s.SUC.BackoffLimit),
-		notNegative(suc.Child("jobDeadline"), s.SUC.JobDeadline.Duration),
-		notNegative(suc.Child("jobTTL"), s.SUC.JobTTL.Duration),
-		notNegative(longhorn.Child("rebuildDelay"), s.Longhorn.RebuildDelay.Duration),
-		s.knownNodes(longhorn.Child("neverRebuild"), s.Longhorn.NeverRebuild),
-		s.knownNodes(longhorn.Child("staleEngine"), s.Longhorn.StaleEngine),
-		notNegative(field.NewPath("kubevirt", "migrationDelay"), s.KubeVirt.MigrationDelay.Duration),
-	)
-	if name := s.Fleet.StuckRelease; name != "" {
-		errs = append(errs, oneOf(fleet.Child("stuckRelease"), name, "fleet", "fleet-crd", "rancher-webhook")...)
-	}
-	if name := s.Fleet.StuckChart; name != "" {
-		errs = append(errs, oneOf(fleet.Child("stuckChart"), name, "harvester", "harvester-crd", "rancher-monitoring-crd", "rancher-logging-crd")...)
 	}
 	return errs
 }

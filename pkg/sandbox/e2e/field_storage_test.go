@@ -1,0 +1,52 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var storageCases = map[string]fieldCase{
+	"degraded-volume/before":  {says: []string{"longhorn-system/data", "degraded"}},
+	"running-backup/backup":   {says: []string{"default/nightly"}},
+	"running-backup/schedule": {says: []string{"default/hourly", "suspend-backup-schedules"}},
+	"degraded-volume/during": {shown: func(r *fieldRun, t *testing.T) {
+		r.assertBlocker(t, "VolumeReplicasShort", "node-1", "Volume longhorn-system/data", "waive-volumes", "default/data", "1 of its 3 replicas")
+		assert.Zero(t, r.starts("pre-drain", ""))
+	}},
+	"healing-off/release": {
+		shown: blocks("HelmReleaseNotDeployed", "", "Helm release cattle-fleet-system/fleet", "rollback fleet 1", "revision 2", "has not finished"),
+		ended: func(r *fieldRun, t *testing.T) { assert.Empty(t, r.told(t, "HelmReleaseRolledBack")) },
+	},
+	"healing-off/budget": {
+		shown: func(r *fieldRun, t *testing.T) {
+			r.assertNoWrites(t)
+			r.assertBlocker(t, "InstanceManagerBudget", "node-1", "PodDisruptionBudget longhorn-system/instance-manager-", "kubectl delete pdb",
+				"pod instance-manager-", "engine pvc-deleted-e-0")
+		},
+		ended: func(r *fieldRun, t *testing.T) { assert.Empty(t, r.told(t, "DisruptionBudgetDeleted")) },
+	},
+	"importer-out-of-memory": {shown: func(r *fieldRun, t *testing.T) {
+		r.assertNoWrites(t)
+		r.assertBlocker(t, "ImporterFailing", "", "Pod harvester-system/importer-first-iso", "limits.memory", "first failed with OOMKilled")
+		r.patch(t, plans, r.current, `metadata: {annotations: {%spatience: 1s}}`, ours)
+		r.awaitPlan(t, r.current, "Stalled", func(p *upgradePlan) bool { return p.condition("Stalled").Reason == "ImporterFailing" })
+	}, ended: tellsOnce("UpgradeStalled")},
+	"orphaned-engine": {
+		says:  []string{"PodDisruptionBudget longhorn-system/instance-manager-", "node node-1", "pvc-deleted-e-0"},
+		ended: tellsOnce("DisruptionBudgetDeleted"),
+	},
+	"running-backup/suspended": {
+		says: []string{"default/hourly"},
+		shown: func(r *fieldRun, t *testing.T) {
+			assert.Equal(t, "true", r.field(t, backupSchedules, "hourly", "spec.suspend"))
+		},
+		ended: func(r *fieldRun, t *testing.T) {
+			assert.Equal(t, "false", r.field(t, backupSchedules, "hourly", "spec.suspend"))
+			assert.Equal(t, "true", r.field(t, backupSchedules, "retired", "spec.suspend"))
+		},
+	},
+	"too-many-replicas": {says: []string{"triple", "on 2 storage nodes"}, ended: func(r *fieldRun, t *testing.T) {
+		assert.Equal(t, "degraded", r.field(t, longhornVolumes, "triple", "status.robustness"))
+	}},
+}
