@@ -47,7 +47,9 @@ func jobCommands() []*cobra.Command {
 	)
 	return []*cobra.Command{
 		jobCommand("preload", "Give a node the release's container images", hostEnv, onHost((*node.Work).Preload)),
-		jobCommand("cluster-upgrade", "Upgrade Rancher, Harvester's charts and the add-ons", clusterEnv, clusterSteps),
+		jobCommand(contract.ComponentInspectHost, "Find what on a host would doom its upgrade", nodeJobEnv, withProfile((*node.Work).Inspect)),
+		jobCommand(contract.ComponentInspectCluster, "Find what would doom cluster-upgrade, and change nothing", clusterEnv, onCluster(clusterupgrade.Inspection)),
+		jobCommand("cluster-upgrade", "Upgrade Rancher, Harvester's charts and the add-ons", clusterEnv, onCluster(clusterupgrade.Steps)),
 		jobCommand("hold-agent", "Keep rancher-system-agent from restarting RKE2", hostEnv, onHost((*node.Work).HoldAgent)),
 		skipManifests,
 		jobCommand(string(contract.PreDrain), "Empty a node of VMs", nodeJobEnv, withProfile((*node.Work).PreDrain)),
@@ -93,16 +95,18 @@ func runJob(ctx context.Context, requiredEnv []string, list stepList) error {
 	return err
 }
 
-func clusterSteps(settings step.Settings) ([]step.Step, error) {
-	upgrade, err := profile.For(settings.Source, settings.Target)
-	if err != nil {
-		return nil, err
+func onCluster(steps func(profile.Upgrade, clusterupgrade.Repo) []step.Step) stepList {
+	return func(settings step.Settings) ([]step.Step, error) {
+		upgrade, err := profile.For(settings.Source, settings.Target)
+		if err != nil {
+			return nil, err
+		}
+		repo, err := bundle.NewClient(settings.RepoURL)
+		if err != nil {
+			return nil, err
+		}
+		return steps(upgrade, repo), nil
 	}
-	repo, err := bundle.NewClient(settings.RepoURL)
-	if err != nil {
-		return nil, err
-	}
-	return clusterupgrade.Steps(upgrade, repo), nil
 }
 
 // onHost needs no profile, so that preload can import the toolkit of a release that this one does not know.

@@ -31,6 +31,8 @@ const (
 	ComponentISO            = "iso"
 	ComponentRepo           = "repo"
 	ComponentImagePreload   = "image-preload"
+	ComponentInspectHost    = "inspect-host"
+	ComponentInspectCluster = "inspect-cluster"
 	ComponentClusterUpgrade = "cluster-upgrade"
 	ComponentHoldAgent      = "skip-restart-rancher-system-agent"
 	ComponentSkipManifests  = "skip-manifests-apply"

@@ -16,6 +16,8 @@ type Report struct {
 	Waiting []v1beta1.Blocker `json:"waiting,omitempty"`
 	// Warnings are problems that did not stop the work. The manager raises an event for each.
 	Warnings []Warning `json:"warnings,omitempty"`
+	// Findings are what an inspection found that would doom the upgrade. They come with a Failure.
+	Findings []v1beta1.Blocker `json:"findings,omitempty"`
 	// Reboot is set by post-drain and single-node-upgrade before they exit with success.
 	Reboot Reboot `json:"reboot,omitempty"`
 	// BootID is the host's boot in which the reboot was armed.

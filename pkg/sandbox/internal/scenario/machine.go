@@ -103,7 +103,7 @@ func (s *Scenario) validateMachines() field.ErrorList {
 }
 
 var subcommands = []string{
-	"cleanup", "cluster-upgrade", "hold-agent", "post-drain", "pre-drain", "preload", "repo", "restore-vm", "single-node-upgrade", "skip-manifests",
+	"cleanup", "cluster-upgrade", "hold-agent", "inspect-cluster", "inspect-host", "post-drain", "pre-drain", "preload", "repo", "restore-vm", "single-node-upgrade", "skip-manifests",
 }
 
 func validCommand(path *field.Path, command string) field.ErrorList {

@@ -172,7 +172,7 @@ func Permanentf(format string, args ...any) error { return permanent{fmt.Errorf(
 
 // IsPermanent reports whether trying again is pointless.
 func IsPermanent(err error) bool {
-	return errors.As(err, &permanent{}) || errors.Is(err, record.ErrNotHeld)
+	return errors.As(err, &permanent{}) || errors.As(err, &Finding{}) || errors.Is(err, record.ErrNotHeld)
 }
 
 // ExitCode is the process's exit code after Run gave err.

@@ -42,6 +42,7 @@ type report struct {
 	shownStep string
 	waiters   map[*waiter][]v1beta1.Blocker
 	warnings  []contract.Warning
+	findings  []v1beta1.Blocker
 	reboot    contract.Reboot
 	bootID    string
 }
@@ -164,7 +165,7 @@ func (r *report) finish(ctx context.Context, failure error) error {
 	r.mutex.Lock()
 	last := contract.Report{Warnings: r.warnings, Reboot: r.reboot, BootID: r.bootID}
 	if failure != nil {
-		last = contract.Report{Step: r.step, Warnings: r.warnings, Failure: shorten(failure.Error())}
+		last = contract.Report{Step: r.step, Warnings: r.warnings, Findings: r.findings[:min(len(r.findings), maxEntries)], Failure: shorten(failure.Error())}
 	}
 	r.mutex.Unlock()
 	if last.Reboot == "" {
