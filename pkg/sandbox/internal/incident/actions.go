@@ -46,6 +46,8 @@ func (p *Player) do(ctx context.Context, i *Incident, a scenario.Action) (err er
 		err = p.hide(ctx, i, *a.Hide)
 	case a.KillPod != nil:
 		err = p.kill(*a.KillPod)
+	case a.RunAdvice != "":
+		err = p.runAdvice(ctx, i, a.RunAdvice)
 	case a.RollBack != nil:
 		err = p.stage.RollBack(ctx, a.RollBack.Namespace, a.RollBack.Name)
 	case a.AnnotatePlans != nil:

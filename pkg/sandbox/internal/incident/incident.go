@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/client-go/dynamic"
 
@@ -22,6 +23,8 @@ type Stage interface {
 	HoldImport() (release func())
 	PodRuns() []kubelet.PodRun
 	KillPod(namespace, name string) error
+	// RunClient runs kubectl or helm as an administrator.
+	RunClient(ctx context.Context, program string, args ...string) error
 	RollBack(ctx context.Context, namespace, release string) error
 	AnnotatePlans(annotations map[string]string)
 	CreatePlan(ctx context.Context, name string) error
@@ -165,6 +168,9 @@ func (p *Player) complete(ctx context.Context, i *Incident) (err error) {
 		i.Symptom, err = p.meet(ctx, i.Shows)
 		i.Plan = p.seen.plan.Name
 	case resolving:
+		if remedies := i.printedRemedies(); !strings.Contains(strings.Join(remedies, "\n"), i.Advice) {
+			return fmt.Errorf("the upgrade did not advise %q, but: %q", i.Advice, remedies)
+		}
 		// The neighbours take a moment to notice a remedy.
 		if err = p.perform(ctx, i); err == nil && p.stillRefused(ctx, i.Shows.Refusal) {
 			err = errNotYet

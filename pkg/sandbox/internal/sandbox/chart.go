@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/harvester/upgrade-manager/deploy"
+	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
@@ -34,7 +36,7 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 	if !s.hasManager() {
 		values = "replicas=0,webhook.enabled=false"
 	}
-	if err := s.runHelm(ctx, "install", chartName, "./charts/"+chartName, "--namespace", managerNamespace, "--set", values); err != nil {
+	if err := s.RunClient(ctx, "helm", "install", chartName, "./charts/"+chartName, "--namespace", managerNamespace, "--set", values); err != nil {
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, pollPeriod, readyTimeout, true, func(ctx context.Context) (bool, error) {
@@ -43,20 +45,25 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 	})
 }
 
-func (s *Sandbox) runHelm(ctx context.Context, args ...string) error {
-	dir, log := s.path(workDir, "helm"), s.path(logsDir, "helm.log")
+// RunClient runs kubectl or helm as an administrator.
+func (s *Sandbox) RunClient(ctx context.Context, program string, args ...string) error {
+	path, err := controlplane.FindProgram(program)
+	if err != nil {
+		return err
+	}
+	dir, log := s.path(workDir, program), s.path(logsDir, program+".log")
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	helm, err := process.Start(process.Spec{
-		Path: s.helm, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + s.plane.Kubeconfig()}, Args: args,
+	client, err := process.Start(process.Spec{
+		Path: path, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + s.plane.Kubeconfig()}, Args: args,
 	})
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, helm.Kill)()
-	if helm.ExitCode() != 0 && ctx.Err() == nil {
-		return fmt.Errorf("helm %s: %s", args[0], tail(log))
+	defer context.AfterFunc(ctx, client.Kill)()
+	if client.ExitCode() != 0 && ctx.Err() == nil {
+		return fmt.Errorf("%s %s: %s", program, strings.Join(args, " "), tail(log))
 	}
 	return ctx.Err()
 }

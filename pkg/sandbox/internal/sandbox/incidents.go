@@ -37,7 +37,7 @@ func (s *Sandbox) HoldPods(node, run, reason, message string) *kubelet.PodHold {
 
 // RollBack takes a Helm release back to its previous revision.
 func (s *Sandbox) RollBack(ctx context.Context, namespace, release string) error {
-	return s.runHelm(ctx, "rollback", "--namespace="+namespace, "--", release)
+	return s.RunClient(ctx, "helm", "rollback", "--namespace="+namespace, "--", release)
 }
 
 // AnnotatePlans adds to the annotations that CreatePlan gives a plan.

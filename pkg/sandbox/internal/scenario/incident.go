@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -19,6 +20,8 @@ type Incident struct {
 	// Then is what happens by itself once it has shown, and Remedy what the operator has to do.
 	Then   []Action `json:"then,omitempty"`
 	Remedy []Action `json:"remedy,omitempty"`
+	// Advice is the part of the printed remedy that Remedy carries out. Remedy waits unless it was printed.
+	Advice string `json:"advice,omitempty"`
 }
 
 // Moment is when a condition holds, or just before a pod or a host command starts. Those two
@@ -113,7 +116,9 @@ type Action struct {
 	BootOldOS string `json:"bootOldOS,omitempty"`
 	FillDisk  string `json:"fillDisk,omitempty"`
 
-	RollBack *HelmRelease `json:"rollBack,omitempty"`
+	// RunAdvice runs the kubectl or helm command of the printed remedy that begins with these words.
+	RunAdvice string       `json:"runAdvice,omitempty"`
+	RollBack  *HelmRelease `json:"rollBack,omitempty"`
 	// AnnotatePlans applies to the plans that the sandbox creates from then on.
 	AnnotatePlans map[string]string `json:"annotatePlans,omitempty"`
 	// Retry creates a new plan, once the last one has ended.
@@ -162,6 +167,9 @@ func (s *Scenario) validateActions(path *field.Path, actions []Action) (errs fie
 
 func (s *Scenario) validateAction(path *field.Path, action Action) (errs field.ErrorList) {
 	nodes := []string{action.PowerOff, action.BootOldOS, action.FillDisk}
+	if program, _, _ := strings.Cut(action.RunAdvice, " "); program != "" {
+		errs = oneOf(path.Child("runAdvice"), program, "kubectl", "helm")
+	}
 	if action.Await != nil {
 		nodes = append(nodes, action.Await.Node)
 	}
