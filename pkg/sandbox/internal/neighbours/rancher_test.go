@@ -57,7 +57,8 @@ func TestUpgradingRancherAndTheCharts(t *testing.T) {
 	c.run(nil, "rancher", "fleet", "longhorn", "kubevirt")
 	const newCAPI = "/apis/cluster.x-k8s.io/v1beta2/namespaces/fleet-local/clusters/local"
 	assert.False(t, c.exists(newCAPI))
-	config := c.get(fleetConfig).at("data", "config")
+	config := c.get(fleetConfig)
+	assert.Contains(t, config.at("data", "config"), "\napiServerURL: https://10.53.0.10\n")
 
 	t.Log("A new Rancher brings its repositories, Cluster API and Fleet")
 	c.remove(clusterRepos + "rancher-charts")
@@ -79,9 +80,9 @@ func TestUpgradingRancherAndTheCharts(t *testing.T) {
 	c.runHelm("rollback", "fleet-crd", "1", "-n", "cattle-fleet-system")
 	c.awaitRevision("cattle-fleet-system", "fleet-crd", "4", "deployed")
 
-	t.Log("Fleet works again once its configuration is back")
-	c.awaitReady(fleetCluster, metav1.ConditionFalse)
-	c.patch(fleetConfig, `{"data":{"config":%q}}`, config)
+	t.Log("Harvester writes its YAML over the JSON of Fleet's new chart")
+	c.await(fleetConfig, config.at("data", "config"), "data", "config")
+	assert.NotEqual(t, config.GetResourceVersion(), c.get(fleetConfig).GetResourceVersion())
 	c.awaitReady(fleetCluster, metav1.ConditionTrue)
 
 	t.Log("A chart waits while it is paused, and until the repository offers it")

@@ -66,7 +66,6 @@ func (u *upgrade) rancher() []step.Step {
 		ifRancherIsOld(
 			step.Step{Name: "settle-capi-before-rancher", Run: waitForCAPI},
 			step.Step{Name: "remove-rancher-repos", Run: removeRancherRepos},
-			step.Step{Name: "note-fleet-api-server", Run: noteFleetAPIServer},
 		),
 		u.migration(profile.RemoveCAPIWebhooks, removeCAPIWebhooks),
 		ifRancherIsOld(
@@ -87,7 +86,6 @@ func (u *upgrade) rancher() []step.Step {
 				step.Step{Name: "settle-capi-after-rancher", Run: waitForCAPI}),
 			step.Step{Name: "note-fleet-agent", Run: noteFleetAgent},
 			step.Step{Name: "redeploy-fleet-agent", Run: redeployFleetAgent},
-			step.Step{Name: "restore-fleet-api-server", Run: restoreFleetAPIServer},
 			step.Step{Name: "wait-for-fleet-cluster", Run: waitForFleetCluster},
 		),
 	)

@@ -45,8 +45,8 @@ func (w *world) assertUpgraded() {
 		assert.NotEmpty(t, field(w, clusterRepos, "", repo, "spec", "forceUpdate"))
 	}
 	assert.Equal(t, 1, w.redeploys)
-	assert.JSONEq(t, `{"apiServerCA": "Q0E=", "apiServerURL": "https://10.53.0.1", "new": 1}`,
-		field(w, kube.ConfigMaps, fleetNamespace, fleetController, "data", "config"))
+	assert.Equal(t, "apiServerCA: Q0E=\napiServerURL: https://10.53.0.1\n",
+		field(w, kube.ConfigMaps, fleetNamespace, fleetController, "data", "config"), "only Harvester and Fleet write it")
 
 	hold := w.PlanName + "-skip-restart-rancher-system-agent"
 	assert.NotEmpty(t, field(w, kube.Nodes, "", "witness", "metadata", "labels", "plan.upgrade.cattle.io/"+hold))

@@ -3,11 +3,9 @@ package clusterupgrade
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -29,62 +27,6 @@ const (
 
 	fleetAgentNote = "fleet-agent"
 )
-
-// fleetAPIServerKeys are settings that an upgrade of Fleet can reset. The CA is a public certificate.
-var fleetAPIServerKeys = []string{"apiServerURL", "apiServerCA"}
-
-func fleetConfig(configMap *corev1.ConfigMap) (map[string]json.RawMessage, error) {
-	var config map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(configMap.Data["config"]), &config); err != nil || config == nil {
-		return nil, fmt.Errorf("key config of ConfigMap %s/%s is not a JSON object", fleetNamespace, fleetController)
-	}
-	return config, nil
-}
-
-func noteFleetAPIServer(ctx context.Context, job *step.Job) error {
-	configMap, err := kube.ConfigMaps.In(job.Client, fleetNamespace).Get(ctx, fleetController)
-	if err != nil {
-		return err
-	}
-	config, err := fleetConfig(configMap)
-	if err != nil {
-		return err
-	}
-	for _, key := range fleetAPIServerKeys {
-		if value := string(config[key]); value != "" && value != `""` && value != "null" {
-			if err := note(ctx, job, "fleet-"+key, value); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func restoreFleetAPIServer(ctx context.Context, job *step.Job) error {
-	_, err := kube.ConfigMaps.In(job.Client, fleetNamespace).Edit(ctx, fleetController, func(configMap *corev1.ConfigMap) error {
-		config, err := fleetConfig(configMap)
-		if err != nil {
-			return err
-		}
-		for _, key := range fleetAPIServerKeys {
-			before, err := noted(ctx, job, "fleet-"+key)
-			if err != nil {
-				return err
-			}
-			if before == "" || before == string(config[key]) {
-				continue
-			}
-			config[key] = json.RawMessage(before)
-			encoded, err := json.Marshal(config)
-			if err != nil {
-				return err
-			}
-			configMap.Data["config"] = string(encoded)
-		}
-		return nil
-	})
-	return err
-}
 
 // redeployment is the agent to replace and the generation that does it, chosen once.
 type redeployment struct {
@@ -109,6 +51,7 @@ func noteFleetAgent(ctx context.Context, job *step.Job) error {
 }
 
 // redeployFleetAgent has Fleet replace its agent now, and not in the middle of a chart's upgrade.
+// Fleet's upgrade resets the API server's address in its configuration; Harvester puts that back.
 func redeployFleetAgent(ctx context.Context, job *step.Job) error {
 	text, err := noted(ctx, job, fleetAgentNote)
 	if err != nil {

@@ -269,9 +269,7 @@ func (w *world) answer(request *http.Request, body []byte) error {
 		return errors.Join(
 			kube.Deployments.In(w.Client, fleetAgentNamespace).Delete(context.Background(), fleetAgent, ""),
 			w.deploy(fleetAgentNamespace, fleetAgent),
-			status("agentDeployedGeneration: %d", spec.RedeployAgentGeneration),
-			w.TryPut(`{apiVersion: v1, kind: ConfigMap, metadata: {name: fleet-controller, namespace: cattle-fleet-system},
-  data: {config: '{"apiServerURL": "", "new": 1}'}}`))
+			status("agentDeployedGeneration: %d", spec.RedeployAgentGeneration))
 	}
 	return nil
 }

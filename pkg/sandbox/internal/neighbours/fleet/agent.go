@@ -4,13 +4,13 @@ package fleet
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/rancher"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
@@ -46,11 +46,12 @@ type controllerConfig struct {
 
 // Register adds the stand-in's loops to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
+	registerConfigKeeper(cluster)
 	i := &importer{}
 	i.loop = cluster.NewLoop("Fleet agent", i.sync)
 	i.clusters = standin.Watch[fleetCluster](i.loop, clusterKind)
 	i.pods = standin.WatchSome(i.loop, standin.Pods, isControllerPod)
-	i.configMaps = standin.WatchSome(i.loop, standin.ConfigMaps, func(c *corev1.ConfigMap) bool { return c.Namespace == standin.FleetSystem })
+	i.configMaps = standin.WatchSome(i.loop, standin.ConfigMaps, isFleets)
 	i.deployments = standin.WatchSome(i.loop, standin.Deployments, func(d *appsv1.Deployment) bool {
 		return d.Namespace == standin.FleetSystem || d.Namespace == agentNamespace
 	})
@@ -78,8 +79,12 @@ func (i *importer) sync(ctx context.Context) error {
 		return nil
 	}
 	var config controllerConfig
-	if err := json.Unmarshal([]byte(configMap.Data["config"]), &config); err != nil {
+	if err := yaml.Unmarshal([]byte(configMap.Data["config"]), &config); err != nil {
 		return err
+	}
+	if config.APIServerURL == "" {
+		// Fleet only logs that it cannot import the cluster, and leaves the old agent.
+		return nil
 	}
 	cause := standin.Digest(cluster.Spec.RedeployAgentGeneration, config)
 	agent := i.deployments.Get(agentNamespace, agentName)
@@ -98,11 +103,7 @@ func (i *importer) sync(ctx context.Context) error {
 		status := &cluster.Status
 		status.AgentDeployedGeneration, status.AgentTLSMode = &cluster.Spec.RedeployAgentGeneration, config.AgentTLSMode
 		status.Conditions.Put(standin.Condition{Type: "Imported", Status: metav1.ConditionTrue, LastUpdateTime: standin.Timestamp(agent.CreationTimestamp.Time)})
-		if config.APIServerURL == "" || config.APIServerCA == "" {
-			status.Conditions.Set("Ready", false, "Error", "the agent cannot reach the API server: apiServerURL or apiServerCA is empty")
-		} else {
-			status.Conditions.Set("Ready", true, "", "")
-		}
+		status.Conditions.Set("Ready", true, "", "")
 	})
 	return err
 }

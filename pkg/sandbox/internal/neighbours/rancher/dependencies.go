@@ -2,7 +2,6 @@ package rancher
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -67,8 +66,8 @@ func (r *server) upgrade(ctx context.Context, d dependency) error {
 	if err := r.deploy(ctx, d); err != nil {
 		return err
 	}
-	if d.name == "fleet" && len(history) > 0 && r.scenario.Fleet.ResetConfig {
-		if err := r.resetFleetConfig(ctx); err != nil {
+	if d.name == "fleet" {
+		if err := r.renderFleetConfig(ctx); err != nil {
 			return err
 		}
 	}
@@ -88,20 +87,25 @@ func (r *server) deploy(ctx context.Context, d dependency) error {
 	return err
 }
 
-func (r *server) resetFleetConfig(ctx context.Context) error {
-	configMap, err := r.configMaps.Fetch(ctx, standin.FleetSystem, FleetController)
+const fleetConfig = `{
+  "agentCheckinInterval": "15m",
+  "agentTLSMode": "system-store",
+  "apiServerURL": %q,
+  "apiServerCA": %q,
+  "bootstrap": {"namespace": "fleet-local"}
+}
+`
+
+// renderFleetConfig writes what Fleet's chart does, with Rancher's public address if it has one.
+func (r *server) renderFleetConfig(ctx context.Context) error {
+	data := map[string]string{"config": fmt.Sprintf(fleetConfig, "https://harvester.example.com", "cHVibGlj")}
+	if r.scenario.Fleet.ResetConfig {
+		data["config"] = fmt.Sprintf(fleetConfig, "", "")
+	}
+	configMap, err := r.configMaps.Ensure(ctx, &corev1.ConfigMap{ObjectMeta: standin.Named(standin.FleetSystem, FleetController), Data: data})
 	if err != nil {
 		return err
 	}
-	config := map[string]json.RawMessage{}
-	if err := json.Unmarshal([]byte(configMap.Data["config"]), &config); err != nil {
-		return fmt.Errorf("decode Fleet's configuration: %w", err)
-	}
-	config["apiServerURL"], config["apiServerCA"] = json.RawMessage(`""`), json.RawMessage(`""`)
-	content, err := json.Marshal(config)
-	if err != nil {
-		return err
-	}
-	_, err = r.configMaps.Update(ctx, configMap, func(configMap *corev1.ConfigMap) { configMap.Data["config"] = string(content) })
+	_, err = r.configMaps.Update(ctx, configMap, func(configMap *corev1.ConfigMap) { configMap.Data = data })
 	return err
 }

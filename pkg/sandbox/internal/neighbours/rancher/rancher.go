@@ -22,7 +22,8 @@ const (
 	chartsRepo     = "rancher-charts"
 )
 
-var settingKind = standin.Kind{APIVersion: "management.cattle.io/v3", Name: "Setting"}
+// SettingKind is the kind of Rancher's settings.
+var SettingKind = standin.Kind{APIVersion: "management.cattle.io/v3", Name: "Setting"}
 
 type server struct {
 	cluster  *standin.Cluster
@@ -41,8 +42,8 @@ func Register(cluster *standin.Cluster, s *scenario.Scenario) {
 	r := &server{cluster: cluster, scenario: s}
 	loop := cluster.NewLoop("Rancher", r.sync)
 	r.deployments = standin.WatchSome(loop, standin.Deployments, func(d *appsv1.Deployment) bool { return d.Name == "rancher" })
-	r.configMaps = standin.Client[corev1.ConfigMap](cluster, standin.ConfigMaps)
-	r.settings = standin.Watch[standin.Setting](loop, settingKind)
+	r.configMaps = standin.WatchSome(loop, standin.ConfigMaps, func(c *corev1.ConfigMap) bool { return c.Name == FleetController })
+	r.settings = standin.Watch[standin.Setting](loop, SettingKind)
 	r.repos = standin.Watch[ClusterRepo](loop, ClusterRepoKind)
 	r.capiClusters = standin.Watch[standin.CAPICluster](loop, standin.CAPIClusters)
 	r.releases = helmrelease.Watch(loop)

@@ -88,7 +88,7 @@ status:
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: fleet-controller, namespace: cattle-fleet-system}
-data: {config: '{"apiServerCA":"Q0E=","apiServerURL":"https://10.53.0.1"}'}
+data: {config: "apiServerCA: Q0E=\napiServerURL: https://10.53.0.1\n"}
 ---
 apiVersion: v1
 kind: Pod
