@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -140,6 +141,8 @@ func (w *podWorker) field(path string) (string, error) {
 		return w.pod.Annotations[match[2]], nil
 	}
 	value, ok := map[string]string{
+		"metadata.labels":         quotedLines(w.pod.Labels),
+		"metadata.annotations":    quotedLines(w.pod.Annotations),
 		"metadata.name":           w.pod.Name,
 		"metadata.namespace":      w.pod.Namespace,
 		"metadata.uid":            string(w.pod.UID),
@@ -151,6 +154,14 @@ func (w *podWorker) field(path string) (string, error) {
 		return "", fmt.Errorf("the sandbox does not support the field %s", path)
 	}
 	return value, nil
+}
+
+func quotedLines(entries map[string]string) string {
+	var lines []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		lines = append(lines, fmt.Sprintf("%s=%q", key, entries[key]))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // expand replaces $(NAME) as Kubernetes does: an unknown name stays as it is, and $$ is a dollar sign.

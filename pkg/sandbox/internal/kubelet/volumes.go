@@ -50,6 +50,8 @@ func (w *podWorker) setUpVolume(volume corev1.Volume) (local string, err error) 
 		return local, os.MkdirAll(local, 0o700)
 	case volume.Secret != nil:
 		return local, w.writeSecret(local, volume.Secret)
+	case volume.DownwardAPI != nil:
+		return local, w.writePodInfo(local, volume.DownwardAPI)
 	case volume.HostPath != nil:
 		local = w.host.Path(volume.HostPath.Path)
 		if kind := ptr.Deref(volume.HostPath.Type, ""); kind == "" || kind == corev1.HostPathDirectoryOrCreate {
@@ -73,7 +75,7 @@ func (w *podWorker) setUpVolume(volume corev1.Volume) (local string, err error) 
 		local = w.k.opts.ClaimDir(claim)
 		return local, os.MkdirAll(local, 0o700)
 	}
-	return "", errors.New("the sandbox supports only secret, emptyDir, hostPath and persistentVolumeClaim volumes")
+	return "", errors.New("the sandbox supports only secret, downwardAPI, emptyDir, hostPath and persistentVolumeClaim volumes")
 }
 
 func (w *podWorker) writeSecret(dir string, source *corev1.SecretVolumeSource) error {
@@ -99,6 +101,23 @@ func (w *podWorker) writeSecret(dir string, source *corev1.SecretVolumeSource) e
 		}
 		file := filepath.Join(dir, item.Path)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, content, 0o600)); err != nil {
+			return err
+		}
+	}
+	return os.MkdirAll(dir, 0o700)
+}
+
+func (w *podWorker) writePodInfo(dir string, source *corev1.DownwardAPIVolumeSource) error {
+	for _, item := range source.Items {
+		if item.FieldRef == nil {
+			return errors.New("the sandbox supports only fieldRef in a downwardAPI volume")
+		}
+		content, err := w.field(item.FieldRef.FieldPath)
+		if err != nil {
+			return err
+		}
+		file := filepath.Join(dir, item.Path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(content), 0o600)); err != nil {
 			return err
 		}
 	}

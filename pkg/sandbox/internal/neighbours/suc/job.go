@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
@@ -24,16 +25,22 @@ const (
 	nodeLabel       = "upgrade.cattle.io/node"
 	planLabel       = "upgrade.cattle.io/plan"
 	versionLabel    = "upgrade.cattle.io/version"
+
+	// appliedAnnotation stands for the pod template as it was applied, before the API server added to it.
+	appliedAnnotation = "objectset.rio.cattle.io/applied"
 )
 
-var hostRoot = hostVolume{Name: "host-root", Source: "/", Destination: "/host"}
+var (
+	hostRoot = hostVolume{Name: "host-root", Source: "/", Destination: "/host"}
+	podInfo  = corev1.VolumeMount{Name: "pod-info", MountPath: "/run/system-upgrade/pod", ReadOnly: true}
+)
 
 func jobName(p *plan, node *corev1.Node) string {
 	shortName, _, _ := strings.Cut(node.Name, ".")
 	return name.SafeConcatName("apply", p.Name, "on", shortName, "with", p.Status.LatestHash)
 }
 
-// newJob returns a Job that starts no pod until its parallelism is raised. It has no owner.
+// newJob returns a Job that starts no pod until the Plan lists its node as applying. It has no owner.
 func newJob(p *plan, node *corev1.Node, limits scenario.SUC) *batchv1.Job {
 	meta := metav1.ObjectMeta{
 		Annotations: inherited(p.Annotations),
@@ -56,6 +63,10 @@ func newJob(p *plan, node *corev1.Node, limits scenario.SUC) *batchv1.Job {
 		Template:                corev1.PodTemplateSpec{ObjectMeta: meta, Spec: podSpec(p, node)},
 	}}
 	job.Namespace, job.Name = p.Namespace, jobName(p, node)
+	job.Annotations = labels.Merge(meta.Annotations, labels.Set{appliedAnnotation: standin.Digest(job.Spec.Template)})
+	if slices.Contains(p.Status.Applying, hostname(node)) {
+		job.Spec.Parallelism = ptr.To[int32](1)
+	}
 	return job
 }
 
@@ -94,6 +105,12 @@ func podSpec(p *plan, node *corev1.Node) corev1.PodSpec {
 		PriorityClassName:  p.Spec.PriorityClassName,
 		ImagePullSecrets:   p.Spec.ImagePullSecrets,
 		Containers:         []corev1.Container{upgrade},
+		Volumes: []corev1.Volume{{Name: podInfo.Name, VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+			Items: []corev1.DownwardAPIVolumeFile{
+				{Path: "labels", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels"}},
+				{Path: "annotations", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations"}},
+			},
+		}}}},
 		Tolerations: append([]corev1.Toleration{
 			{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 		}, p.Spec.Tolerations...),
@@ -129,6 +146,7 @@ func container(p *plan, name string, spec *containerSpec) corev1.Container {
 		Args:            spec.Args,
 		EnvFrom:         spec.EnvFrom,
 		SecurityContext: spec.SecurityContext,
+		VolumeMounts:    []corev1.VolumeMount{podInfo},
 		Env: append([]corev1.EnvVar{
 			fromField("SYSTEM_UPGRADE_NODE_NAME", "spec.nodeName"),
 			fromField("SYSTEM_UPGRADE_POD_NAME", "metadata.name"),

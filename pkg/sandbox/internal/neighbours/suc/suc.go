@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
@@ -27,16 +27,16 @@ type controller struct {
 	plans   *standin.Store[plan]
 	jobs    *standin.Store[batchv1.Job]
 	nodes   *standin.Store[corev1.Node]
-	// servedAt is the Plan's resourceVersion when each Job was last seen. A Job
+	// appliedAt is each Plan's resourceVersion when its Jobs were last applied. A Job
 	// that has vanished comes back only when that version changes.
-	servedAt map[string]string
+	appliedAt map[types.UID]string
 	// reported holds the failed Jobs that their Plan has shown.
 	reported map[types.UID]bool
 }
 
 // Register adds the stand-in's loop to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
-	c := &controller{cluster: cluster, limits: s.SUC, servedAt: map[string]string{}, reported: map[types.UID]bool{}}
+	c := &controller{cluster: cluster, limits: s.SUC, appliedAt: map[types.UID]string{}, reported: map[types.UID]bool{}}
 	loop := cluster.NewLoop("system-upgrade-controller", c.sync)
 	c.plans = standin.Watch[plan](loop, planKind)
 	c.jobs = standin.WatchSome(loop, standin.Jobs, isOwnJob)
@@ -69,10 +69,8 @@ func (c *controller) syncJob(ctx context.Context, job *batchv1.Job) error {
 		}
 		_, err := c.nodes.Update(ctx, node, func(node *corev1.Node) { metav1.SetMetaDataLabel(&node.ObjectMeta, p.doneLabel(), hash) })
 		return err
-	case slices.Contains(p.Status.Applying, node.Name):
-		_, err := c.jobs.Update(ctx, job, func(job *batchv1.Job) { job.Spec.Parallelism = ptr.To[int32](1) })
-		return err
-	case ptr.Deref(job.Spec.Parallelism, 1) > 0:
+	// The list holds hostname labels, so the Job of a node whose label is not its name never stays.
+	case !slices.Contains(p.Status.Applying, node.Name):
 		return c.jobs.Delete(ctx, job)
 	}
 	return nil
@@ -91,23 +89,47 @@ func (c *controller) syncPlan(ctx context.Context, p *plan) error {
 	var failed *batchv1.Job
 	for _, node := range selected {
 		applying = append(applying, hostname(node))
-		job := c.jobs.Get(p.Namespace, jobName(p, node))
-		if job == nil && c.servedAt[jobName(p, node)] != p.ResourceVersion {
-			if _, err := c.jobs.Create(ctx, newJob(p, node, c.limits)); err != nil {
-				return err
-			}
-		}
-		if job != nil && ending(job, batchv1.JobFailed) != nil && !c.reported[job.UID] {
+		if job := c.jobs.Get(p.Namespace, jobName(p, node)); job != nil && ending(job, batchv1.JobFailed) != nil && !c.reported[job.UID] {
 			failed = job
 		}
+	}
+	if err := c.apply(ctx, p, selected); err != nil {
+		return err
 	}
 	if p, err = c.report(ctx, p, applying, failed); err != nil {
 		return err
 	}
-	for _, node := range selected {
-		c.servedAt[jobName(p, node)] = p.ResourceVersion
+	return c.apply(ctx, p, selected)
+}
+
+// apply does what wrangler's apply does, once for each version of the Plan. Of nodes whose Jobs have
+// one name the last wins, and a Job whose pod template differs is replaced, running or not.
+func (c *controller) apply(ctx context.Context, p *plan, selected []*corev1.Node) error {
+	if c.appliedAt[p.UID] == p.ResourceVersion {
+		return nil
 	}
-	return nil
+	wanted := map[string]*batchv1.Job{}
+	for _, node := range selected {
+		wanted[jobName(p, node)] = newJob(p, node, c.limits)
+	}
+	err := standin.Each(slices.Sorted(maps.Keys(wanted)), func(name string) (err error) {
+		job := c.jobs.Get(p.Namespace, name)
+		if job != nil && job.Annotations[appliedAnnotation] == wanted[name].Annotations[appliedAnnotation] {
+			_, err = c.jobs.Update(ctx, job, func(job *batchv1.Job) { job.Spec.Parallelism = wanted[name].Spec.Parallelism })
+			return err
+		}
+		if job != nil {
+			if err := c.jobs.Delete(ctx, job); err != nil {
+				return err
+			}
+		}
+		_, err = c.jobs.Create(ctx, wanted[name])
+		return err
+	})
+	if err == nil {
+		c.appliedAt[p.UID] = p.ResourceVersion
+	}
+	return err
 }
 
 func (c *controller) resolve(ctx context.Context, p *plan) (*plan, error) {
