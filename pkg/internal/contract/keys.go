@@ -63,7 +63,8 @@ const (
 	UpgradeIDAnnotation = Prefix + "upgrade-id"
 
 	// On a system-upgrade-controller Plan: how often it was prodded to make a missing Job again.
-	RetriggerAnnotation = Prefix + "retriggered"
+	// It copies an annotation without "cattle.io/" in its key into its pods, and so replaces every running Job.
+	RetriggerAnnotation = "harvester.cattle.io/upgrade-retriggered"
 
 	// On a node Job: its node's full name, which a label may be too short for; and for a Job
 	// that may reboot, the boot that it was made for and the OS that it installs.

@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
@@ -16,7 +17,7 @@ func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
 	if err := p.finishStep(ctx, record.StepCommitted); err != nil {
 		return Outcome{}, err
 	}
-	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(p.CAPIWindow, p.DisableHealing))
+	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(contract.ComponentClusterUpgrade, p.CAPIWindow, p.DisableHealing))
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -1,9 +1,7 @@
 package phases
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,30 +15,9 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// ReasonJobRunning marks a Job that waits for nothing. Its message names the step.
-const ReasonJobRunning = "JobRunning"
-
 // jobBlockers says what an unfinished Job is waiting for, or else what it is doing.
 func (p *Pass) jobBlockers(job *batchv1.Job, node string) []v1beta1.Blocker {
-	blocker := v1beta1.Blocker{Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: node}
-	if pod := p.latestPod(job); pod != nil && podTrouble(pod) != "" {
-		blocker.Reason, blocker.Message = "PodNotRunning", podTrouble(pod)
-		blocker.Remedy = fmt.Sprintf("kubectl describe pod -n %s %s", pod.Namespace, pod.Name)
-		return []v1beta1.Blocker{blocker}
-	}
-	report := contract.ReportOf(job)
-	if len(report.Waiting) > 0 {
-		for i := range report.Waiting {
-			report.Waiting[i].Node = cmp.Or(report.Waiting[i].Node, node)
-		}
-		return report.Waiting
-	}
-	blocker.Reason, blocker.Message = ReasonJobRunning, "the Job is running"
-	if report.Step != "" {
-		blocker.Message = "the Job is at step " + report.Step
-	}
-	blocker.Remedy = fmt.Sprintf("kubectl logs -n %s job/%s", job.Namespace, job.Name)
-	return []v1beta1.Blocker{blocker}
+	return jobs.Blockers(job, p.Cluster.PodsOf(job), node)
 }
 
 // relayWarnings raises the warnings of a Job, which may be nil, as events on the plan.
@@ -94,11 +71,11 @@ func (p *Pass) logTail(ctx context.Context, job *batchv1.Job) string {
 // pods lists the upgrade's pods that have a label, oldest first.
 func (p *Pass) pods(label, value string) []*corev1.Pod {
 	pods := slices.DeleteFunc(p.Cluster.Pods.List(), func(pod *corev1.Pod) bool { return pod.Labels[label] != value })
-	return oldestFirst(pods)
+	return jobs.OldestFirst(pods)
 }
 
 func (p *Pass) podsOf(job *batchv1.Job) []*corev1.Pod {
-	return oldestFirst(p.Cluster.PodsOf(job))
+	return jobs.OldestFirst(p.Cluster.PodsOf(job))
 }
 
 func (p *Pass) latestPod(job *batchv1.Job) *corev1.Pod {
@@ -109,24 +86,4 @@ func (p *Pass) latestPod(job *batchv1.Job) *corev1.Pod {
 	return pods[len(pods)-1]
 }
 
-func oldestFirst(pods []*corev1.Pod) []*corev1.Pod {
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	return pods
-}
-
-// podTrouble says what keeps a pod from running, in the scheduler's or the kubelet's words.
-func podTrouble(pod *corev1.Pod) string {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
-		}
-	}
-	for _, container := range pod.Status.ContainerStatuses {
-		if stuck := container.State.Waiting; stuck != nil && stuck.Reason != "ContainerCreating" && stuck.Reason != "PodInitializing" {
-			return fmt.Sprintf("pod %s on node %s cannot run image %s: %s: %s", pod.Name, pod.Spec.NodeName, container.Image, stuck.Reason, stuck.Message)
-		}
-	}
-	return ""
-}
+var podTrouble = jobs.PodTrouble

@@ -27,7 +27,7 @@ var pipeline = []phase{
 	{"ISODownload", v1beta1.PhaseISODownloading, v1beta1.PhaseISODownloaded, (*Pass).downloadISO, nil},
 	{"RepoCreate", v1beta1.PhaseRepoCreating, v1beta1.PhaseRepoCreated, (*Pass).createRepo, nil},
 	{"MetadataPopulate", v1beta1.PhaseMetadataPopulating, v1beta1.PhaseMetadataPopulated, (*Pass).populateMetadata, (*Pass).checkEligibility},
-	{"ImagePreload", v1beta1.PhaseImagePreloading, v1beta1.PhaseImagePreloaded, (*Pass).preloadImages, (*Pass).awaitMirrorsGone},
+	{"ImagePreload", v1beta1.PhaseImagePreloading, v1beta1.PhaseImagePreloaded, (*Pass).prepareNodes, (*Pass).awaitMirrorsGone},
 	{"ClusterUpgrade", v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded, (*Pass).upgradeCluster, nil},
 	{"NodeUpgrade", v1beta1.PhaseNodeUpgrading, v1beta1.PhaseNodeUpgraded, (*Pass).upgradeNodes, (*Pass).awaitRancher},
 	{"ImageCleanup", v1beta1.PhaseCleaningUp, v1beta1.PhaseCleanedUp, (*Pass).cleanImages, (*Pass).release},

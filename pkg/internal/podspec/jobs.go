@@ -18,9 +18,8 @@ const (
 	hostGraceSeconds = 30 * 60
 )
 
-// ClusterJob upgrades Rancher and Harvester's charts.
-func (u Upgrade) ClusterJob(capiWindow time.Duration, noHealing bool) *batchv1.Job {
-	const component = contract.ComponentClusterUpgrade
+// ClusterJob upgrades Rancher and Harvester's charts, or inspects them first. The component is also its subcommand.
+func (u Upgrade) ClusterJob(component string, capiWindow time.Duration, noHealing bool) *batchv1.Job {
 	job := u.job(u.meta(contract.HarvesterNamespace, contract.ChildName(u.PlanName, component), component), component,
 		Literal(contract.EnvToolkitImage, u.Image),
 		Literal(contract.EnvCAPIWindow, capiWindow.String()),

@@ -47,7 +47,7 @@ iso: {toolkitImage: "rancher/harvester-upgrade-toolkit:v1.7.2"}`)
 	})
 	t.Run("spec.upgrade and the annotation choose every pod's image, even over the ISO's", func(t *testing.T) {
 		want := map[string][]string{}
-		for _, subcommand := range []string{"repo", "preload", "cluster-upgrade", "hold-agent", "single-node-upgrade", "restore-vm", "cleanup"} {
+		for _, subcommand := range []string{"repo", "preload", "inspect-host", "inspect-cluster", "cluster-upgrade", "hold-agent", "single-node-upgrade", "restore-vm", "cleanup"} {
 			want[subcommand] = []string{"mirror.test/own-upgrade-toolkit:patched"}
 		}
 		assert.Equal(t, want, c.imagesRun())
@@ -177,7 +177,7 @@ plan: {imagePreloadOption: {concurrency: 2}, nodeUpgradeOption: {pauseNodes: [no
 		for _, subcommand := range []string{"repo", "preload"} {
 			assert.Equal(t, []string{own.Image}, run[subcommand], subcommand)
 		}
-		for _, subcommand := range []string{"cluster-upgrade", "hold-agent", "skip-manifests", "pre-drain", "post-drain", "cleanup"} {
+		for _, subcommand := range []string{"inspect-host", "inspect-cluster", "cluster-upgrade", "hold-agent", "skip-manifests", "pre-drain", "post-drain", "cleanup"} {
 			require.Len(t, run[subcommand], 1, subcommand)
 			assert.Equal(t, host.Qualify(isoToolkit), host.Qualify(run[subcommand][0]), subcommand)
 		}

@@ -166,3 +166,26 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: harvester-upgrade-host}
 subjects:
   - {kind: ServiceAccount, name: harvester-upgrade-host, namespace: cattle-system}
+---
+# inspect-host asks the record whose turn it is, as the steps that it tries will.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: harvester-upgrade-host
+  namespace: harvester-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [harvester-upgrade-record]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: harvester-upgrade-host
+  namespace: harvester-system
+  labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: harvester-upgrade-host}
+subjects:
+  - {kind: ServiceAccount, name: harvester-upgrade-host, namespace: cattle-system}

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 )
 
 const (
@@ -39,5 +39,5 @@ func spacing(stored, wanted *v1beta1.UpgradePlanStatus, nodes int) time.Duration
 }
 
 func sameButForStep(a, b v1beta1.Blocker) bool {
-	return keyOf(a) == keyOf(b) && (a.Message == b.Message || a.Reason == phases.ReasonJobRunning)
+	return keyOf(a) == keyOf(b) && (a.Message == b.Message || a.Reason == jobs.ReasonRunning)
 }

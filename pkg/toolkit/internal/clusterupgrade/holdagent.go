@@ -1,14 +1,21 @@
 package clusterupgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
+	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/hostplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -37,11 +44,7 @@ func holdAgent(ctx context.Context, job *step.Job) error {
 	}.HostPlan(contract.ComponentHoldAgent, holdAgentConcurrency, []string{"hold-agent"})
 
 	if heldFor != string(plan.UID) {
-		err := job.Wait(ctx, step.Wait{
-			On:    []step.Source{step.Object(foreign.Plans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, "")},
-			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) { return unheldNodes(ctx, job, wanted) },
-		})
-		if err != nil {
+		if err := runOnHosts(ctx, job, wanted); err != nil {
 			return err
 		}
 		if err := note(ctx, job, agentHeldNote, string(plan.UID)); err != nil {
@@ -51,37 +54,54 @@ func holdAgent(ctx context.Context, job *step.Job) error {
 	return foreign.Plans.In(job.Client, wanted.Namespace).Delete(ctx, wanted.Name, "")
 }
 
-func unheldNodes(ctx context.Context, job *step.Job, wanted *foreign.Plan) ([]v1beta1.Blocker, error) {
-	plan, err := ensurePlan(ctx, job, wanted)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := kube.Nodes.In(job.Client, "").List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	ref := foreign.Plans.Ref(plan.Namespace, plan.Name)
-	var blockers []v1beta1.Blocker
-	for _, node := range nodes {
-		if !foreign.IsManaged(node) || plan.DoneOn(node) {
-			continue
-		}
-		blocker := v1beta1.Blocker{
-			Reason: "AgentNotHeld", Object: ref, Node: node.Name,
-			Message: "rancher-system-agent on " + node.Name + " has yet to be told not to restart RKE2",
-			Remedy:  "look at the Plan's Job for the node, and at system-upgrade-controller",
-		}
-		if !foreign.IsReady(node) {
-			blocker.Remedy = "bring back " + node.Name + ", which is not Ready"
-		}
-		blockers = append(blockers, blocker)
-	}
-	if len(blockers) > 0 && plan.Status != nil {
-		if complete := plan.Status.Conditions.Get("Complete"); complete.False() && complete.Reason == "JobFailed" {
-			return nil, step.Permanent(errors.New(withDetail("a Job of "+ref.String()+" failed", complete.Message)))
-		}
-	}
-	return blockers, nil
+// runOnHosts waits until a Plan has run on every node, and fails with the first node that does.
+func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error {
+	ofPlan := foreign.PlanJobPlanLabel + "=" + wanted.Name
+	missingSince := map[string]time.Time{}
+	return job.Wait(ctx, step.Wait{
+		On: []step.Source{
+			step.Object(foreign.Plans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, ""), step.Objects(kube.Jobs, wanted.Namespace, ofPlan),
+		},
+		Every: hostplan.JobPatience / 2,
+		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+			plan, err := ensurePlan(ctx, job, wanted)
+			if err != nil {
+				return nil, err
+			}
+			nodes, nodesErr := kube.Nodes.In(job.Client, "").List(ctx, metav1.ListOptions{LabelSelector: foreign.ManagedLabel + "=true"})
+			all, jobsErr := kube.Jobs.In(job.Client, plan.Namespace).List(ctx, metav1.ListOptions{LabelSelector: ofPlan})
+			pods, podsErr := kube.Pods.In(job.Client, plan.Namespace).List(ctx, metav1.ListOptions{LabelSelector: ofPlan})
+			if err := errors.Join(nodesErr, jobsErr, podsErr); err != nil {
+				return nil, err
+			}
+			run := hostplan.Read(plan, nodes, all)
+			if failed := run.In(hostplan.Failed); len(failed) > 0 {
+				_, why := jobs.Failure(failed[0].Job)
+				return nil, step.Permanentf("node %s: %s", failed[0].Name, why)
+			}
+			blockers := run.Blockers(func(owner *batchv1.Job) []*corev1.Pod {
+				return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, owner) })
+			})
+
+			earlier := missingSince
+			missingSince = map[string]time.Time{}
+			lost := run.Lost(func(key string) bool {
+				missingSince[key] = cmp.Or(earlier[key], time.Now())
+				return time.Since(missingSince[key]) >= hostplan.JobPatience
+			})
+			if lost == nil {
+				return blockers, nil
+			}
+			if givenUp := lost.Blockers(); givenUp != nil {
+				return append(blockers, givenUp...), nil
+			}
+			_, event, err := lost.Retrigger(ctx, job.Client)
+			if err == nil {
+				job.Announce(ctx, contract.ControllerEventSource, event)
+			}
+			return blockers, err
+		},
+	})
 }
 
 // ensurePlan makes the Plan, in place of any that an earlier plan of the same name left.

@@ -113,17 +113,6 @@ func TestFleetsAgentAndCAPIAreAwaitedTogether(t *testing.T) {
 	pod.Kill()
 }
 
-func TestAFailedHoldFailsTheUpgrade(t *testing.T) {
-	w := newWorld(t, "v1.7.1", "v1.8.0")
-	w.silent = "plans"
-	pod := w.start("hold-rancher-agent")
-	pod.Logs("rancher-system-agent on witness has yet to be told")
-	w.Put(`{apiVersion: upgrade.cattle.io/v1, kind: Plan, metadata: {name: hvst-skip-restart-rancher-system-agent, namespace: cattle-system},
-  status: {conditions: [{type: Complete, status: "False", reason: JobFailed, message: deadline exceeded}]}}`)
-	assert.True(t, step.IsPermanent(pod.Result()))
-	assert.Contains(t, w.Report().Failure, "deadline exceeded")
-}
-
 func TestAnUnreadyBundleIsAWarning(t *testing.T) {
 	cluster := steptest.New(t)
 	cluster.Put(`{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: own, namespace: default},

@@ -1,0 +1,78 @@
+package jobs
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+// ReasonRunning marks a Job that waits for nothing. Its message names the step.
+const ReasonRunning = "JobRunning"
+
+// Blockers says what an unfinished Job with these pods is waiting for, or else what it is doing.
+func Blockers(job *batchv1.Job, pods []*corev1.Pod, node string) []v1beta1.Blocker {
+	blocker := v1beta1.Blocker{Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: node}
+	if blocker.Message, blocker.Remedy = notRunning(job, OldestFirst(pods)); blocker.Message != "" {
+		blocker.Reason = "PodNotRunning"
+		return []v1beta1.Blocker{blocker}
+	}
+	report := contract.ReportOf(job)
+	if len(report.Waiting) > 0 {
+		for i := range report.Waiting {
+			report.Waiting[i].Node = cmp.Or(report.Waiting[i].Node, node)
+		}
+		return report.Waiting
+	}
+	blocker.Reason, blocker.Message = ReasonRunning, "the Job is running"
+	if report.Step != "" {
+		blocker.Message = "the Job is at step " + report.Step
+	}
+	blocker.Remedy = fmt.Sprintf("kubectl logs -n %s job/%s", job.Namespace, job.Name)
+	return []v1beta1.Blocker{blocker}
+}
+
+// notRunning is empty if the Job's newest pod runs, or has succeeded.
+func notRunning(job *batchv1.Job, pods []*corev1.Pod) (why, remedy string) {
+	if len(pods) == 0 {
+		return "the Job has no pod", fmt.Sprintf("see in its events what refuses the pod: kubectl describe job -n %s %s", job.Namespace, job.Name)
+	}
+	pod := pods[len(pods)-1]
+	describe := fmt.Sprintf("kubectl describe pod -n %s %s", pod.Namespace, pod.Name)
+	switch pod.Status.Phase {
+	case corev1.PodPending:
+		return cmp.Or(PodTrouble(pod), "pod "+pod.Name+" has not started"), describe
+	case corev1.PodFailed:
+		return "pod " + pod.Name + " has failed, and the Job has yet to start another", fmt.Sprintf("kubectl logs -n %s %s", pod.Namespace, pod.Name)
+	}
+	return PodTrouble(pod), describe
+}
+
+// OldestFirst sorts the pods in place.
+func OldestFirst(pods []*corev1.Pod) []*corev1.Pod {
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return pods
+}
+
+// PodTrouble says what keeps a pod from running, in the scheduler's or the kubelet's words.
+func PodTrouble(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
+		}
+	}
+	for _, container := range pod.Status.ContainerStatuses {
+		if stuck := container.State.Waiting; stuck != nil && stuck.Reason != "ContainerCreating" && stuck.Reason != "PodInitializing" {
+			return fmt.Sprintf("pod %s on node %s cannot run image %s: %s: %s", pod.Name, pod.Spec.NodeName, container.Image, stuck.Reason, stuck.Message)
+		}
+	}
+	return ""
+}
