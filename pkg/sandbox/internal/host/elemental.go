@@ -12,7 +12,11 @@ import (
 // The size in MiB that a Harvester root file system needs.
 const systemImageSize = 3072
 
-// elemental stages the OS of a mounted root file system for the next boot.
+// elementalHelpers are programs that only elemental runs.
+var elementalHelpers = []string{"/usr/bin/rsync", "/usr/sbin/mkfs.ext2", "/usr/sbin/losetup", "/usr/sbin/tune2fs"}
+
+// elemental stages the OS of a mounted root file system for the next boot. It copies the OS to a
+// folder and from there to a sparse image, and notices a lack of room only for the first.
 func elemental(c *call) (string, error) {
 	set := flags()
 	logFile := set.String("logfile", "", "")
@@ -31,6 +35,10 @@ func elemental(c *call) (string, error) {
 
 	h := c.host
 	osName, err := c.checkUpgrade(*directory, *configDir)
+	_, free, _ := h.stateSpace()
+	if err == nil && free < osSize {
+		err = errors.New("rsync: no space left on device")
+	}
 	if err == nil {
 		err = h.replaceActiveImage(osName)
 	}
@@ -45,7 +53,7 @@ func elemental(c *call) (string, error) {
 		return "", err
 	}
 	h.update(func() {
-		h.stagedOS = osName
+		h.stagedOS, h.stagedCorrupt = osName, free < 2*osSize
 		h.elementalRuns++
 	})
 	if h.opts.OnElemental != nil {
@@ -57,6 +65,11 @@ func elemental(c *call) (string, error) {
 // checkUpgrade fails as elemental does on a host that is not prepared, and otherwise names the new OS.
 func (c *call) checkUpgrade(directory, configDir string) (string, error) {
 	h := c.host
+	for _, helper := range elementalHelpers {
+		if _, err := os.Stat(h.Path(helper)); err != nil {
+			return "", fmt.Errorf("exec: %q: executable file not found in $PATH", path.Base(helper))
+		}
+	}
 	var config struct {
 		Upgrade struct{ System struct{ Size int } }
 	}

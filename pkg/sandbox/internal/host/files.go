@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -92,17 +94,17 @@ func (h *Host) install() error {
 		files[rke2Dir+"/server/manifests/rke2-canal-config.yaml"] = "kind: HelmChartConfig\n"
 	}
 	programs := map[string]string{}
-	for name := range systemPrograms {
+	for _, name := range slices.AppendSeq(slices.Clone(elementalHelpers), maps.Keys(systemPrograms)) {
 		programs[name] = placeholder
 	}
 	return errors.Join(h.writeFiles(0o644, files), h.writeFiles(0o755, programs), h.writeRKE2(h.state.Kubernetes),
-		os.Symlink("usr/bin", h.Path("/bin")), os.Symlink("usr/sbin", h.Path("/sbin")))
+		h.IssueCertificates(CertificateLife), os.Symlink("usr/bin", h.Path("/bin")), os.Symlink("usr/sbin", h.Path("/sbin")))
 }
 
 // writeRKE2 unpacks a version of RKE2 and points the absolute bin link at it.
 func (h *Host) writeRKE2(version string) error {
 	bin := path.Join(rke2Dir, "data", strings.ReplaceAll(version, "+", "-"), "bin")
-	if err := h.writeFiles(0o755, map[string]string{bin + "/ctr": placeholder, bin + "/crictl": placeholder}); err != nil {
+	if err := h.writeFiles(0o755, map[string]string{bin + "/ctr": placeholder, bin + "/crictl": placeholder, bin + "/kubectl": placeholder}); err != nil {
 		return err
 	}
 	link := filepath.Join(h.Path(rke2Dir), "bin")
@@ -114,6 +116,8 @@ func (h *Host) writeRKE2(version string) error {
 
 // writeBootFiles empties what lives in memory and writes what a boot brings.
 func (h *Host) writeBootFiles(state State) error {
+	_, activeErr := os.Stat(h.Path(statePath + "/cOS/active.img"))
+	_, passiveErr := os.Stat(h.Path(statePath + "/cOS/passive.img"))
 	if err := errors.Join(os.RemoveAll(h.Path("/run")), os.RemoveAll(h.Path("/tmp"))); err != nil {
 		return err
 	}
@@ -127,6 +131,13 @@ func (h *Host) writeBootFiles(state State) error {
 		statePath + "/cOS/passive.img":    h.opts.State.OS,
 		statePath + "/state.yaml":         "state:\n  label: COS_STATE\n",
 		rke2Dir + "/agent/pod-manifests/kube-proxy.yaml": "kind: Pod\n",
+	}
+	// The state partition is on the disk, so an image that was deleted stays away.
+	if activeErr == nil && passiveErr != nil {
+		delete(files, statePath+"/cOS/passive.img")
+	}
+	if read(h, &h.onFallback) {
+		files["/run/cos/passive_mode"] = "1"
 	}
 	if h.opts.Server {
 		files[rke2Dir+"/agent/pod-manifests/etcd.yaml"] = "kind: Pod\n"

@@ -30,6 +30,8 @@ type Options struct {
 	Server bool
 	// Multipath puts the state partition on a multipath device.
 	Multipath bool
+	// StatePartition is its size in bytes, if not the usual one.
+	StatePartition int64
 	// BootTime is how long a reboot keeps it down, if not the usual time.
 	BootTime time.Duration
 	Images   []string
@@ -66,6 +68,8 @@ type Host struct {
 	boot          context.Context
 	endBoot       context.CancelFunc
 	stagedOS      string
+	stagedCorrupt bool
+	onFallback    bool
 	bootOldOS     bool
 	clockOffset   time.Duration
 	diskUsed      int
@@ -195,7 +199,8 @@ func (h *Host) PowerOff() (powerOn func()) {
 			return
 		}
 		h.update(func() {
-			if h.stagedOS != "" && !h.bootOldOS {
+			h.onFallback = h.stagedOS != "" && (h.bootOldOS || h.stagedCorrupt)
+			if h.stagedOS != "" && !h.onFallback {
 				h.state.OS = h.stagedOS
 			}
 			h.state.BootID = string(uuid.NewUUID())

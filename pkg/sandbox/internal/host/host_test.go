@@ -259,3 +259,19 @@ func TestStatePartitionAndGrub(t *testing.T) {
 	require.Equal(t, "b=2\na=x=3\n", f.succeeds("grub2-editenv /oem/grubenv list"))
 	f.fails("grub2-editenv /oem/grubenv set c="+strings.Repeat("c", grubBlockSize), "too small")
 }
+
+func TestElementalSucceedsOnASmallPartitionAndTheOSDoesNotBoot(t *testing.T) {
+	for want, remedy := range map[string]string{
+		oldOS: "nproc",
+		newOS: "mount -o remount,rw " + statePath + " && rm " + statePath + "/cOS/passive.img",
+	} {
+		f := newFixture(t, false)
+		f.opts.StatePartition = 8 << 30
+		f.fails("rm "+statePath+"/cOS/passive.img", "read-only")
+		require.NoError(t, f.Shell(t.Context(), remedy))
+		f.prepareUpgrade()
+		f.succeeds(upgrade)
+		f.PowerOff()()
+		require.Equal(t, want, f.OS())
+	}
+}

@@ -53,11 +53,10 @@ func fallocate(c *call) (string, error) {
 	if set.Parse(c.args) != nil || !*digHoles || set.NArg() != 1 {
 		return "", c.unsupported()
 	}
-	file := c.host.Path(set.Arg(0))
-	if _, err := os.Stat(file); err != nil {
+	if _, err := os.Stat(c.host.Path(set.Arg(0))); err != nil {
 		return "", err
 	}
-	if strings.HasPrefix(file, c.host.Path(statePath)+"/") && !read(c.host, &c.host.stateWritable) {
+	if c.host.onReadOnlyState(set.Arg(0)) {
 		return "", fmt.Errorf("cannot open %s: read-only file system", set.Arg(0))
 	}
 	return "", nil
@@ -69,8 +68,9 @@ func grubEditEnv(c *call) (string, error) {
 	}
 	file, verb := c.host.Path(c.args[0]), c.args[1]
 	block, err := os.ReadFile(file)
+	size := max(len(block), grubBlockSize)
 	if verb == "create" || errors.Is(err, os.ErrNotExist) {
-		block = []byte(grubHeader)
+		block, size = []byte(grubHeader), grubBlockSize
 	} else if !strings.HasPrefix(string(block), grubHeader) {
 		return "", errors.New("invalid environment block")
 	}
@@ -94,8 +94,8 @@ func grubEditEnv(c *call) (string, error) {
 		return "", c.unsupported()
 	}
 	content := grubHeader + strings.Join(variables, "")
-	if len(content) > grubBlockSize {
+	if len(content) > size {
 		return "", errors.New("environment block too small")
 	}
-	return listing, os.WriteFile(file, []byte(content+strings.Repeat("#", grubBlockSize-len(content))), 0o644)
+	return listing, os.WriteFile(file, []byte(content+strings.Repeat("#", size-len(content))), 0o644)
 }

@@ -60,6 +60,9 @@ func init() {
 		"/usr/bin/systemctl":     systemctl,
 		"/usr/bin/mount":         mount,
 		"/usr/bin/umount":        umount,
+		"/usr/bin/stat":          stat,
+		"/usr/bin/du":            du,
+		"/usr/bin/rm":            rm,
 		"/usr/bin/nproc":         nproc,
 		"/usr/bin/fallocate":     fallocate,
 		"/usr/bin/grub2-editenv": grubEditEnv,
@@ -71,6 +74,18 @@ func init() {
 // Open begins a session.
 func (h *Host) Open(access Access) *Session {
 	return &Session{host: h, access: access, mounts: map[string]string{}}
+}
+
+// Shell runs a line of commands joined by &&, as an operator who has logged in as root.
+func (h *Host) Shell(ctx context.Context, line string) error {
+	session := h.Open(Access{Privileged: true, RootMounted: true, HostPID: true})
+	defer session.Close()
+	for command := range strings.SplitSeq(line, " && ") {
+		if result := session.Run(ctx, h.Root(), words(command), nil); result.Code != 0 {
+			return fmt.Errorf("on %s: %s", h.Name(), result.Stderr)
+		}
+	}
+	return nil
 }
 
 // Close drops the session's mounts.
@@ -142,6 +157,8 @@ func (h *Host) find(name string) (program, error) {
 			return ctr, nil
 		case h.Path(rke2Bin + "/crictl"):
 			return crictl, nil
+		case h.Path(rke2Bin + "/kubectl"):
+			return kubectl, nil
 		}
 		if content, _ := os.ReadFile(local); len(content) > 0 && slices.Equal(content, h.opts.Elemental) {
 			return elemental, nil

@@ -37,6 +37,8 @@ func systemctl(c *call) (string, error) {
 	}
 	set := flags()
 	set.Bool("no-block", false, "")
+	property := set.StringP("property", "p", "", "")
+	valueOnly := set.Bool("value", false, "")
 	set.BoolP("quiet", "q", false, "")
 	if set.Parse(c.args) != nil {
 		return "", c.unsupported()
@@ -53,6 +55,11 @@ func systemctl(c *call) (string, error) {
 	name := strings.TrimSuffix(set.Arg(1), ".service") + ".service"
 	unit, known := read(h, &h.loaded)[name]
 	switch {
+	case verb == "show" && *property == "LoadState" && *valueOnly:
+		if name == agentUnit || known {
+			return "loaded\n", nil
+		}
+		return "not-found\n", nil
 	case verb == "is-active":
 		if name == agentUnit || h.isActive(name) {
 			return "active\n", nil

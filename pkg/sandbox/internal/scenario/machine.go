@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -48,6 +49,8 @@ type Host struct {
 	DiskUsedPercent int  `json:"diskUsedPercent,omitempty"`
 	BootOldOS       bool `json:"bootOldOS,omitempty"`
 	Multipath       bool `json:"multipath,omitempty"`
+	// StatePartition is the size of COS_STATE. The installer makes it 15Gi.
+	StatePartition *resource.Quantity `json:"statePartition,omitempty"`
 	// BootTime is how long a reboot keeps it down.
 	BootTime metav1.Duration `json:"bootTime,omitzero"`
 	// FailCommands and HoldCommands name a program and any words that must be among its arguments.
@@ -64,6 +67,7 @@ func (s *Scenario) HostOf(node string) Host {
 		DiskUsedPercent: cmp.Or(own.DiskUsedPercent, shared.DiskUsedPercent),
 		BootOldOS:       own.BootOldOS || shared.BootOldOS,
 		Multipath:       own.Multipath || shared.Multipath,
+		StatePartition:  cmp.Or(own.StatePartition, shared.StatePartition, resource.NewQuantity(15<<30, resource.BinarySI)),
 		BootTime:        cmp.Or(own.BootTime, shared.BootTime),
 		FailCommands:    slices.Concat(own.FailCommands, shared.FailCommands),
 		HoldCommands:    slices.Concat(own.HoldCommands, shared.HoldCommands),
@@ -91,6 +95,9 @@ func (s *Scenario) validateMachines() field.ErrorList {
 		if host.DiskUsedPercent < 0 || host.DiskUsedPercent > 100 {
 			errs = append(errs, field.Invalid(path.Child("diskUsedPercent"), host.DiskUsedPercent, "must be a percentage"))
 		}
+		if size := host.StatePartition; size != nil && size.Sign() <= 0 {
+			errs = append(errs, field.Invalid(path.Child("statePartition"), size.String(), "must be a size such as 8Gi"))
+		}
 		errs = append(errs, notNegative(path.Child("bootTime"), host.BootTime.Duration)...)
 		for _, command := range slices.Concat(host.FailCommands, host.HoldCommands) {
 			errs = append(errs, validCommand(path, command)...)
@@ -108,5 +115,5 @@ var subcommands = []string{
 
 func validCommand(path *field.Path, command string) field.ErrorList {
 	program, _, _ := strings.Cut(command, " ")
-	return oneOf(path, program, "blkid", "crictl", "ctr", "elemental", "fallocate", "grub2-editenv", "mount", "nproc", "reboot", "systemctl", "umount")
+	return oneOf(path, program, "blkid", "crictl", "ctr", "du", "elemental", "fallocate", "grub2-editenv", "kubectl", "mount", "nproc", "reboot", "stat", "systemctl", "umount")
 }
