@@ -78,15 +78,22 @@ func (u Upgrade) RepoDeployment(service *corev1.Service, replicas int32, iso *fo
 						Ports:           []corev1.ContainerPort{{Name: "http", ContainerPort: podPort}},
 						VolumeMounts:    []corev1.VolumeMount{scratchMount, {Name: "iso", MountPath: "/iso", ReadOnly: true}},
 						SecurityContext: unprivileged(importerUser),
-						ReadinessProbe: &corev1.Probe{
-							ProbeHandler:   corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: contract.RepoHealthPath, Port: intstr.FromInt32(podPort)}},
-							PeriodSeconds:  2,
-							TimeoutSeconds: 5,
-						},
+						// Verifying the ISO takes as long as its volume needs.
+						StartupProbe:   repoProbe(2, 24*60*60/2),
+						ReadinessProbe: repoProbe(2, 3),
+						LivenessProbe:  repoProbe(10, 6),
 					}},
 				},
 			},
 		},
+	}
+}
+
+// repoProbe has the repo read a file of the ISO.
+func repoProbe(periodSeconds, failures int32) *corev1.Probe {
+	return &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: contract.RepoHealthPath, Port: intstr.FromInt32(podPort)}},
+		PeriodSeconds: periodSeconds, FailureThreshold: failures, TimeoutSeconds: 5,
 	}
 }
 

@@ -34,6 +34,7 @@ type verdict struct {
 }
 
 type server struct {
+	iso     string
 	verdict atomic.Pointer[verdict]
 }
 
@@ -47,7 +48,7 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	}
 	defer disk.Close()
 
-	var s server
+	s := server{iso: options.ISO}
 	web := &http.Server{Handler: &s, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	group, running := errgroup.WithContext(ctx)
 	// Clients resume, so nothing is gained by waiting for their downloads.
@@ -86,7 +87,10 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case verdict == nil:
 		http.Error(w, "the ISO is being checked", http.StatusServiceUnavailable)
 	case r.URL.Path == contract.RepoHealthPath:
-		w.WriteHeader(http.StatusOK)
+		if err := verdict.probe(s.iso); err != nil {
+			logrus.WithError(err).Error("The ISO's volume cannot be read")
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
 	case r.URL.Path == contract.RepoStatusPath:
 		verdict.serveStatus(w, r.URL.Query().Get(release.RepoSourceParameter))
 	case !isFile:

@@ -288,3 +288,16 @@ func TestAnUnreadableVolumeIsNoVerdict(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestARepoWhoseVolumeHasDiedIsNotHealthy(t *testing.T) {
+	for name, kill := range map[string]func(iso string) error{
+		"it cannot be opened": os.Remove,
+		"it cannot be read":   func(iso string) error { return os.Truncate(iso, 0) },
+	} {
+		iso := changed(t, "v1.8.0", nil)
+		repo := serve(t, Options{ISO: iso})
+		require.NoError(t, kill(iso))
+		code, _ := repo.get("/healthz", "")
+		assert.Equal(t, http.StatusServiceUnavailable, code, name)
+	}
+}
