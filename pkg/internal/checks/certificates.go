@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
@@ -143,4 +144,4 @@ func checkCertificates(s *snapshot) (found Findings) {
 	return found
 }
 
-const rotateCertificates = "rotate the RKE2 certificates, for example through the setting auto-rotate-rke2-certs"
+const rotateCertificates = foreign.RotateCertificates

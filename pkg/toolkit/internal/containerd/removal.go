@@ -1,12 +1,26 @@
 package containerd
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 )
+
+// Removals asks the runtime what it has and uses, and chooses among that.
+func (r Runtime) Removals(ctx context.Context, stale []string) ([][]string, error) {
+	images, err := r.Images(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inUse, err := r.InUse(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return Removals(images, inUse, stale), nil
+}
 
 // Removals gives, for each image that has a stale name, the names to take from it. Images that are
 // pinned, or in use under any of their names, are left alone.

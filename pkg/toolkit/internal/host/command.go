@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -22,6 +23,9 @@ const (
 	tailSize     = 1024
 )
 
+// ErrNoProgram is in the error of a command whose program is missing.
+var ErrNoProgram = errors.New("the host has no such program in " + searchPath)
+
 // Command is one run of a host's program.
 type Command struct {
 	// Args begins with the program: a path on the host, or a name in its usual directories.
@@ -31,6 +35,8 @@ type Command struct {
 	Env []string
 	// Limit is when the program is killed. Zero means five minutes.
 	Limit time.Duration
+	// harmless commands run in a rehearsal too.
+	harmless bool
 }
 
 // CommandError is a program's failure, with the last that it wrote.
@@ -52,17 +58,42 @@ func (e *CommandError) Unwrap() error { return e.Err }
 
 // Run runs a program for its effect.
 func (h *Host) Run(ctx context.Context, args ...string) error {
-	_, err := h.Output(ctx, args...)
+	_, err := h.Exec(ctx, Command{Args: args})
 	return err
 }
 
-// Output runs a program for what it prints.
+// Output runs a program that changes nothing, for what it prints.
 func (h *Host) Output(ctx context.Context, args ...string) (string, error) {
-	return h.Exec(ctx, Command{Args: args})
+	return h.Exec(ctx, Command{Args: args, harmless: true})
+}
+
+// Scan is Output for a program whose output begins with numbers.
+func (h *Host) Scan(ctx context.Context, args []string, numbers ...any) error {
+	output, err := h.Output(ctx, args...)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Sscan(output, numbers...); err != nil {
+		return &CommandError{Args: args, Output: Tail(output), Err: errors.New("it did not print a number")}
+	}
+	return nil
+}
+
+// Require fails unless the host has the programs.
+func (h *Host) Require(programs ...string) (missing error) {
+	for _, program := range programs {
+		if _, err := h.lookPath(program); err != nil {
+			missing = errors.Join(missing, &CommandError{Args: []string{program}, Err: err})
+		}
+	}
+	return missing
 }
 
 // Exec runs a command and gives its standard output.
 func (h *Host) Exec(ctx context.Context, command Command) (string, error) {
+	if h.rehearsal != nil && !command.harmless {
+		return "", h.Require(command.Args[0])
+	}
 	limit := cmp.Or(command.Limit, defaultLimit)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not end within %s", limit))
 	defer cancel()
@@ -114,7 +145,7 @@ func (h *Host) lookPath(program string) (string, error) {
 			return candidate, nil
 		}
 	}
-	return "", fmt.Errorf("the host has no such program in %s", searchPath)
+	return "", ErrNoProgram
 }
 
 // Tail gives the last lines of a text, few enough for a message.

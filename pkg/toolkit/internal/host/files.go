@@ -46,6 +46,9 @@ func inspect[T any](h *Host, name string, look func(local string) (T, error)) (T
 
 // MakeDir makes a directory and its parents.
 func (h *Host) MakeDir(dir string) error {
+	if h.rehearsal != nil {
+		return h.couldChange(dir)
+	}
 	local, err := h.Path(dir)
 	if err != nil {
 		return err
@@ -58,6 +61,12 @@ func (h *Host) Remove(name string) error {
 	dir, base := path.Split(path.Clean("/" + name))
 	if base == "" {
 		return &fs.PathError{Op: "remove", Path: name, Err: syscall.EINVAL}
+	}
+	if h.rehearsal != nil {
+		if info, err := h.Stat(name); info == nil {
+			return err
+		}
+		return h.couldChange(name)
 	}
 	local, err := h.Path(dir)
 	if err != nil {
@@ -107,6 +116,9 @@ func (h *Host) WriteIfAbsent(name, content string) error {
 // Install copies a local program to the host. The copy never inherits from a file of that name,
 // which in /tmp could be anyone's.
 func (h *Host) Install(localProgram, name string) error {
+	if h.rehearsal != nil {
+		return h.couldChange(name)
+	}
 	program, err := os.Open(localProgram)
 	if err != nil {
 		return err
@@ -122,6 +134,9 @@ func (h *Host) Install(localProgram, name string) error {
 // a fixed one, so that the next try clears what a killed one left, and ends in nothing that RKE2,
 // systemd or the boot stages would read.
 func (h *Host) replace(name string, content io.Reader, mode fs.FileMode, inherit bool) error {
+	if h.rehearsal != nil {
+		return h.couldChange(name)
+	}
 	local, err := h.Path(name)
 	if err != nil {
 		return err

@@ -22,6 +22,8 @@ const maxLinks = 40
 type Host struct {
 	root     string
 	launcher string
+	// rehearsal is nil on a host that is changed for real.
+	rehearsal *rehearsal
 }
 
 // New gives the host whose root is a directory. See contract.EnvHostLauncher for the launcher.
@@ -65,6 +67,14 @@ func (h *Host) Path(name string) (string, error) {
 		pending = append(strings.Split(target, "/"), pending...)
 	}
 	return filepath.Join(h.root, resolved), nil
+}
+
+// Name gives the host's name for a local path, and leaves a name as it is.
+func (h *Host) Name(local string) string {
+	if name, inside := strings.CutPrefix(local, h.root+"/"); inside {
+		return "/" + name
+	}
+	return local
 }
 
 func isAbsent(err error) bool {

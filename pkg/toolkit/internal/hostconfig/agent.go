@@ -6,8 +6,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
 const (
@@ -17,6 +20,19 @@ const (
 	agentOverride   = agentDropInDir + "/override.conf"
 	agentDropInText = "[Service]\nEnvironmentFile=-" + agentEnvFile + "\n"
 )
+
+// CheckAgent fails unless systemd could restart rancher-system-agent.
+func CheckAgent(ctx context.Context, h *host.Host) error {
+	state, err := h.Output(ctx, "systemctl", "show", "--property=LoadState", "--value", agentUnit)
+	if state = strings.TrimSpace(state); err != nil || state == "loaded" {
+		return err
+	}
+	remedy := "correct the unit's files in /etc/systemd/system, or copy them from another node, and run systemctl daemon-reload"
+	if state == "masked" {
+		remedy = "as root on the node, run systemctl unmask " + agentUnit
+	}
+	return step.Finding{Message: fmt.Sprintf("%s, which upgrades RKE2, cannot be started: its load state is %q", agentUnit, state), Remedy: remedy}
+}
 
 // HoldAgent keeps rancher-system-agent from restarting RKE2, which a new Rancher would have it do
 // on nodes that nobody has drained.

@@ -3,7 +3,7 @@ package hostconfig
 import (
 	"context"
 	"errors"
-	"io/fs"
+	"fmt"
 	"net"
 	"path"
 	"slices"
@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 func CreateGrubFiles(ctx context.Context, h *host.Host) error {
 	existing, err := h.Stat(grubEnv)
 	if err == nil && (existing == nil || existing.Size() == 0) {
-		err = h.Run(ctx, grubEditEnv, grubEnv, "create")
+		_, err = editGrubEnv(ctx, h, "create")
 	}
 	return errors.Join(err, h.WriteIfAbsent("/oem/grubcustom", ""))
 }
@@ -45,7 +46,10 @@ func TurnMultipathOff(ctx context.Context, h *host.Host) error {
 	}
 	if yaml.Unmarshal(content, &config) != nil {
 		// The parser's message may quote the file, which holds the cluster's token.
-		return &fs.PathError{Op: "read", Path: installConfig, Err: errors.New("it is not valid, so whether the host needs multipath is unknown")}
+		return step.Finding{
+			Message: installConfig + " is not valid, so whether the host needs multipath is unknown",
+			Remedy:  "correct the YAML of " + installConfig + " on the node; os.externalstorage.enabled must be true, false or absent",
+		}
 	}
 	if config.OS.ExternalStorage.Enabled {
 		return nil
@@ -107,7 +111,7 @@ func readNICs(h *host.Host) ([]nic, error) {
 }
 
 func addKernelArgs(ctx context.Context, h *host.Host, missing func(current string) []string) error {
-	variables, err := h.Output(ctx, grubEditEnv, grubEnv, "list")
+	variables, err := editGrubEnv(ctx, h, "list")
 	if err != nil {
 		return err
 	}
@@ -121,5 +125,28 @@ func addKernelArgs(ctx context.Context, h *host.Host, missing func(current strin
 	if len(added) == 0 {
 		return nil
 	}
-	return h.Run(ctx, grubEditEnv, grubEnv, "set", kernelArgs+"="+strings.TrimSpace(current+" "+strings.Join(added, " ")))
+	_, err = editGrubEnv(ctx, h, "set", kernelArgs+"="+strings.TrimSpace(current+" "+strings.Join(added, " ")))
+	return err
+}
+
+// editGrubEnv knows the two failures that lie in the file. Even listing it makes one that is missing.
+func editGrubEnv(ctx context.Context, h *host.Host, args ...string) (string, error) {
+	output, err := h.EditWith(ctx, grubEditEnv, grubEnv, args...)
+	var failure *host.CommandError
+	switch {
+	case !errors.As(err, &failure):
+	case strings.Contains(failure.Output, "invalid environment block"):
+		err = step.Finding{
+			Message: grubEnv + " is not a GRUB environment block",
+			Remedy:  fmt.Sprintf("note the variables in it, and as root on the node run %s %s create; then set them again with that program", grubEditEnv, grubEnv),
+		}
+	case strings.Contains(failure.Output, "environment block too small"):
+		// The block is as long as its file, whose end is filled with #.
+		err = step.Finding{
+			Message: fmt.Sprintf("%s has no room for the %d bytes of %s that the new OS needs", grubEnv, len(args[len(args)-1]), kernelArgs),
+			Remedy: fmt.Sprintf("lengthen it, as root on the node: %[1]s %[2]s list && head -c 4096 /dev/zero | tr '\\0' '#' >>%[2]s",
+				grubEditEnv, grubEnv),
+		}
+	}
+	return output, err
 }

@@ -61,15 +61,11 @@ stages:
 // ConfigureKubelet sets the pod limit, the CPU reservations that the static CPU policy needs, and
 // access to block devices for CDI.
 func ConfigureKubelet(ctx context.Context, h *host.Host) error {
-	output, err := h.Output(ctx, "nproc")
-	if err != nil {
+	var cores uint
+	if err := h.Scan(ctx, []string{"nproc"}, &cores); err != nil {
 		return err
 	}
-	cores, err := strconv.Atoi(strings.TrimSpace(output))
-	if err != nil || cores < 1 {
-		return &host.CommandError{Args: []string{"nproc"}, Output: host.Tail(output), Err: errors.New("not a number of cores")}
-	}
-	system, kube := reservedMillicores(cores)
+	system, kube := reservedMillicores(max(int(cores), 1))
 	return errors.Join(
 		editList(h, rke2ConfigDir+"/99-max-pods.yaml", "kubelet-arg", raiseMaxPods),
 		h.WriteIfAbsent(rke2ConfigDir+"/99-z00-harvester-reserved-resources.yaml",

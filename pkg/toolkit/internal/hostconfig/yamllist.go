@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
 // editList changes a list of strings at the top of a YAML file. change may replace and append.
@@ -17,7 +17,10 @@ func editList(h *host.Host, name, key string, change func([]string) []string) er
 	return h.Edit(name, func(old []byte) ([]byte, error) {
 		content, err := withList(old, key, change)
 		if err != nil {
-			return nil, &fs.PathError{Op: "edit", Path: name, Err: err}
+			return nil, step.Finding{
+				Message: fmt.Sprintf("cannot edit %s: %v", name, err),
+				Remedy:  fmt.Sprintf("correct %s on the node: it must be a YAML mapping, in which %s is a list of strings", name, key),
+			}
 		}
 		return content, nil
 	})

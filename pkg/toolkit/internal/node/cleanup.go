@@ -57,15 +57,11 @@ func (w *Work) removeStaleImages(ctx context.Context, job *step.Job) error {
 		job.Log.WithError(err).Info("Could not compare the stale images with the current ones again")
 	}
 	runtime := containerd.Runtime{Host: w.host}
-	images, err := runtime.Images(ctx)
+	removals, err := runtime.Removals(ctx, bundle.Stale(job.StaleImages, current))
 	if err != nil {
 		return err
 	}
-	inUse, err := runtime.InUse(ctx)
-	if err != nil {
-		return err
-	}
-	for _, names := range containerd.Removals(images, inUse, bundle.Stale(job.StaleImages, current)) {
+	for _, names := range removals {
 		image := names[len(names)-1]
 		switch err := runtime.Remove(ctx, names...); {
 		case ctx.Err() != nil:

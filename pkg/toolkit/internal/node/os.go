@@ -17,25 +17,29 @@ import (
 
 // osSteps write the OS and, after the last checks, arm the reboot. A host that runs it already is left alone.
 func (w *Work) osSteps(upgrade profile.Upgrade, lastChecks ...step.Step) []step.Step {
+	return slices.Concat(
+		[]step.Step{
+			w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition(), w.writeOS(),
+			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() }),
+		},
+		w.configureBoot(upgrade),
+		lastChecks,
+		[]step.Step{w.step("arm-reboot", w.armReboot)},
+	)
+}
+
+func (w *Work) configureBoot(upgrade profile.Upgrade) []step.Step {
 	beforeReboot := func(name string, change hostChange) step.Step {
 		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
 	}
 	return slices.Concat(
 		[]step.Step{
-			w.downloadOS("download-os"),
-			w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
-				return osupgrade.PrepareStatePartition(ctx, w.host)
-			}),
-			w.osStep("write-os", osupgrade.AwaitsReboot, w.writeOS),
-			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() }),
 			beforeReboot("create-grub-files", hostconfig.CreateGrubFiles),
 			beforeReboot("turn-multipath-off", hostconfig.TurnMultipathOff),
 			beforeReboot("shield-longhorn-devices", hostconfig.ShieldLonghornDevices),
 		},
 		step.If(upgrade.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
 		step.If(upgrade.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
-		lastChecks,
-		[]step.Step{w.step("arm-reboot", w.armReboot)},
 	)
 }
 
@@ -97,12 +101,40 @@ func (w *Work) downloadOSEarly() step.Step {
 	})
 }
 
-func (w *Work) writeOS(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
-	err := upgrade.Write(ctx, w.rootFS(), w.elemental())
-	if step.IsPermanent(err) {
-		return errors.Join(err, w.discardOS())
-	}
-	return err
+func (w *Work) prepareStatePartition() step.Step {
+	return w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+		return osupgrade.PrepareStatePartition(ctx, w.host)
+	})
+}
+
+func (w *Work) checkStatePartition() step.Step {
+	return w.osStep("check-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+		var fetched bool
+		err := osupgrade.CheckRoom(ctx, w.host, func(ctx context.Context) (string, error) {
+			has, err := w.hasRootFS(ctx)
+			if fetched = !has; fetched && err == nil {
+				err = w.fetchRootFS(ctx)
+			}
+			return w.rootFS(), err
+		})
+		// An OS that was fetched only to be measured must not cost the node its preloaded images.
+		if fetched {
+			if room, _ := w.hasRoom(0); !room {
+				err = errors.Join(err, w.host.Remove(w.rootFS()))
+			}
+		}
+		return err
+	})
+}
+
+func (w *Work) writeOS() step.Step {
+	return w.osStep("write-os", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
+		err := upgrade.Write(ctx, w.rootFS(), w.elemental())
+		if step.IsPermanent(err) {
+			return errors.Join(err, w.discardOS())
+		}
+		return err
+	})
 }
 
 func (w *Work) checkStillDrained() step.Step {

@@ -56,11 +56,12 @@ func TestANodeGoesThroughBothHooks(t *testing.T) {
 		"mount -o remount,rw " + stateDir,
 		"fallocate --dig-holes " + stateDir + "/cOS/passive.img",
 		"mount -o remount,ro " + stateDir,
+		"stat --file-system --format=%S %b %a " + stateDir,
 		"mount -o loop,ro " + workDir + "/rootfs.squashfs /tmp/upgrade-rootfs",
 		"blkid -L COS_STATE",
 		"elemental upgrade --logfile /usr/local/upgrade_tmp/elemental-upgrade-TIME.log --directory /tmp/upgrade-rootfs --config-dir /tmp/upgrade-elemental-config --debug",
 		"umount /tmp/upgrade-rootfs",
-	}, commands[4:12])
+	}, commands[4:13])
 	assert.Equal(t, "systemctl restart upgrade-reboot.service", commands[len(commands)-1])
 }
 

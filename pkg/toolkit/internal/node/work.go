@@ -40,8 +40,8 @@ func NewWork(h *host.Host, repo *bundle.Client) (*Work, error) {
 	return &Work{host: h, repo: repo, toolkit: toolkit, patience: hostPatience, space: h.Space}, err
 }
 
-// step makes faults of the ISO permanent at once, and those of the host after a few tries. The repo
-// and the API server are waited for without limit.
+// step makes faults of the ISO and missing programs permanent at once, and other faults of the host
+// after a few tries. The repo and the API server are waited for without limit.
 func (w *Work) step(name string, run func(context.Context, *step.Job) error) step.Step {
 	var failures int
 	var firstFailure time.Time
@@ -49,7 +49,7 @@ func (w *Work) step(name string, run func(context.Context, *step.Job) error) ste
 		err := run(ctx, job)
 		switch {
 		case err == nil || ctx.Err() != nil:
-		case errors.Is(err, bundle.ErrUnusable):
+		case errors.Is(err, bundle.ErrUnusable), errors.Is(err, host.ErrNoProgram):
 			return step.Permanent(err)
 		case isHostFailure(err):
 			if failures++; failures == 1 {

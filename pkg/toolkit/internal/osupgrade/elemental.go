@@ -22,36 +22,59 @@ const (
 	rootFSMount      = "/tmp/upgrade-rootfs"
 	stateLabel       = "COS_STATE"
 	multipathMount   = "/run/cos/state"
-	// The size is the new image's, in MiB.
-	elementalConfig = "upgrade:\n  system:\n    size: 3072\n"
+	elementalConfig  = "upgrade:\n  system:\n    size: %d\n"
+	imageMiB         = 3072
 	// imageLimit is for commands that go through a whole OS image.
 	imageLimit = time.Hour
 )
+
+// elementalHelpers are the host's programs that elemental builds an image with.
+var elementalHelpers = []string{"rsync", "mkfs.ext2", "losetup", "tune2fs"}
+
+// TryElemental starts an elemental program as Write will. It is linked dynamically, against the
+// libraries of a newer OS.
+func (u Upgrade) TryElemental(ctx context.Context, elemental string) error {
+	remove, err := install(u.Host, elemental)
+	if err != nil {
+		return err
+	}
+	defer remove()
+	if _, err = u.Host.Output(ctx, elementalProgram, "version"); err != nil && ctx.Err() == nil {
+		remedy := "make /tmp on the node a place where root can run programs (not mounted noexec), and check that the ISO is for this node's architecture"
+		if text := err.Error(); strings.Contains(text, "GLIBC") || strings.Contains(text, "shared libraries") {
+			remedy = "upgrade to the newest patch of the running release first; if this stays, use Harvester's built-in upgrade, which brings elemental's libraries"
+		}
+		err = step.Finding{Message: fmt.Sprintf("the elemental of %s does not run on this host: %v", u.OS, err), Remedy: remedy}
+	}
+	return errors.Join(err, u.Host.Require(elementalHelpers...))
+}
+
+func install(h *host.Host, elemental string) (remove func(), err error) {
+	program, err := h.Path(elemental)
+	if err != nil {
+		return nil, err
+	}
+	return func() { warnOf(h.Remove(elementalProgram)) }, h.Install(program, elementalProgram)
+}
 
 // Write installs the OS in a root file system image, with an elemental program. Both are paths on
 // the host. The mounts end with the pod, so they cannot be steps of their own.
 func (u Upgrade) Write(ctx context.Context, rootFS, elemental string) error {
 	h := u.Host
-	program, err := h.Path(elemental)
+	remove, err := install(h, elemental)
 	if err != nil {
 		return err
 	}
-	defer func() { warnOf(errors.Join(h.Remove(elementalProgram), h.Remove(configDir))) }()
-	if err := errors.Join(h.Remove(configDir), h.Remove(rootFSMount)); err != nil {
+	defer remove()
+	defer func() { warnOf(h.Remove(configDir)) }()
+	if err := errors.Join(h.Remove(configDir), h.Write(configDir+"/config.yaml", fmt.Sprintf(elementalConfig, imageMiB))); err != nil {
 		return err
 	}
-	if err := errors.Join(h.Install(program, elementalProgram), h.Write(configDir+"/config.yaml", elementalConfig)); err != nil {
+	release, err := mountImage(ctx, h, rootFS, rootFSMount)
+	if err != nil {
 		return err
 	}
-
-	if err := mount(ctx, h, rootFSMount, "-o", "loop,ro", rootFS); err != nil {
-		return err
-	}
-	defer func() {
-		if unmount(ctx, h, rootFSMount) {
-			warnOf(h.Remove(rootFSMount))
-		}
-	}()
+	defer release()
 	device, err := h.Output(ctx, "blkid", "-L", stateLabel)
 	if err != nil {
 		return err
@@ -104,6 +127,17 @@ func mount(ctx context.Context, h *host.Host, point string, source ...string) er
 		return err
 	}
 	return h.Run(ctx, append(append([]string{"mount"}, source...), point)...)
+}
+
+func mountImage(ctx context.Context, h *host.Host, image, point string) (release func(), err error) {
+	if err := errors.Join(h.Require("umount"), h.Remove(point)); err != nil {
+		return nil, err
+	}
+	return func() {
+		if unmount(ctx, h, point) {
+			warnOf(h.Remove(point))
+		}
+	}, mount(ctx, h, point, "-o", "loop,ro", image)
 }
 
 func unmount(ctx context.Context, h *host.Host, point string) (done bool) {

@@ -55,8 +55,10 @@ func readMarker(h *host.Host) (marker, error) {
 		return m, err
 	}
 	if json.Unmarshal(content, &m) != nil || m.Format != markerFormat {
-		return m, step.Permanentf("%s is not a marker of format %d, so whether the OS has been written is unknown: reboot the node, remove the file and create a new plan",
-			MarkerFile, markerFormat)
+		return m, step.Finding{
+			Message: fmt.Sprintf("%s is not a marker of format %d, so whether the OS has been written is unknown", MarkerFile, markerFormat),
+			Remedy:  "reboot the node once it runs no VM, remove the file and create a new plan",
+		}
 	}
 	if m.Completed {
 		return m, nil
@@ -118,7 +120,10 @@ func (u Upgrade) Progress() (Progress, error) {
 	case last.BootID == boot && last.OS == u.OS:
 		return AwaitsReboot, nil
 	case last.BootID == boot:
-		err = fmt.Errorf("%s has been written in this boot: reboot the node before it is upgraded to %s", last.OS, u.OS)
+		err = step.Finding{
+			Message: fmt.Sprintf("%s has been written in this boot, so %s cannot be", last.OS, u.OS),
+			Remedy:  "reboot the node once it runs no VM, and create a new plan",
+		}
 	case last.Plan == u.Plan && last.OS == u.OS:
 		err = fmt.Errorf("the node rebooted after %s was written, and came back on %s: the new OS did not boot; see %s on the node, and create a new plan to try again",
 			u.OS, running, last.Log)

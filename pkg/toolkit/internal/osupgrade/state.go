@@ -15,43 +15,52 @@ const (
 	passiveImage = stateDir + "/cOS/passive.img"
 )
 
-// PrepareStatePartition sets aside a state file that would break elemental, and makes room by
-// punching holes in the fallback image.
-func PrepareStatePartition(ctx context.Context, h *host.Host) (err error) {
-	state, err := h.Read(stateFile)
-	if err != nil {
-		return err
-	}
-	passive, err := h.Stat(passiveImage)
-	if err != nil {
-		return err
-	}
-	broken := state != nil && !hasStateLabel(state)
-	if !broken && passive == nil {
-		return nil
-	}
+// halfBuilt is what an elemental that was killed leaves.
+var halfBuilt = []string{stateDir + "/cOS/transition.img", stateDir + "/cOS/transition.imgTree"}
 
-	if err := h.Run(ctx, "mount", "-o", "remount,rw", stateDir); err != nil {
+// PrepareStatePartition sets aside a state file that would break elemental, and makes room: it
+// removes what an earlier run left, and punches holes in the fallback image.
+func PrepareStatePartition(ctx context.Context, h *host.Host) error {
+	state, stateErr := h.Read(stateFile)
+	passive, passiveErr := h.Stat(passiveImage)
+	leftovers, err := existing(h, halfBuilt...)
+	broken := state != nil && !hasStateLabel(state)
+	if err := errors.Join(stateErr, passiveErr, err); err != nil || !broken && passive == nil && leftovers == nil {
 		return err
 	}
-	defer func() {
-		err = errors.Join(err, h.Run(context.WithoutCancel(ctx), "mount", "-o", "remount,ro", stateDir))
-	}()
-	if broken {
-		if err := h.Write(stateFile+".bak", string(state)); err != nil {
-			return err
+	return h.WhileWritable(ctx, stateDir, func() (err error) {
+		for _, name := range leftovers {
+			if err := h.Remove(name); err != nil {
+				return err
+			}
 		}
-		if err := h.Remove(stateFile); err != nil {
-			return err
+		if broken {
+			if err := h.Write(stateFile+".bak", string(state)); err != nil {
+				return err
+			}
+			if err := h.Remove(stateFile); err != nil {
+				return err
+			}
 		}
-	}
-	if passive != nil {
-		_, err = h.Exec(ctx, host.Command{Args: []string{"fallocate", "--dig-holes", passiveImage}, Limit: imageLimit})
-	}
-	return err
+		if passive != nil {
+			_, err = h.Exec(ctx, host.Command{Args: []string{"fallocate", "--dig-holes", passiveImage}, Limit: imageLimit})
+		}
+		return err
+	})
 }
 
 func hasStateLabel(content []byte) bool {
 	var file struct{ State struct{ Label string } }
 	return yaml.Unmarshal(content, &file) == nil && file.State.Label != ""
+}
+
+func existing(h *host.Host, names ...string) (found []string, _ error) {
+	for _, name := range names {
+		if info, err := h.Stat(name); err != nil {
+			return nil, err
+		} else if info != nil {
+			found = append(found, name)
+		}
+	}
+	return found, nil
 }

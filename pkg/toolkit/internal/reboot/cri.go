@@ -4,22 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/containerd"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
 )
 
-const (
-	containerExited = "CONTAINER_EXITED"
-	sandboxReady    = "SANDBOX_READY"
-)
+const containerExited = "CONTAINER_EXITED"
 
-// cri asks the runtime and not the API server, for which the host has no credentials.
+// cri asks the runtime and not the API server, which may be down.
 type cri struct{ host *host.Host }
 
-// container is a container or a pod's sandbox, as crictl lists it.
+// container is one as crictl lists it.
 type container struct {
 	ID     string `json:"id"`
 	State  string `json:"state"`
@@ -57,14 +53,6 @@ func (c cri) exitCode(ctx context.Context, id string) (int, error) {
 	return *reply.Status.ExitCode, nil
 }
 
-func (c cri) sandboxStopped(ctx context.Context, pod Pod) (bool, error) {
-	var reply struct{ Items []container }
-	err := c.ask(ctx, &reply, "pods", "-o", "json")
-	return !slices.ContainsFunc(reply.Items, func(sandbox container) bool {
-		return sandbox.pod() == pod && sandbox.State == sandboxReady
-	}), err
-}
-
 func (c cri) ask(ctx context.Context, reply any, args ...string) error {
 	crictl := []string{containerd.BinDir + "/crictl", "--runtime-endpoint", "unix://" + containerd.Socket}
 	output, err := c.host.Output(ctx, append(crictl, args...)...)
@@ -72,7 +60,7 @@ func (c cri) ask(ctx context.Context, reply any, args ...string) error {
 		return err
 	}
 	if err := json.Unmarshal([]byte(output), reply); err != nil {
-		return fmt.Errorf("read the output of crictl %s: %w", args[0], err)
+		return &host.CommandError{Args: append(crictl, args...), Err: fmt.Errorf("its output cannot be read: %w", err)}
 	}
 	return nil
 }

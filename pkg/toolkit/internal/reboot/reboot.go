@@ -4,6 +4,7 @@ package reboot
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -79,15 +80,25 @@ func AfterPod(ctx context.Context, h *host.Host, pod Pod) error {
 		logrus.Warnf("Not rebooting: pod %s exited with code %d", pod.Name, code)
 		return nil
 	}
-	// The kubelet stops the sandbox once it has seen the pod end.
-	if err := poll(ctx, func(ctx context.Context) (bool, error) { return runtime.sandboxStopped(ctx, pod) }); err != nil {
+	if err := awaitReport(ctx, h, pod, reportLimit); err != nil {
 		return err
 	}
+	logrus.Info("Rebooting")
+	return now(ctx, h)
+}
+
+// Rehearse takes the rehearsal of a host through Arm and through what the unit does.
+func Rehearse(ctx context.Context, rehearsal *host.Host, toolkit string) error {
+	pod := Pod{Namespace: contract.HarvesterNamespace, Name: "rehearsal"}
+	_, err := cri{host: rehearsal}.jobContainer(ctx, pod)
+	return errors.Join(err, Arm(ctx, rehearsal, toolkit, pod), now(ctx, rehearsal))
+}
+
+func now(ctx context.Context, h *host.Host) error {
 	// The kubelet would otherwise start the old static pods before RKE2 has written the new ones.
 	if err := h.RemoveIn(staticPodsDir, func(string) bool { return true }); err != nil {
 		return err
 	}
-	logrus.Info("Rebooting")
 	return h.Run(ctx, "reboot")
 }
 

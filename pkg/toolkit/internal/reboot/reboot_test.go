@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,26 +21,28 @@ func entry(id, podName, state string) string {
 		`"io.kubernetes.pod.name":%q,"io.kubernetes.container.name":"apply"}}`, id, state, podName)
 }
 
-// playCrictl gives each verb its replies in turn.
+// playCrictl gives each verb of crictl and kubectl its replies in turn.
 func playCrictl(h *fixture.Host, replies map[string][]string) {
 	for verb, lines := range replies {
 		h.Put(fixture.Files{"/crictl/" + verb: strings.Join(lines, "\n") + "\n"})
 	}
 	h.Play("crictl", `sed -n 1p "$root/crictl/$3"; sed -i 1d "$root/crictl/$3"; exit`)
+	// Nothing may go before the API server has the pod's success.
+	h.Play("kubectl", `test -e "$root`+staticPodsDir+`/etcd.yaml"; sed -n 1p "$root/crictl/$3"; sed -i 1d "$root/crictl/$3"; exit`)
 }
 
 func TestRebootsOnlyAfterThePodHasSucceeded(t *testing.T) {
 	containers := func(entries ...string) string { return `{"containers":[` + strings.Join(entries, ",") + `]}` }
 	running := containers(entry("other", "another-pod", containerExited), entry("ours", pod.Name, "CONTAINER_RUNNING"))
 	exited := containers(entry("ours", pod.Name, containerExited))
-	sandbox := func(state string) string { return `{"items":[` + entry("sandbox", pod.Name, state) + `]}` }
+	stored := func(phase string) string { return `{"status":{"phase":"` + phase + `"}}` }
 
 	for name, test := range map[string]struct {
 		replies        map[string][]string
 		reboots, fails bool
 	}{
 		"success": {reboots: true, replies: map[string][]string{
-			"ps": {running, exited}, "inspect": {`{"status":{"exitCode":0}}`}, "pods": {sandbox(sandboxReady), sandbox("SANDBOX_NOTREADY")},
+			"ps": {running, exited}, "inspect": {`{"status":{"exitCode":0}}`}, "get": {stored("Running"), "no answer", stored("Succeeded")},
 		}},
 		"failure":      {replies: map[string][]string{"ps": {exited}, "inspect": {`{"status":{"exitCode":1}}`}}},
 		"deleted":      {replies: map[string][]string{"ps": {running, containers()}}},
@@ -69,4 +72,11 @@ func TestArmingAgainWaitsForTheNewPod(t *testing.T) {
 		"\nExecStart=/tmp/upgrade-toolkit reboot --pod=second --namespace=harvester-system\n")
 	assert.Len(t, h.Commands("systemctl restart upgrade-reboot.service"), 2)
 	assert.True(t, step.IsPermanent(Arm(t.Context(), h.Host, h.Launcher, Pod{Namespace: pod.Namespace, Name: "two\nlines"})))
+}
+
+func TestASuccessThatCannotBeConfirmedGetsTheWholeLimit(t *testing.T) {
+	const limit = 300 * time.Millisecond
+	began := time.Now()
+	require.NoError(t, awaitReport(t.Context(), fixture.NewHost(t, "old").Host, pod, limit))
+	assert.GreaterOrEqual(t, time.Since(began), limit)
 }
