@@ -6,4 +6,5 @@ incidents:
 - name: failed-node-job
   do: [failCommand: {run: elemental upgrade, node: node-2}]
   shows: {blocker: JobFailed, node: node-2, ended: true}
+  advice: fix the cause and create a new plan
   remedy: [undo: true, retry: true]

@@ -7,8 +7,10 @@ incidents:
 - name: full-disk/before
   do: [fillDisk: node-1]
   shows: {refusal: "[disk-space,"}
+  advice: GiB under /usr/local on the node
   remedy: [undo: true]
 - name: full-disk/during
   do: [holdPods: {run: post-drain, node: node-1, reason: ImagePullBackOff, message: Back-off pulling image}]
   shows: {blocker: PodNotRunning, node: node-1, text: ImagePullBackOff}
+  advice: kubectl describe pod
   remedy: [undo: true]
