@@ -1,6 +1,7 @@
 # scripts/package builds this. Its context holds rootfs/: the two static programs in usr/bin, the
-# licence, and a tmp that anyone can write, because system-upgrade-controller's pods get no volume
-# there. There is no CA bundle: the programs use TLS only with the API server, whose CA each pod gets.
+# licence, the file that tells this toolkit from others of its name, and a tmp that anyone can write,
+# because system-upgrade-controller's pods get no volume there. There is no CA bundle: the programs
+# use TLS only with the API server, whose CA each pod gets.
 FROM scratch
 
 ARG VERSION
