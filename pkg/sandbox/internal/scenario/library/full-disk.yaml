@@ -12,5 +12,4 @@ incidents:
 - name: full-disk/during
   do: [holdPods: {run: post-drain, node: node-1, reason: ImagePullBackOff, message: Back-off pulling image}]
   shows: {blocker: PodNotRunning, node: node-1, text: ImagePullBackOff}
-  advice: kubectl describe pod
-  remedy: [undo: true]
+  remedy: [runAdvice: kubectl describe pod, undo: true]
