@@ -28,6 +28,8 @@ const (
 	// Initialize is when the manager starts the plan. Its claim on the record then decides between
 	// plans, so other plans are no blockers.
 	Initialize
+	// End is when the upgrade is done. Only the components' health is checked.
+	End
 )
 
 // Request says what to check.
@@ -66,6 +68,16 @@ type check struct {
 
 func (c check) is(t trait) bool { return c.traits&t != 0 }
 
+func (c check) applies(r Request) bool {
+	switch {
+	case r.Stage == End:
+		return slices.Contains(healthChecks, c.name)
+	case options.SkipWebhook.On(r.Plan) && !c.is(essential):
+		return false
+	}
+	return c.skip == nil || !c.skip(r)
+}
+
 func needs(inputs ...*input) []*input { return inputs }
 
 func switchedOff(by options.Switch) func(Request) bool {
@@ -73,7 +85,7 @@ func switchedOff(by options.Switch) func(Request) bool {
 }
 
 // all is the set of checks, in the order of their findings.
-var all = slices.Concat(planChecks, nodeChecks, rancherChecks, chartChecks, podChecks, storageChecks, backupChecks, vmChecks)
+var all = slices.Concat(planChecks, nodeChecks, rancherChecks, chartChecks, componentChecks, podChecks, storageChecks, backupChecks, vmChecks)
 
 // Run checks a plan against the cluster, and changes nothing. It ends by the context's deadline,
 // or within 30 seconds if there is none; what could not be read by then is reported as unchecked.
@@ -87,7 +99,7 @@ func Run(ctx context.Context, client *kube.Client, request Request) Report {
 	var active []check
 	var inputs []*input
 	for _, c := range all {
-		if options.SkipWebhook.On(request.Plan) && !c.is(essential) || c.skip != nil && c.skip(request) {
+		if !c.applies(request) {
 			report.Skipped = append(report.Skipped, c.name)
 			continue
 		}

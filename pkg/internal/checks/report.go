@@ -33,6 +33,8 @@ type Finding struct {
 	Remedy  string `json:"remedy"`
 	// Override is what to set on the plan to go ahead regardless, short of skipping every check.
 	Override string `json:"override,omitempty"`
+	// Lasting is set when waiting cannot help.
+	Lasting bool `json:"-"`
 }
 
 // String gives the finding on one line.

@@ -36,6 +36,7 @@ type snapshot struct {
 
 	rancherParts
 	chartParts
+	componentParts
 	podParts
 	storageParts
 	backupParts

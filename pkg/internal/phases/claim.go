@@ -98,6 +98,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 		SingleNode: status.SingleNode,
 		Repo:       contract.RepoName(p.Plan.Name),
 		Embedded:   p.Shim != nil,
+		Unhealthy:  p.Scratch.checks.report.Unhealthy(),
 	}
 	if fresh.Image, err = options.ImageName(p.Plan); err != nil {
 		return failed(err.Error()), nil

@@ -70,7 +70,12 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
-	return Outcome{Blockers: p.held()}, p.deleteHostPlans(ctx)
+	held := p.held()
+	if p.Plan.DeletionTimestamp != nil {
+		// The status is about to go with the plan.
+		p.Warn(reasonHeld, "The cluster is between releases. Remedy: "+held[0].Remedy)
+	}
+	return Outcome{Blockers: held}, p.deleteHostPlans(ctx)
 }
 
 // reasonHeld marks what stays in place for the plan that will finish the upgrade.

@@ -11,7 +11,7 @@ type Outcome struct {
 	waiting bool
 	// Failure is set when the plan has failed.
 	Failure *Failure
-	// Blockers are what a waiting phase waits for, or what made it fail.
+	// Blockers are what a waiting phase waits for, what made it fail, or what a finished upgrade has left unhealthy.
 	Blockers []v1beta1.Blocker
 	// Note is the message of the Progressing condition during a wait.
 	Note string

@@ -30,7 +30,7 @@ var pipeline = []phase{
 	{"ImagePreload", v1beta1.PhaseImagePreloading, v1beta1.PhaseImagePreloaded, (*Pass).prepareNodes, (*Pass).awaitMirrorsGone},
 	{"ClusterUpgrade", v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded, (*Pass).upgradeCluster, nil},
 	{"NodeUpgrade", v1beta1.PhaseNodeUpgrading, v1beta1.PhaseNodeUpgraded, (*Pass).upgradeNodes, (*Pass).awaitRancher},
-	{"ImageCleanup", v1beta1.PhaseCleaningUp, v1beta1.PhaseCleanedUp, (*Pass).cleanImages, (*Pass).release},
+	{"ImageCleanup", v1beta1.PhaseCleaningUp, v1beta1.PhaseCleanedUp, (*Pass).cleanImages, (*Pass).succeed},
 }
 
 // Advance does the work of the plan's current phase value. When that is done, next is the value
@@ -72,7 +72,7 @@ func (p *Pass) Advance(ctx context.Context) (outcome Outcome, next v1beta1.Phase
 	}
 	if index == len(pipeline)-1 {
 		p.tell("UpgradeSucceeded", "Upgrade completed successfully")
-		return done(), v1beta1.PhaseSucceeded, nil
+		return outcome, v1beta1.PhaseSucceeded, nil
 	}
 	p.tell("PhaseTransition", "Entering phase "+pipeline[index+1].name)
 	return done(), pipeline[index+1].active, nil

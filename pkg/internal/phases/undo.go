@@ -20,17 +20,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
-// release ends an upgrade that has succeeded.
-func (p *Pass) release(ctx context.Context) (Outcome, error) {
-	if !p.Record.HeldBy(p.Plan) {
-		return done(), nil
-	}
-	return p.undo(ctx)
-}
-
-// undo puts back every temporary change, deletes what the upgrade made, and then the record.
-// The Jobs stay with their plan, so that their logs can still be read.
-func (p *Pass) undo(ctx context.Context) (Outcome, error) {
+// putBack takes back every temporary change.
+func (p *Pass) putBack(ctx context.Context) (Outcome, error) {
 	// Safety rule 1 holds for undoing too: the built-in upgrade uses the same settings.
 	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 && len(p.Record.Saved) > 0 {
 		return waiting(blockers...), nil
@@ -42,7 +33,13 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
-	if outcome, err := p.restoreSaved(ctx, slices.Sorted(maps.Keys(p.Record.Saved))...); err != nil || !outcome.Done() {
+	return p.restoreSaved(ctx, slices.Sorted(maps.Keys(p.Record.Saved))...)
+}
+
+// undo puts back every temporary change, deletes what the upgrade made, and then the record.
+// The Jobs stay with their plan, so that their logs can still be read.
+func (p *Pass) undo(ctx context.Context) (Outcome, error) {
+	if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {

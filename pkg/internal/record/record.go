@@ -43,6 +43,8 @@ type Record struct {
 	// StaleImages are removed at the end. CleanupSkipped says why they could not be worked out.
 	StaleImages    []string `json:"staleImages,omitempty"`
 	CleanupSkipped string   `json:"cleanupSkipped,omitempty"`
+	// Unhealthy identifies the components that were so before anything changed.
+	Unhealthy []string `json:"unhealthy,omitempty"`
 
 	// Steps is the set of finished steps. The toolkit's begin with their subcommand and a slash.
 	Steps map[string]bool `json:"steps,omitempty"`

@@ -42,7 +42,7 @@ func TestChecks(t *testing.T) {
 		allChecks = report.Passed
 	})
 	t.Run("each check", func(t *testing.T) {
-		faults := slices.Concat(planFaults, nodeFaults, rancherFaults, chartFaults, storageFaults, vmFaults)
+		faults := slices.Concat(planFaults, nodeFaults, rancherFaults, chartFaults, componentFaults, storageFaults, vmFaults)
 		for _, f := range faults {
 			c.broken(t, f.check+"/"+f.name, f.test)
 			c.awaitClear(t)

@@ -31,6 +31,17 @@ var planCases = map[string]fieldCase{
 			r.assertBlocker(t, "HeldForResume", "", "ManagedChart fleet-local/"+chart, "create a new plan to v1.8.0")
 		}
 	}},
+	"broken-component/before":  {says: []string{"cattle-system/harvester-cluster-repo", "scaled to zero"}},
+	"broken-component/awaited": {says: []string{"kubectl scale"}},
+	"broken-component/failed": {shown: func(r *fieldRun, t *testing.T) {
+		const broken = "Deployment cattle-system/harvester-cluster-repo"
+		plan := r.plan(t, r.current)
+		assert.EqualValues(t, "Succeeded", plan.Status.CurrentPhase)
+		assert.Contains(t, plan.conditions(), "Degraded=True ComponentFailed: the upgrade is done, but these are unhealthy: "+broken)
+		r.assertBlocker(t, "ComponentFailed", "", broken, "kubectl scale", "scaled to zero")
+		assert.Len(t, r.told(t, "ComponentFailed"), 1)
+		assert.Contains(t, fmt.Sprint(r.told(t, "PreflightWarning")), "Deployment kube-system/legacy")
+	}},
 	"deleted-plan": {shown: func(r *fieldRun, t *testing.T) {
 		assert.Len(t, r.helperObjects(t), 4, "the record, the ISO and the repo's two objects")
 		r.assertNodePhaseChanges(t)
@@ -47,6 +58,8 @@ var planCases = map[string]fieldCase{
 	"lost-preload-job": {says: []string{"node-2", "1 of 3"}, shown: func(r *fieldRun, t *testing.T) {
 		name := r.current + "-image-preload"
 		assert.Equal(t, "21600", r.field(t, hostPlans, name, "spec.jobActiveDeadlineSecs"))
+	}, ended: func(r *fieldRun, t *testing.T) {
+		assert.Equal(t, 1, r.starts("preload", "node-3"), "the prod has ended the preload that was running")
 	}},
 	"lost-status-write": {shown: func(r *fieldRun, t *testing.T) {
 		assert.Contains(t, []string{"PreDraining", "PreDrained"}, r.plan(t, r.current).state("node-2"))
@@ -63,6 +76,10 @@ var planCases = map[string]fieldCase{
 	"repo-down": {shown: func(r *fieldRun, t *testing.T) {
 		r.assertBlocker(t, "RepoNotReady", "", "Deployment harvester-system/", "ISO's volume", "-repo-", "FailedMount: MountVolume")
 		assert.Zero(t, r.starts("pre-drain", "node-3"))
+	}},
+	"shared-job-name": {ended: func(r *fieldRun, t *testing.T) {
+		assert.Empty(t, r.told(t, "HostJobRetriggered"))
+		assert.Equal(t, 1, r.starts("preload", "host.east"))
 	}},
 	"tainted-nodes": {
 		shown: blocks("RepoNotReady", "", "Deployment harvester-system/", "describe", "0/3 nodes are available", "example.com/reserved"),

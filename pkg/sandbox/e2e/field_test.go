@@ -25,7 +25,8 @@ var fieldGroups = map[string][]string{
 		"drain-taint-removed", "http-proxy", "importer-out-of-memory", "leftover-selector", "lost-preload-job", "lost-status-write",
 		"missing-image-list", "rancher-webhook-down", "repo-down", "tainted-nodes", "too-many-replicas", "wrong-checksum",
 	},
-	"resumes": {"abandoned-upgrade", "deleted-plan", "failed-boot", "failed-node-job", "late-node"},
+	"resumes":   {"abandoned-upgrade", "deleted-plan", "failed-boot", "failed-node-job", "late-node"},
+	"impatient": {"broken-component", "shared-job-name"},
 	// double-drain changes the order of the nodes, on which many others rely.
 	"reordered": {"double-drain", "healing-off"},
 }

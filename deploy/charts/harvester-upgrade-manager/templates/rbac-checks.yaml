@@ -16,6 +16,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes/proxy]
     verbs: [get]
+  # The health of the cluster's components.
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [list]
+  - apiGroups: [cdi.kubevirt.io]
+    resources: [cdis]
+    verbs: [get]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]

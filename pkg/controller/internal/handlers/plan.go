@@ -117,6 +117,9 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 		status.fail(*outcome.Failure, shown)
 	case outcome.Done():
 		status.enter(next)
+		if next == v1beta1.PhaseSucceeded {
+			status.leftUnhealthy(shown)
+		}
 	default:
 		status.wait(outcome.Note, shown)
 		recheck = soonest(recheck, status.markStalled(h.patience))

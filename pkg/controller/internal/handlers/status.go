@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,19 @@ func (s planStatus) enter(phase v1beta1.Phase) {
 		s.setExecuted()
 	}
 	s.clearStalled()
+}
+
+// leftUnhealthy keeps, in a plan that has succeeded, the components that have not recovered.
+func (s planStatus) leftUnhealthy(components []v1beta1.Blocker) {
+	if len(components) == 0 {
+		return
+	}
+	var names []string
+	for _, component := range components {
+		names = append(names, cmp.Or(component.Object.String(), component.Message))
+	}
+	s.Blockers = components
+	s.set(v1beta1.ConditionDegraded, true, components[0].Reason, "the upgrade is done, but these are unhealthy: "+strings.Join(names, ", "))
 }
 
 // wait stays in the phase.

@@ -133,3 +133,18 @@ func TestAFailedJobKeepsItsSlotAndReturnsOnlyWhenThePlanChanges(t *testing.T) {
 	assert.Empty(t, c.jobsOf(plan))
 	touch(plan)
 }
+
+func TestAnAnnotationThatPodsInheritReplacesTheJob(t *testing.T) {
+	c := open(t, "")
+	plan := c.plan("concurrency: 1, nodeSelector: {}, upgrade: {image: tool}")
+	c.settle("suc")
+	first := c.jobsOf(plan)[0].UID
+	for _, step := range []struct {
+		key  string
+		kept bool
+	}{{"x.cattle.io/touched", true}, {"example.com/touched", false}} {
+		c.patch(plans+plan, `{"metadata":{"annotations":{%q:"1"}}}`, step.key)
+		c.settle("suc")
+		assert.Equal(t, step.kept, c.jobsOf(plan)[0].UID == first, step.key)
+	}
+}

@@ -11,7 +11,8 @@ incidents:
       <<: &plan {apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, name: $(PLAN)}
       with: {metadata: {annotations: {management.harvesterhci.io/abort: "true"}}}
   - await: {ended: true}
-  shows: {failure: aborted}
+  shows: {failure: aborted, blocker: HeldForResume}
+  advice: create a new plan to v1.8.0
   remedy:
   - delete: *plan
   - retry: true

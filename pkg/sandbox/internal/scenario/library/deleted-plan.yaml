@@ -13,5 +13,7 @@ incidents:
   - delete: *plan
   - await: {ended: true}
   - undo: true
-  shows: {event: UpgradeFailed, text: the plan was deleted}
+  - await: {event: UpgradeFailed, text: the plan was deleted}
+  shows: {event: HeldForResume}
+  advice: create a new plan to v1.8.0
   remedy: [retry: true]

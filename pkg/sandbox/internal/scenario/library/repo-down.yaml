@@ -16,4 +16,5 @@ incidents:
   - await:
       exists: {apiVersion: apps/v1, kind: Deployment, namespace: harvester-system, match: {<<: *repo, status: {availableReplicas: null}}}
   shows: {blocker: RepoNotReady, text: FailedMount, states: {node-1: PostDrained}}
+  advice: they need the ISO's volume
   remedy: [undo: true]

@@ -1,0 +1,134 @@
+package checks
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+var componentChecks = []check{
+	{name: "operators", traits: lenient, needs: needs(operators), run: checkOperators},
+	{name: "system-workloads", traits: lenient, needs: needs(systemDeployments, systemDaemonSets), run: checkSystemWorkloads},
+}
+
+type componentParts struct {
+	kubeVirtOperator, cdiOperator *operator
+	deployments, daemonSets       []*workload
+}
+
+// operator is the object in which KubeVirt's or CDI's operator says how its installation is.
+type operator struct {
+	Status struct {
+		Conditions foreign.Conditions `json:"conditions"`
+	} `json:"status"`
+}
+
+const cdiName = "cdi"
+
+var (
+	kubeVirtOperators = kube.Kind[operator](foreign.KubeVirts)
+	cdiOperators      = kube.Kind[operator]{Group: "cdi.kubevirt.io", Version: "v1beta1", Kind: "CDI", Resource: "cdis"}
+
+	operators = &input{what: "KubeVirt's and CDI's status", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		if s.kubeVirtOperator, err = kubeVirtOperators.In(client, contract.HarvesterNamespace).Find(ctx, foreign.KubeVirtName); err == nil {
+			s.cdiOperator, err = cdiOperators.In(client, "").Find(ctx, cdiName)
+		}
+		return err
+	}}
+)
+
+// checkOperators blocks, because KubeVirt moves the VMs and CDI imports the ISO.
+func checkOperators(s *snapshot) (found Findings) {
+	for _, installation := range []struct {
+		*operator
+		kind                        kube.Kind[operator]
+		namespace, name, deployment string
+	}{
+		{s.kubeVirtOperator, kubeVirtOperators, contract.HarvesterNamespace, foreign.KubeVirtName, "virt-operator"},
+		{s.cdiOperator, cdiOperators, "", cdiName, "cdi-operator"},
+	} {
+		if installation.operator == nil {
+			continue
+		}
+		state, condition := "not available", installation.Status.Conditions.Get("Available")
+		if !condition.False() {
+			if state, condition = "degraded", installation.Status.Conditions.Get("Degraded"); !condition.True() {
+				continue
+			}
+		}
+		found = append(found, blocker(installation.kind.Ref(installation.namespace, installation.name),
+			"repair what its operator names: kubectl logs -n harvester-system deployment/"+installation.deployment,
+			"%s says that it is %s: %s", installation.kind.Kind, state, excerpt(cmp.Or(condition.Message, condition.Reason, "it gives no reason"))))
+	}
+	return found
+}
+
+// workload is a Deployment or a DaemonSet.
+type workload struct {
+	Metadata struct {
+		Namespace string            `json:"namespace"`
+		Name      string            `json:"name"`
+		Labels    map[string]string `json:"labels"`
+	} `json:"metadata"`
+	Spec struct {
+		Replicas int `json:"replicas"`
+	} `json:"spec"`
+	Status struct {
+		AvailableReplicas int                `json:"availableReplicas"`
+		Conditions        foreign.Conditions `json:"conditions"`
+		Desired           int                `json:"desiredNumberScheduled"`
+		Available         int                `json:"numberAvailable"`
+	} `json:"status"`
+}
+
+var (
+	systemDeployments = listOf(kube.Kind[workload](kube.Deployments), "", func(s *snapshot) *[]*workload { return &s.deployments })
+	systemDaemonSets  = listOf(kube.Kind[workload](kube.DaemonSets), "", func(s *snapshot) *[]*workload { return &s.daemonSets })
+)
+
+// neededDeployments are those that the upgrade waits for, or cannot do without.
+var neededDeployments = []string{
+	"cattle-system/rancher", "cattle-system/rancher-webhook", "cattle-system/system-upgrade-controller", "cattle-system/harvester-cluster-repo",
+	"cattle-fleet-system/fleet-controller", "cattle-fleet-local-system/fleet-agent",
+	"harvester-system/harvester", "harvester-system/harvester-webhook",
+}
+
+// isComponent reports whether an upgrade replaces the workload. Our own come and go with the plan.
+func (w *workload) isComponent() bool {
+	namespace, labels := w.Metadata.Namespace, w.Metadata.Labels
+	system := strings.HasPrefix(namespace, "cattle-") ||
+		slices.Contains([]string{contract.HarvesterNamespace, contract.LonghornNamespace, metav1.NamespaceSystem}, namespace)
+	return system && labels[contract.PlanLabel] == "" && labels["app.kubernetes.io/name"] != "harvester-upgrade-manager"
+}
+
+func checkSystemWorkloads(s *snapshot) (found Findings) {
+	for _, d := range s.deployments {
+		namespace, name, status := d.Metadata.Namespace, d.Metadata.Name, d.Status
+		object, needed := kube.Deployments.Ref(namespace, name), slices.Contains(neededDeployments, namespace+"/"+name)
+		repair := "repair its pods: kubectl describe deployment -n " + namespace + " " + name
+		switch {
+		case needed && d.Spec.Replicas == 0:
+			found = append(found, blocker(object, "kubectl scale deployment -n "+namespace+" "+name+" --replicas 1", "it is scaled to zero, and the upgrade needs it"))
+		case needed && status.AvailableReplicas == 0:
+			found = append(found, blocker(object, repair, "none of its pods is available, and the upgrade needs it"))
+		case d.isComponent() && status.Conditions.Get("Available").False():
+			found = append(found, warning(object, repair, "%d of its %d pods are available", status.AvailableReplicas, d.Spec.Replicas))
+		case d.isComponent() && status.Conditions.Get("Progressing").False():
+			found = append(found, warning(object, repair, "its rollout is stuck: %s", excerpt(status.Conditions.Get("Progressing").Message)))
+		}
+	}
+	for _, d := range s.daemonSets {
+		if namespace, name := d.Metadata.Namespace, d.Metadata.Name; d.isComponent() && d.Status.Available < d.Status.Desired {
+			found = append(found, warning(kube.DaemonSets.Ref(namespace, name), "repair its pods: kubectl describe daemonset -n "+namespace+" "+name,
+				"%d of its %d pods are available", d.Status.Available, d.Status.Desired))
+		}
+	}
+	return found
+}

@@ -1,0 +1,24 @@
+package checks
+
+import (
+	"slices"
+)
+
+var healthChecks = []string{"charts", "helm-releases", "addons", "operators", "system-workloads", "storage-health"}
+
+// Unhealthy identifies the components that the report finds fault with, for comparison with a later one.
+func (r Report) Unhealthy() (components []string) {
+	for _, finding := range r.Findings {
+		if slices.Contains(healthChecks, finding.Check) {
+			components = append(components, finding.component())
+		}
+	}
+	return slices.Compact(components)
+}
+
+// NewSince gives the findings about components that are not among those that were unhealthy.
+func (r Report) NewSince(unhealthy []string) Findings {
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return slices.Contains(unhealthy, f.component()) })
+}
+
+func (f Finding) component() string { return f.Check + " " + f.Object.String() }
