@@ -93,7 +93,7 @@ func checkOtherPlans(s *snapshot) (found Findings) {
 		case status.CurrentPhase == v1beta1.PhaseCleaningUp, ended && progressing:
 			found = append(found, blocker(object, "wait for it to finish", "upgrade %q is still cleaning up", other.Name))
 		case !ended:
-			found = append(found, blocker(object, "wait for it to finish, or delete it", "another upgrade %q is in progress", other.Name))
+			found = append(found, blocker(object, "wait for it to finish, or end it: kubectl upgradeplan abort "+other.Name, "another upgrade %q is in progress", other.Name))
 		}
 	}
 	return found

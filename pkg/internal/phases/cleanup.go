@@ -19,5 +19,10 @@ func (p *Pass) cleanImages(ctx context.Context) (Outcome, error) {
 	}
 	plan := p.targetPods().HostPlan(contract.ComponentImageCleanup, len(p.nodes), []string{"cleanup"},
 		podspec.Literal(contract.EnvStaleImages, strings.Join(p.Record.StaleImages, " ")))
-	return p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImageCleaning, v1beta1.NodeImageCleaned, v1beta1.NodeImageCleanFailed})
+	outcome, err := p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImageCleaning, v1beta1.NodeImageCleaned, v1beta1.NodeImageCleanFailed})
+	if outcome.Failure != nil {
+		// There is nothing for another plan to resume.
+		outcome.Blockers[0].Remedy = "the cluster runs the new release; the kubelet removes the old images when it needs their space"
+	}
+	return outcome, err
 }

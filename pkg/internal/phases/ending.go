@@ -121,7 +121,7 @@ func (p *Pass) stopJobs(ctx context.Context) (Outcome, error) {
 		node := p.Cluster.Nodes.Get("", nodeName)
 		unreachable := nodeName != "" && (node == nil || !foreign.IsReady(node))
 		blocker := v1beta1.Blocker{Reason: "JobStopping", Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: nodeName,
-			Message: "the Job is being stopped", Remedy: "none; wait for its pod to end"}
+			Message: "the Job is being stopped", Remedy: "wait for its pod to end; to see what it is doing: kubectl logs -n " + job.Namespace + " job/" + job.Name}
 		if !unreachable && p.writesHost(job, jobType) {
 			blocker.Message = "the Job is writing the node's OS, and is left to finish"
 			blockers = append(blockers, blocker)

@@ -54,7 +54,7 @@ func (ps pauses) holding(n *node) []v1beta1.Blocker {
 	switch {
 	case ps.nodes.Has(n.Name):
 		blocker.Reason, blocker.Message = reasonNodePaused, "the node is next, and the plan pauses it"
-		blocker.Remedy = "remove the node from spec.nodeUpgradeOption.pauseNodes"
+		blocker.Remedy = "kubectl upgradeplan resume " + n.Name
 	case ps.unreadable != nil && n.Progress.State == "":
 		blocker.Reason, blocker.Message = "PauseListUnreadable", ps.unreadable.Error()
 		blocker.Remedy = "correct or remove the annotation"

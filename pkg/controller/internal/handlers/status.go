@@ -109,7 +109,7 @@ func (s planStatus) failureMessage() string {
 func (s planStatus) erring(err error, since time.Time) {
 	blocker := v1beta1.Blocker{
 		Reason: "RequestRefused", Since: ptr.To(stamp(since)), Message: clip(err.Error(), longestBlocker),
-		Remedy: "none if the API server or a webhook is restarting; the manager keeps trying",
+		Remedy: "the manager keeps trying; unless the API server or a webhook is only restarting, repair what the error names",
 	}
 	s.Blockers = append(slices.DeleteFunc(s.Blockers, func(b v1beta1.Blocker) bool { return b.Reason == blocker.Reason }), blocker)
 	s.pass.Warn("ReconcileError", "Pipeline error: "+err.Error())
