@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -21,13 +25,11 @@ const tlsDir = "/var/lib/rancher/rke2/server/tls"
 // Rancher, whose probes need them, would wait for ever with the node drained.
 var certificateDirs = []string{tlsDir, tlsDir + "/etcd", tlsDir + "/kube-controller-manager", tlsDir + "/kube-scheduler"}
 
-func (w *Work) checkCertificates(ctx context.Context, job *step.Job) error {
-	plan, err := job.Plan(ctx)
+func (w *Work) checkCertificates(context.Context, *step.Job) error {
+	days, err := strconv.Atoi(os.Getenv(contract.EnvCertificateDays))
 	if err != nil {
-		return err
+		days, _ = options.CertificateDays(&metav1.ObjectMeta{})
 	}
-	// A value that cannot be read gives the usual window here, and is refused by the manager.
-	days, _ := options.CertificateDays(plan)
 	deadline := time.Now().AddDate(0, 0, days)
 	var issued, authorities []string
 	for _, dir := range certificateDirs {

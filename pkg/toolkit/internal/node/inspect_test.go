@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
@@ -155,16 +155,10 @@ func TestAStatePartitionThatHasFilledSinceIsNotWritten(t *testing.T) {
 	}
 }
 
-func TestThePlanSetsTheCertificateWindow(t *testing.T) {
-	annotate := func(value any) {
-		_, err := kube.UpgradePlans.In(client, "").MergePatch(t.Context(), planName,
-			kube.Untyped{"metadata": kube.Untyped{"annotations": kube.Untyped{options.CertificateWindow.Key: value}}})
-		require.NoError(t, err)
-	}
+func TestTheManagerSetsTheCertificateWindow(t *testing.T) {
 	r := usualRig(t)
 	r.host.Put(fixture.Files{tlsDir + "/etcd/peer-server-client.crt": certificate(t, 3, false)})
 	assert.Contains(t, r.failure(inspect), "7 more days: etcd/peer-server-client.crt")
-	annotate("2")
-	defer annotate(nil)
+	t.Setenv(contract.EnvCertificateDays, "2")
 	r.run(inspect)
 }
