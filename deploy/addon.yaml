@@ -13,3 +13,12 @@ spec:
   chart: harvester-upgrade-manager
   version: 0.0.0-dev
   valuesContent: ""
+---
+# By default, the add-on's Helm job answers a failed release by uninstalling it, also in mid-upgrade.
+apiVersion: helm.cattle.io/v1
+kind: HelmChartConfig
+metadata:
+  name: harvester-upgrade-manager
+  namespace: harvester-system
+spec:
+  failurePolicy: abort

@@ -28,8 +28,6 @@ type Shim interface {
 type DedicatedManager struct {
 	Image    string
 	Replicas int
-	// KeepCRDs is set when the target's CRD chart lacks ours, and would delete them.
-	KeepCRDs bool
 }
 
 // shimRecheck is how soon a dedicated manager that was deleted while it started is made again.
@@ -54,7 +52,6 @@ func (p *Pass) equip(ctx context.Context) (Outcome, error) {
 	manager := DedicatedManager{
 		Image:    p.ownPods().Image,
 		Replicas: max(1, min(2, countNodes(p.nodes, foreign.HostsVMs))),
-		KeepCRDs: !p.Record.TargetEmbeds,
 	}
 	deployment, err := p.Shim.ProvideManager(ctx, p.Plan.Name, manager)
 	if err != nil {
@@ -66,7 +63,8 @@ func (p *Pass) equip(ctx context.Context) (Outcome, error) {
 		Reason:  "DedicatedManagerStarting",
 		Object:  deployment,
 		Message: "the manager that will finish the upgrade is starting",
-		Remedy:  "describe the Deployment's pods: they need the image " + manager.Image,
+		Remedy: fmt.Sprintf("its pods need the image %s; to see why they do not start: kubectl describe pods -n %s -l app.kubernetes.io/name=harvester-upgrade-manager",
+			manager.Image, deployment.Namespace),
 	}), nil
 }
 
@@ -92,7 +90,7 @@ func (p *Pass) awaitMirrorsGone(ctx context.Context) (Outcome, error) {
 				Reason:  "MirrorUpgradeRemains",
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),
 				Message: "the target release does not embed the upgrade manager, and would take this Upgrade for its own",
-				Remedy:  "Harvester's controller deletes it; check that the controller is running",
+				Remedy:  "Harvester's controller deletes it; if it stays, see why: kubectl logs -n harvester-system -l app.kubernetes.io/name=harvester --tail 100",
 			})...)
 		}
 	}

@@ -87,6 +87,30 @@ func TestHelmRelease(t *testing.T) {
 		}
 	})
 
+	// The add-on's Helm job does this to a release that has failed, unless it is told not to.
+	t.Run("a running plan survives uninstalling and installing again", func(t *testing.T) {
+		release(t, "upgrade", chart, "--set=webhook.enabled=false")
+		const plan = "/apis/management.harvesterhci.io/v1beta1/upgradeplans/running"
+		read := func() string {
+			content, err := client.RESTClient().Get().AbsPath(plan).DoRaw(t.Context())
+			require.NoError(t, err)
+			return string(content)
+		}
+		require.EventuallyWithT(t, func(collect *assert.CollectT) {
+			assert.NoError(collect, controlplane.Apply(t.Context(), cluster.Config(), []byte(`{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan,
+  metadata: {name: running, finalizers: [management.harvesterhci.io/held]}, spec: {version: v1.8.0}}`)))
+		}, time.Minute, 100*time.Millisecond)
+		before := read()
+		release(t, "uninstall")
+		for _, resource := range []string{"upgradeplans", "versions"} {
+			crd, err := client.RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", resource+".management.harvesterhci.io").DoRaw(t.Context())
+			require.NoError(t, err)
+			require.NotContains(t, string(crd), "deletionTimestamp", resource)
+		}
+		release(t, "install", chart)
+		assert.Equal(t, before, read())
+	})
+
 	t.Run("uninstalling leaves no webhook and no binding", func(t *testing.T) {
 		release(t, "uninstall")
 		ours := metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + releaseName}

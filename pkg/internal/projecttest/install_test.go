@@ -67,6 +67,12 @@ func TestManifestsOnAnAPIServer(t *testing.T) {
 		}
 	})
 
+	t.Run("the add-on's Helm job never uninstalls it", func(t *testing.T) {
+		policy := run(t, "", "bin/tools/kubectl create --dry-run=server --validate=strict --filename=deploy/addon.yaml --output=jsonpath={.kind}/{.metadata.namespace}/{.metadata.name}:{.spec.failurePolicy},")
+		assert.Contains(t, policy, "Addon/harvester-system/"+releaseName+":")
+		assert.Contains(t, policy, "HelmChartConfig/harvester-system/"+releaseName+":abort")
+	})
+
 	t.Run("the manager meets the restricted pod security level", func(t *testing.T) {
 		run(t, "", "bin/tools/kubectl label --overwrite namespace harvester-system pod-security.kubernetes.io/warn=restricted")
 		manifest, err := helm(t, "template", "--show-only=templates/deployment.yaml", "--set=webhook.enabled=true")

@@ -58,7 +58,7 @@ func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.U
 			} else if err != nil {
 				return nil, fmt.Errorf("%s: %w", file, err)
 			}
-			if kind := object.GetKind(); kind != "" && kind != definitions.Kind {
+			if kind := object.GetKind(); kind != "" && kind != "CustomResourceDefinition" {
 				objects = append(objects, object)
 			}
 		}

@@ -14,7 +14,6 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
@@ -72,11 +71,6 @@ func (s *Shim) ProvideAccounts(ctx context.Context, plan string) error {
 // ProvideManager implements phases.Shim.
 func (s *Shim) ProvideManager(ctx context.Context, plan string, manager phases.DedicatedManager) (v1beta1.ObjectReference, error) {
 	return kube.Deployments.Ref(contract.HarvesterNamespace, deploymentName), s.provide(ctx, plan, allTemplates, func() ([]*unstructured.Unstructured, error) {
-		if manager.KeepCRDs {
-			if err := KeepCRDs(ctx, s.client); err != nil {
-				return nil, err
-			}
-		}
 		return s.managerObjects(ctx, manager)
 	})
 }
@@ -157,23 +151,4 @@ func edit[T any](object *unstructured.Unstructured, change func(*T)) (err error)
 func toUnstructured(typed any) (*unstructured.Unstructured, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	return &unstructured.Unstructured{Object: content}, err
-}
-
-var definitions = kube.Kind[metav1.PartialObjectMetadata]{
-	Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition", Resource: "customresourcedefinitions",
-}
-
-// KeepCRDs has Helm spare our CRDs when it upgrades to a CRD chart that lacks them.
-func KeepCRDs(ctx context.Context, client *kube.Client) error {
-	for _, resource := range []string{kube.UpgradePlans.Resource, kube.ClusterVersions.Resource} {
-		name := resource + "." + kube.UpgradePlans.Group
-		_, err := definitions.In(client, "").Edit(ctx, name, func(definition *metav1.PartialObjectMetadata) error {
-			metav1.SetMetaDataAnnotation(&definition.ObjectMeta, "helm.sh/resource-policy", "keep")
-			return nil
-		})
-		if kube.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("mark CRD %s to be kept: %w", name, err)
-		}
-	}
-	return nil
 }

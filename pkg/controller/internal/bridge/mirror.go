@@ -14,7 +14,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/shim"
 )
 
 // mirrorPlans gives an Upgrade to each running plan that has none: one made with kubectl, or one
@@ -85,9 +84,6 @@ func (p *pass) leave(ctx context.Context) error {
 	for _, u := range p.upgrades {
 		if !u.isMirror() && !u.isRequest() {
 			continue
-		}
-		if err := shim.KeepCRDs(ctx, p.client); err != nil {
-			return err
 		}
 		if err := p.remove(ctx, u); kube.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete Upgrade %s: %w", u.Name, err)

@@ -51,7 +51,8 @@ func TestManifests(t *testing.T) {
 		var addon struct {
 			Spec struct{ Chart, Version string }
 		}
-		stored := client(t, "kubectl", "create", "--validate=strict", "--output=yaml", "--filename", r.path("addon.yaml"))
+		client(t, "kubectl", "create", "--validate=strict", "--filename", r.path("addon.yaml"))
+		stored := client(t, "kubectl", "get", "addons.harvesterhci.io", chartName, "--namespace=harvester-system", "--output=yaml")
 		require.NoError(t, yaml.Unmarshal([]byte(stored), &addon))
 		assert.Equal(t, r.Version, addon.Spec.Version)
 
