@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/controller/master"
+	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/clients"
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/server"
 )
 
@@ -56,7 +57,7 @@ func run(ctx context.Context, build master.Build, address, healthAddress, certDi
 		return err
 	}
 	config.QPS = -1
-	validation, err := server.Validation(config)
+	validation, _, err := server.Validation(ctx, &clients.Clients{RESTConfig: config})
 	if err != nil {
 		return err
 	}

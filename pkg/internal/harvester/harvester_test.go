@@ -1,8 +1,10 @@
 package harvester_test
 
 import (
+	"go/format"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -33,10 +35,24 @@ func TestImportingUsRegistersNoForeignKind(t *testing.T) {
 func TestTheManualShowsTheAdaptersThatAreCompiled(t *testing.T) {
 	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "embedding.md"))
 	require.NoError(t, err)
-	for _, adapter := range []string{"controller/master/upgrade_manager.go", "webhook/resources/upgradeplan/validator.go"} {
+	for _, adapter := range []string{"controller/master/upgrade_manager.go", "controller/master/upgrade/built_in.go", "webhook/resources/upgradeplan/validator.go"} {
 		code, err := os.ReadFile(adapter)
 		require.NoError(t, err)
 		inHarvester := strings.ReplaceAll(string(code), "github.com/harvester/upgrade-manager/pkg/internal/harvester/", "github.com/harvester/harvester/pkg/")
 		assert.Contains(t, string(manual), "`pkg/"+adapter+"`:\n\n```go\n"+inHarvester+"```\n")
+	}
+
+	server, err := os.ReadFile("webhook/server/server.go")
+	require.NoError(t, err)
+	snippets := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	require.NotEmpty(t, snippets)
+	for _, match := range snippets {
+		snippet := match[1]
+		formatted, err := format.Source([]byte(snippet))
+		require.NoError(t, err)
+		assert.Equal(t, string(formatted), snippet, "gofmt would change it")
+		if !strings.Contains(snippet, "package ") {
+			assert.Contains(t, string(server), snippet)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/harvester/upgrade-manager/pkg/controller"
+
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/config"
 )
 

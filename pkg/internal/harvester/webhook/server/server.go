@@ -2,6 +2,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -9,20 +10,33 @@ import (
 	"github.com/rancher/wrangler/v3/pkg/webhook"
 	admissionv1 "k8s.io/api/admission/v1"
 	admissionregv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/client-go/rest"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/clients"
 	werror "github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/error"
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/resources/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/types"
 )
 
 // Validation routes requests as Harvester does, by group and Go type.
-func Validation(config *rest.Config) (http.Handler, error) {
-	validator, err := upgradeplan.NewValidator(config)
+func Validation(ctx context.Context, clients *clients.Clients) (http.Handler, []types.Resource, error) {
+	var validators []types.Validator
+	planValidator, err := upgradeplan.NewValidator(ctx, clients.RESTConfig)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	resource, router := validator.Resource(), webhook.NewRouter()
+	validators = append(validators, planValidator)
+
+	router := webhook.NewRouter()
+	var resources []types.Resource
+	for _, validator := range validators {
+		addHandler(router, validator)
+		resources = append(resources, validator.Resource())
+	}
+	return router, resources, nil
+}
+
+func addHandler(router *webhook.Router, validator types.Validator) {
+	resource := validator.Resource()
 	router.Group(resource.APIGroup).Type(resource.ObjectType).HandleFunc(func(response *webhook.Response, request *webhook.Request) error {
 		var err error
 		if slices.Contains(resource.OperationTypes, admissionregv1.OperationType(request.Operation)) {
@@ -35,7 +49,6 @@ func Validation(config *rest.Config) (http.Handler, error) {
 		}
 		return err
 	})
-	return router, nil
 }
 
 // validate passes no objects: the adapter reads them from the request.

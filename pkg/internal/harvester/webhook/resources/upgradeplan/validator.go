@@ -2,15 +2,18 @@
 package upgradeplan
 
 import (
+	"context"
+
 	admissionregv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	managementv1 "github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/webhook"
+
 	werror "github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/error"
 	"github.com/harvester/upgrade-manager/pkg/internal/harvester/webhook/types"
-	"github.com/harvester/upgrade-manager/pkg/webhook"
 )
 
 type validator struct {
@@ -18,10 +21,14 @@ type validator struct {
 	plans *webhook.Validator
 }
 
-// NewValidator gives a validator that reads the cluster live.
-func NewValidator(config *rest.Config) (types.Validator, error) {
+// NewValidator gives a validator that follows the cluster's VMs and volumes until ctx ends.
+func NewValidator(ctx context.Context, config *rest.Config) (types.Validator, error) {
 	plans, err := webhook.NewValidator(config, webhook.Options{ManagerUser: "system:serviceaccount:harvester-system:harvester"})
-	return &validator{plans: plans}, err
+	if err != nil {
+		return nil, err
+	}
+	go plans.Watch(ctx)
+	return &validator{plans: plans}, nil
 }
 
 func (v *validator) Resource() types.Resource {
