@@ -41,7 +41,7 @@ var (
 func checkBackups(s *snapshot) (found Findings) {
 	for _, b := range s.backups {
 		if !b.Status.ReadyToUse && b.Status.Error == nil {
-			found = append(found, blocker(backupKind.Ref(b.Namespace, b.Name), "wait for it, or delete it",
+			found = append(found, blocker(backupKind.Ref(b.Namespace, b.Name), "wait for it; if it is stuck, give it up: kubectl delete virtualmachinebackups.harvesterhci.io -n "+b.Namespace+" "+b.Name,
 				"please wait until all vmbackups are stopped, for example %s/%s is under processing", b.Namespace, b.Name))
 		}
 	}

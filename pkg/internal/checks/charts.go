@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
@@ -13,7 +16,7 @@ import (
 )
 
 var chartChecks = []check{
-	{name: "charts", traits: lenient, needs: needs(managedCharts, bundles), run: checkCharts},
+	{name: "charts", traits: lenient, needs: needs(managedCharts, bundles, upgradeLogs), run: checkCharts},
 	{name: "helm-releases", traits: lenient, needs: needs(helmReleases), run: checkHelmReleases},
 	{name: "addons", traits: lenient, needs: needs(addons), run: checkAddons},
 }
@@ -21,19 +24,44 @@ var chartChecks = []check{
 type chartParts struct {
 	managedCharts   []*foreign.ManagedChart
 	bundles         []*foreign.Bundle
+	upgradeLogs     []*named
 	pendingReleases []helmRelease
 	addons          []*foreign.Addon
 }
 
-const harvesterBundle = "mcc-harvester"
+const (
+	harvesterBundle = "mcc-harvester"
+	// upgradeLogLabel names the UpgradeLog whose logging operator a chart installs.
+	upgradeLogLabel   = "harvesterhci.io/upgradeLog"
+	logOperatorSuffix = "-upgradelog-operator"
+)
+
+var upgradeLogKind = kube.Kind[named]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "UpgradeLog", Resource: "upgradelogs"}
+
+// A log is made before its chart, so one that is read later is not missed.
+var upgradeLogs = &input{what: "Harvester's UpgradeLogs", after: managedCharts, read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+	s.upgradeLogs = nil
+	if slices.ContainsFunc(s.managedCharts, func(chart *foreign.ManagedChart) bool { return chart.Labels[upgradeLogLabel] != "" }) {
+		s.upgradeLogs, err = upgradeLogKind.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{})
+	}
+	return err
+}}
 
 func checkCharts(s *snapshot) (found Findings) {
 	unreported := map[string]*foreign.Bundle{}
 	for _, bundle := range s.bundles {
-		unreported[bundle.Name] = bundle
+		// A log's bundle may be there before its chart is listed, and after it has gone.
+		if !strings.HasSuffix(bundle.Name, logOperatorSuffix) {
+			unreported[bundle.Name] = bundle
+		}
 	}
 	for _, chart := range s.managedCharts {
-		if ready := chart.Status.Conditions.Get("Ready"); ready.Type == "" || ready.True() {
+		if chart.Labels[upgradeLogLabel] != "" {
+			delete(unreported, chart.BundleName())
+			found = append(found, s.checkLogChart(chart)...)
+			continue
+		}
+		if !unready(chart) {
 			continue
 		}
 		status := chart.Status
@@ -41,7 +69,13 @@ func checkCharts(s *snapshot) (found Findings) {
 			status = bundle.Status
 		}
 		delete(unreported, chart.BundleName())
-		found = append(found, blocker(foreign.ManagedCharts.Ref(chart.Namespace, chart.Name), bundleRemedy(status),
+		remedy := bundleRemedy(status)
+		if chart.Spec.Paused && s.Record != nil {
+			remedy = "leave it paused: the unfinished upgrade deploys it"
+		} else if chart.Spec.Paused {
+			remedy = "waiting will not help while it is paused: " + chartCommand("patch", chart) + ` --type merge -p '{"spec":{"paused":false}}'`
+		}
+		found = append(found, blocker(foreign.ManagedCharts.Ref(chart.Namespace, chart.Name), remedy,
 			"managed chart %s is not ready, please wait for it to be ready or fix it: %s", chart.Name, bundleDetail(status)))
 	}
 	for _, bundle := range unreported {
@@ -56,6 +90,30 @@ func checkCharts(s *snapshot) (found Findings) {
 		found = append(found, finding)
 	}
 	return found
+}
+
+func unready(chart *foreign.ManagedChart) bool {
+	ready := chart.Status.Conditions.Get("Ready")
+	return ready.Type != "" && !ready.True()
+}
+
+func chartCommand(verb string, chart *foreign.ManagedChart) string {
+	return fmt.Sprintf("kubectl %s managedcharts.management.cattle.io %s -n %s", verb, chart.Name, chart.Namespace)
+}
+
+// checkLogChart lets the chart of an UpgradeLog be in any state: the Upgrade button starts its
+// installation just as the plan is checked. Nothing removes one whose log has gone.
+func (s *snapshot) checkLogChart(chart *foreign.ManagedChart) Findings {
+	log := chart.Labels[upgradeLogLabel]
+	if chart.DeletionTimestamp != nil || slices.ContainsFunc(s.upgradeLogs, func(other *named) bool { return other.Name == log }) {
+		return nil
+	}
+	finding := warning(foreign.ManagedCharts.Ref(chart.Namespace, chart.Name), chartCommand("delete", chart),
+		"managed chart %s has outlived UpgradeLog %s, and is in the way of any other logging operator", chart.Name, log)
+	if unready(chart) {
+		finding.Severity = Blocker
+	}
+	return Findings{finding}
 }
 
 func bundleDetail(status foreign.BundleStatus) string {
@@ -75,6 +133,9 @@ func bundleRemedy(status foreign.BundleStatus) string {
 	drifted := status.Summary.Modified > 0 || strings.Contains(strings.ToLower(status.Detail()), "modified")
 	if drifted {
 		return "waiting will not help: undo the change to those objects, or make the same change in the chart's values"
+	}
+	if strings.Contains(status.Conditions.Get("Ready").Message, "another operation") {
+		return "if it stays so, waiting will not help: its Helm release is stranded, so take that back to its last deployed revision with helm rollback"
 	}
 	return "waiting may help; if it does not, repair the objects that are not ready"
 }
@@ -112,6 +173,8 @@ func checkHelmReleases(s *snapshot) (found Findings) {
 		last, remedy := pending.history.Last(), "wait a few minutes for Helm"
 		if good := pending.history.LastDeployed(); good != nil {
 			remedy += fmt.Sprintf("; if it stays so: helm rollback %s %d -n %s", pending.name, good.Number, pending.namespace)
+		} else {
+			remedy += fmt.Sprintf("; if it stays so, have it installed again: kubectl delete secret %s -n %s", last.Secret.Name, pending.namespace)
 		}
 		found = append(found, blocker(kube.Secrets.Ref(pending.namespace, last.Secret.Name), remedy,
 			"revision %d of Helm release %s is %s, and Helm starts no other operation on it", last.Number, pending.name, last.Status))
@@ -129,12 +192,31 @@ func checkAddons(s *snapshot) (found Findings) {
 		if settled {
 			continue
 		}
-		remedy := "wait for it, or see kubectl describe addons.harvesterhci.io -n " + addon.Namespace + " " + addon.Name
-		if failed := addon.Status.Conditions.Get("OperationFailed"); failed.True() {
-			remedy = "waiting will not help: repair or disable the add-on, which has failed: " + excerpt(cmp.Or(failed.Message, failed.Reason, "it gives no reason"))
-		}
-		found = append(found, blocker(foreign.Addons.Ref(addon.Namespace, addon.Name), remedy,
-			"addon %s/%s is %s but still on status %s, please wait for it to be ready or fix it", addon.Namespace, addon.Name, wanted, cmp.Or(status, `""`)))
+		found = append(found, blocker(foreign.Addons.Ref(addon.Namespace, addon.Name), addonRemedy(addon),
+			"addon %s/%s is %s but still on status %s, please wait for it to be ready or fix it%s",
+			addon.Namespace, addon.Name, wanted, cmp.Or(status, `""`), addonFailure(addon)))
 	}
 	return found
+}
+
+func addonFailure(addon *foreign.Addon) string {
+	failed := addon.Status.Conditions.Get("OperationFailed")
+	if !failed.True() {
+		return ""
+	}
+	return "; it has failed: " + excerpt(cmp.Or(failed.Message, failed.Reason, "it gives no reason"))
+}
+
+// addonRemedy follows Harvester's controller, which takes up a failed add-on only once it is disabled,
+// and never one that was enabled while it was being disabled.
+func addonRemedy(addon *foreign.Addon) string {
+	object, failed := addon.Name+" -n "+addon.Namespace, addonFailure(addon) != ""
+	switch {
+	case addon.Spec.Enabled && (failed || addon.Status.Status == "AddonDisabling"):
+		return "waiting will not help: disable it, which uninstalls it: kubectl patch addons.harvesterhci.io " + object +
+			` --type merge -p '{"spec":{"enabled":false}}'; once it is AddonDisabled, remove the cause and enable it again`
+	case failed:
+		return "waiting will not help: remove the cause, then have it uninstalled again: kubectl delete job helm-delete-" + object
+	}
+	return "wait for it, or see kubectl describe addons.harvesterhci.io " + object
 }

@@ -186,15 +186,32 @@ var chartFaults = []fault{
 			altering(fleetBundles, "mcc-harvester", `status: {summary: {ready: 0, modified: 1, nonReadyResources: [{modifiedStatus: [{kind: StorageClass, name: longhorn}]}]}}`))},
 	{check: "charts", name: "Harvester's bundle", cause: altering(fleetBundles, "mcc-harvester", `status: {summary: {ready: 0}}`), blocker: "bundle mcc-harvester is not ready"},
 	{check: "charts", name: "another bundle", cause: adding(fleetBundles, "theirs", `spec: {}`), warning: "bundle theirs is not ready"},
+	{check: "charts", name: "paused", blocker: `kubectl patch managedcharts.management.cattle.io harvester -n fleet-local --type merge -p '{"spec":{"paused":false}}'`,
+		cause: altering(managedCharts, "harvester", `spec: {paused: true}, status: {conditions: [{type: Ready, status: "False"}]}`)},
+	{check: "charts", name: "a log's, installing", cause: both(adding(dashboardLogs, "u-upgradelog", `spec: {upgradeName: u}`), addingLogChart("False"))},
+	{check: "charts", name: "a log's, orphaned", cause: addingLogChart("False"), blocker: deleteLogChart},
+	{check: "charts", name: "a log's, orphaned and ready", cause: addingLogChart("True"), warning: deleteLogChart},
+	{check: "helm-releases", name: "never deployed", blocker: "kubectl delete secret sh.helm.release.v1.rancher-webhook.v1 -n cattle-system",
+		cause: altering(fleetSecrets.in("cattle-system"), "sh.helm.release.v1.rancher-webhook.v1", `metadata: {labels: {status: pending-install}}`)},
 	{check: "helm-releases", name: "pending", blocker: "revision 99 of Helm release fleet is pending-upgrade",
 		cause: adding(fleetSecrets.in("cattle-fleet-system"), "sh.helm.release.v1.fleet.v99", `metadata: {labels: {owner: helm, name: fleet, version: "99", status: pending-upgrade}}`)},
 	{check: "addons", name: "enabling", cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonEnabling}`, true),
 		blocker: "addon kube-system/extra is enabled but still on status AddonEnabling, please wait for it to be ready or fix it"},
-	{check: "addons", name: "failed", blocker: "which has failed: no chart",
+	{check: "addons", name: "failed to install", blocker: "kubectl patch addons.harvesterhci.io extra -n kube-system",
+		cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonEnabling, conditions: [{type: OperationFailed, status: "True"}]}`, true)},
+	{check: "addons", name: "enabled too soon", cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonDisabling}`, true), blocker: "waiting will not help: disable it"},
+	{check: "addons", name: "failed to uninstall", blocker: "it has failed: no chart. Remedy: waiting will not help: remove the cause, then have it uninstalled again: kubectl delete job helm-delete-extra -n kube-system",
 		cause: adding(systemAddons, "extra", addonSpec+`, status: {status: AddonDisabling, conditions: [{type: OperationFailed, status: "True", message: no chart}]}`, false)},
 	{check: "pod-security", name: "enforced", cause: altering(namespaces, "cattle-system", `metadata: {labels: {pod-security.kubernetes.io/enforce: baseline}}`), blocker: "violates PodSecurity"},
 	{check: "pods", name: "unready", cause: addingUnreadyPod(""), warning: "the pod is not ready"},
 	{check: "pods", name: "one of ours", cause: addingUnreadyPod(ours + "upgrade-plan: p")},
+}
+
+const deleteLogChart = "Remedy: kubectl delete managedcharts.management.cattle.io u-upgradelog-operator -n fleet-local"
+
+func addingLogChart(ready string) func(*rig) {
+	return both(adding(fleetBundles, "mcc-u-upgradelog-operator", `spec: {}`), adding(managedCharts, "u-upgradelog-operator",
+		`metadata: {labels: {%supgradeLog: u-upgradelog}}, spec: {chart: rancher-logging}, status: {conditions: [{type: Ready, status: %q}]}`, builtIn, ready))
 }
 
 // addingUnreadyPod puts it on no real node, so that no kubelet heals it.
