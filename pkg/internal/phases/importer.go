@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -31,12 +33,13 @@ func (p *Pass) importerTrouble(ctx context.Context, image *foreign.Image) []v1be
 		}
 		blocker := v1beta1.Blocker{
 			Reason: "ImporterFailing", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: podTrouble(pod),
-			Remedy: "remove the cause, then abort the plan and start another, which imports into a fresh volume",
+			Remedy: "remove the cause; the import then goes on",
 		}
 		if first := p.Record.Notes[note]; first != "" {
 			blocker.Message = "the importer first failed with " + first
+			blocker.Remedy = "if the import no longer advances, remove the cause; " + p.importAfresh()
 			if strings.HasPrefix(first, "OOMKilled") {
-				blocker.Remedy = "raise spec.config.podResourceRequirements.limits.memory of the CDI object, then abort the plan and start another, which imports into a fresh volume"
+				blocker.Remedy = raiseImporterMemory(pod) + "; " + p.importAfresh()
 			}
 		}
 		if blocker.Message == "" {
@@ -44,6 +47,23 @@ func (p *Pass) importerTrouble(ctx context.Context, image *foreign.Image) []v1be
 		}
 		return []v1beta1.Blocker{blocker}, nil
 	})
+}
+
+// raiseImporterMemory goes through Harvester's chart, which owns the CDI object: after an edit of that,
+// Fleet would report the chart as modified, and the next plan would be refused.
+func raiseImporterMemory(importer *corev1.Pod) string {
+	gigabytes := max(4, 2*importer.Spec.Containers[0].Resources.Limits.Memory().ScaledValue(resource.Giga))
+	return fmt.Sprintf(`raise its limits.memory: kubectl patch managedcharts.management.cattle.io harvester -n fleet-local --type merge `+
+		`-p '{"spec":{"values":{"cdi":{"spec":{"config":{"podResourceRequirements":{"limits":{"memory":"%dG"}}}}}}}}'`, gigabytes)
+}
+
+// importAfresh says how to be rid of a volume with a partial file.
+func (p *Pass) importAfresh() string {
+	abort := fmt.Sprintf("abort the plan: kubectl annotate upgradeplans %s %s=true --overwrite; ", p.Plan.Name, options.Abort.Key)
+	if p.Record.Version == nil {
+		return abort + "then import the ISO as a new image, and start a plan with that"
+	}
+	return abort + "then start another, which imports into a fresh volume"
 }
 
 // importerOf finds the pod, which is named after the volume claim, or after the claim that fills it.

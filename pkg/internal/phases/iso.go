@@ -40,7 +40,10 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 	if gaveUp.Message != "" {
 		blocker.Message = "the import is being tried again after: " + gaveUp.Message
 	}
-	blocker.Remedy = "if it does not advance, check the ISO's URL and the log of the importer pod in " + contract.HarvesterNamespace
+	blocker.Remedy = fmt.Sprintf("if it does not advance, see CDI's events: kubectl describe datavolumes.cdi.kubevirt.io %s -n %s", image.Name, image.Namespace)
+	if image.Spec.SourceType == "upload" {
+		blocker.Remedy = "keep the upload running; one that was cut off never goes on, so " + p.importAfresh()
+	}
 	if trouble := p.importerTrouble(ctx, image); trouble != nil {
 		return waiting(trouble...), nil
 	}

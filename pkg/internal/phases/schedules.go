@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -55,10 +56,15 @@ func (p *Pass) suspendSchedules(ctx context.Context) error {
 		}
 		saved := p.Record.Saved[name]
 		_, err := backupSchedules.In(p.Cluster.Client, saved.Namespace).MergePatch(ctx, saved.Name, suspension)
-		if kube.IgnoreNotFound(err) != nil {
+		switch {
+		case err == nil:
+			p.tell("BackupScheduleSuspended", fmt.Sprintf("Suspended %s until the upgrade ends", saved.Ref()))
+		case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+			// Harvester refuses every change to a schedule that breaks a rule newer than it.
+			p.Warn("BackupScheduleActive", fmt.Sprintf("%s cannot be suspended, so a node may wait for one of its backups: %v", saved.Ref(), err))
+		case !apierrors.IsNotFound(err):
 			return fmt.Errorf("suspend %s: %w", saved.Ref(), err)
 		}
-		p.tell("BackupScheduleSuspended", fmt.Sprintf("Suspended %s until the upgrade ends", saved.Ref()))
 	}
 	return p.finishStep(ctx, record.StepSchedulesSuspended)
 }

@@ -1,23 +1,19 @@
 package phases
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
-	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
 // putBack takes back every temporary change.
@@ -42,6 +38,9 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
+	if !p.showLeftChanged() {
+		return waiting(), nil
+	}
 	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
 		if err := step(ctx); err != nil {
 			return Outcome{}, err
@@ -62,43 +61,6 @@ func (p *Pass) warnOfStoppedVMs() {
 			p.Warn("VMsLeftStopped", fmt.Sprintf("Node %s was deleted, so the VMs that were stopped for it are still off: %s", name, strings.Join(vms, ", ")))
 		}
 	}
-}
-
-// restoreSaved puts back all of those that it can, and marks it, so that a value that the operator sets
-// afterwards is not overwritten while something else is still being tried.
-func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, error) {
-	const retry = time.Second
-	var restored []string
-	outcome := done()
-	for _, name := range names {
-		saved, kept := p.Record.Saved[name]
-		if !kept || saved.Restored {
-			continue
-		}
-		if err := p.confirm(ctx); err != nil {
-			return Outcome{}, err
-		}
-		err := p.Cluster.Records.Restore(ctx, saved)
-		if err == nil {
-			restored = append(restored, name)
-			continue
-		}
-		p.recheckIn(retry)
-		outcome = waiting(append(outcome.Blockers, v1beta1.Blocker{
-			Reason:  "UndoRefused",
-			Object:  saved.Ref(),
-			Message: err.Error(),
-			Remedy:  fmt.Sprintf("remove the obstacle, or set %s to %s by hand", saved.Field, cmp.Or(saved.Value, "nothing")),
-		})...)
-	}
-	err := p.writeRecord(ctx, func(r *record.Record) {
-		for _, name := range restored {
-			saved := r.Saved[name]
-			saved.Restored = true
-			r.Saved[name] = saved
-		}
-	})
-	return outcome, err
 }
 
 // unmarkNodes removes the marks of a reboot that the Node handler did not live to see.

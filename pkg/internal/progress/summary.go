@@ -38,6 +38,8 @@ type Summary struct {
 	Finished bool `json:"finished"`
 	// Message is the cause of a failure, or of a recurring error.
 	Message string `json:"message,omitempty"`
+	// Notices say what is off because of the plan: what it could not put back and, while it waits, failover.
+	Notices []string `json:"notices,omitempty"`
 	Span
 	Percent int `json:"percent"`
 	// SecondsLeft is for the nodes, without pauses. It is absent until one node has finished.
@@ -87,6 +89,11 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 	}
 	if meta.IsStatusConditionTrue(status.Conditions, v1beta1.ConditionDegraded) {
 		s.Message = meta.FindStatusCondition(status.Conditions, v1beta1.ConditionDegraded).Message
+	}
+	for _, c := range status.Conditions {
+		if c.Type == v1beta1.ConditionUndoIncomplete || c.Type == v1beta1.ConditionFailoverSuspended && (s.State == Paused || s.State == Stalled) {
+			s.Notices = append(s.Notices, c.Message)
+		}
 	}
 	s.Percent = s.percent()
 	if status.CurrentPhase == v1beta1.PhaseNodeUpgrading && s.State != Aborting {

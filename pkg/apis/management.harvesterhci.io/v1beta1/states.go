@@ -61,4 +61,8 @@ const (
 	ConditionDegraded    = "Degraded"
 	// ConditionStalled is absent until a wait has outlasted the plan's patience.
 	ConditionStalled = "Stalled"
+	// ConditionFailoverSuspended is present, and true, while the plan keeps Harvester from moving VMs off a dead node.
+	ConditionFailoverSuspended = "FailoverSuspended"
+	// ConditionUndoIncomplete is present, and true, if the plan has ended without putting a setting back.
+	ConditionUndoIncomplete = "UndoIncomplete"
 )

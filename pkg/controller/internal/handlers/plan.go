@@ -104,6 +104,9 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 	var next v1beta1.Phase
 	var err error
 	if phases.Running(pass.Plan) {
+		if err = pass.WelcomeBack(ctx); err != nil {
+			return 0, err
+		}
 		outcome, next, err = pass.Advance(ctx)
 	} else {
 		outcome, err = pass.Interrupt(ctx)
@@ -124,6 +127,7 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 		status.wait(outcome.Note, shown)
 		recheck = soonest(recheck, status.markStalled(h.patience))
 	}
+	status.showFailover()
 	return recheck, nil
 }
 

@@ -143,6 +143,17 @@ func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) 
 	return 0
 }
 
+// showFailover matters most to a plan that waits, as a pause or a window may last for days.
+func (s planStatus) showFailover() {
+	if !s.pass.FailoverSuspended() {
+		meta.RemoveStatusCondition(&s.Conditions, v1beta1.ConditionFailoverSuspended)
+		return
+	}
+	s.set(v1beta1.ConditionFailoverSuspended, true, "PlanUnfinished",
+		"Until this plan ends, Harvester does not restart the VMs of a node that dies. To have them restarted, make sure that the node is off, and run: "+
+			"kubectl taint node NODE node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
+}
+
 func (s planStatus) clearStalled() {
 	if meta.FindStatusCondition(s.Conditions, v1beta1.ConditionStalled) != nil {
 		s.set(v1beta1.ConditionStalled, false, "NotStalled", "")
