@@ -51,7 +51,11 @@ func upCommand() *cobra.Command {
 			_, err := flags.rehearse(cmd, func(ctx context.Context, s *sandbox.Sandbox, out *progress) error {
 				out.printf("export KUBECONFIG=%s", s.Kubeconfig())
 				out.printf("kubectl create -f %s", filepath.Join(filepath.Dir(s.Kubeconfig()), "version.yaml"))
-				out.printf("Then create an UpgradePlan with spec.version %s. Interrupt to stop.", s.Version().GetName())
+				request := "an UpgradePlan with"
+				if s.HasButton() {
+					request = "what the Upgrade button does, an Upgrade in harvester-system with spec.logEnabled true and"
+				}
+				out.printf("Then create %s spec.version %s. Interrupt to stop.", request, s.Version().GetName())
 				incidents := flags.narrator(s, out)
 				return out.follow(ctx, s, func(*plan) bool {
 					incidents.step(ctx)
@@ -84,7 +88,12 @@ func runCommand() *cobra.Command {
 				defer cancel()
 				incidents := flags.narrator(s, out)
 				incidents.awaitAdmission(ctx)
-				if err := s.CreatePlan(ctx, planName); err != nil {
+				begin := s.CreatePlan
+				if s.HasButton() {
+					out.printf("Pressing the Upgrade button, with logging on")
+					begin = s.PressUpgrade
+				}
+				if err := begin(ctx, planName); err != nil {
 					return err
 				}
 				// After a refusal the run cannot pass, and the plan may never move again.

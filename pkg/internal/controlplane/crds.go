@@ -80,6 +80,7 @@ var foreignGroups = []struct {
 		{name: "VirtualMachineInstance", shortName: "vmi", inlineStatus: true},
 		{name: "VirtualMachineInstanceMigration", shortName: "vmim"},
 	}},
+	{"cdi.kubevirt.io", []string{"v1beta1"}, []foreignKind{{name: "DataVolume", shortName: "dv"}}},
 	{"whereabouts.cni.cncf.io", []string{"v1alpha1"}, []foreignKind{{name: "IPPool", inlineStatus: true}}},
 }
 

@@ -106,6 +106,10 @@ func TestEmbeddedManagerFinishesThroughRestartsOfItsHost(t *testing.T) {
 	name, err := screen.UpgradeFromImage(t.Context(), image, dashboard.Form{Logging: true})
 	require.NoError(t, err)
 	c.awaitPhase(t, name, "ISODownloading")
+	c.awaitPlan(t, name, "the notice on failover", func(p *upgradePlan) bool { return p.condition("FailoverSuspended").Status == metav1.ConditionTrue })
+	c.awaitView(t, screen, "the log", func(view dashboard.View) bool { return view.CanDownloadLog })
+	logOperator := name + "-upgradelog-operator"
+	assert.NotNil(t, c.find(t, managedCharts, logOperator))
 	release()
 	c.awaitSignal(t, name, "the preload", preload.Reached())
 	view := c.awaitView(t, screen, "the preload", func(view dashboard.View) bool { return view.Nodes["node-1"].State == "Images preloading" })
@@ -122,7 +126,7 @@ func TestEmbeddedManagerFinishesThroughRestartsOfItsHost(t *testing.T) {
 	view = c.awaitView(t, screen, "success", func(view dashboard.View) bool { return view.CanDismiss })
 	assert.Equal(t, []any{"Success", 100}, []any{view.Badge, view.NodesPercent})
 	c.await(t, "the end of the log", func() error {
-		if c.field(t, dashboardLogs, name+"-upgradelog", "status.conditions") == "" {
+		if c.find(t, managedCharts, logOperator) != nil {
 			return fmt.Errorf("UpgradeLog %s-upgradelog has not been stopped", name)
 		}
 		return nil

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -104,7 +102,7 @@ func (j *importJob) run(ctx context.Context) {
 	initialized := condition{Type: "Initialized", Status: "True"}
 	j.report(ctx, initialized, condition{Type: "Imported", Status: "Unknown", Reason: "Importing"})
 	// Nothing can be uploaded here, and what fails inside CDI never shows on the image.
-	if spec.SourceType == "upload" || j.awaitRelease(ctx) != nil || j.store(ctx) != nil {
+	if spec.SourceType == "upload" || j.store(ctx) != nil {
 		return
 	}
 	status.Progress = 100
@@ -154,14 +152,17 @@ func (j *importJob) fetch(ctx context.Context, method string) (*http.Response, e
 // store downloads the image, unchecked, into disk.img and pads that to the size of the volume.
 func (j *importJob) store(ctx context.Context) error {
 	if j.image.Spec.Backend != "cdi" {
-		return nil // A Longhorn backing image has no claim.
+		return j.awaitRelease(ctx) // A Longhorn backing image has no claim.
 	}
 	volumeSize := (j.image.Status.Size/mebibyte + 2) * mebibyte
 	var claim *corev1.PersistentVolumeClaim
 	if err := persist(ctx, func() (err error) {
-		claim, err = j.bindClaim(ctx, volumeSize)
+		claim, err = j.startImporter(ctx, volumeSize)
 		return err
 	}); err != nil {
+		return err
+	}
+	if err := j.awaitRelease(ctx); err != nil {
 		return err
 	}
 	response, err := j.fetch(ctx, http.MethodGet)
@@ -180,37 +181,10 @@ func (j *importJob) store(ctx context.Context) error {
 		return err
 	}
 	_, err = io.Copy(disk, response.Body)
-	return errors.Join(err, disk.Truncate(volumeSize), disk.Close())
-}
-
-func (j *importJob) bindClaim(ctx context.Context, size int64) (*corev1.PersistentVolumeClaim, error) {
-	mode := corev1.PersistentVolumeBlock
-	if j.isForUpgrade() {
-		mode = corev1.PersistentVolumeFilesystem
+	if err := errors.Join(err, disk.Truncate(volumeSize), disk.Close()); err != nil {
+		return err
 	}
-	claims := j.client.CoreV1().PersistentVolumeClaims(j.image.Namespace)
-	claim, err := claims.Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Name: j.image.Name, OwnerReferences: []metav1.OwnerReference{
-			*metav1.NewControllerRef(&j.image, images.GroupVersion().WithKind("VirtualMachineImage")),
-		}},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
-			VolumeMode:       &mode,
-			StorageClassName: &j.image.Spec.TargetStorageClassName,
-			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: *resource.NewQuantity(size, resource.BinarySI)}},
-		},
-	}, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		claim, err = claims.Get(ctx, j.image.Name, metav1.GetOptions{})
-	}
-	if err != nil {
-		return nil, err
-	}
-	if !metav1.IsControlledBy(claim, &j.image) {
-		return nil, errors.New("the claim of an earlier image has not gone yet")
-	}
-	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests}
-	return claims.UpdateStatus(ctx, claim, metav1.UpdateOptions{})
+	return persist(ctx, func() error { return j.bind(ctx, claim) })
 }
 
 // report writes the status, which is not a subresource of this kind.

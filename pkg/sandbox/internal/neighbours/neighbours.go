@@ -1,5 +1,5 @@
 // Package neighbours plays the systems that an upgrade works with: Rancher,
-// system-upgrade-controller, Fleet, Harvester's add-ons, Longhorn and KubeVirt.
+// system-upgrade-controller, Fleet, Harvester's add-ons and other controllers, Longhorn and KubeVirt.
 // The stand-ins share nothing with the product, and talk to it through the API server only.
 package neighbours
 
@@ -14,6 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/addons"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/fleet"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/harvester"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/kubevirt"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/longhorn"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/planner"
@@ -28,7 +29,7 @@ type Hosts = planner.Hosts
 
 // Names lists the stand-ins that Run can leave out.
 func Names() []string {
-	return []string{"addons", "fleet", "kubevirt", "longhorn", "planner", "rancher", "suc"}
+	return []string{"addons", "fleet", "harvester", "kubevirt", "longhorn", "planner", "rancher", "suc"}
 }
 
 // Run plays all neighbours but those named, until the context ends. The cluster must have been seeded.
@@ -44,6 +45,22 @@ func Run(ctx context.Context, config *rest.Config, s *scenario.Scenario, hosts H
 		}
 		defer webhook.Close()
 	}
+	if !slices.Contains(without, "harvester") {
+		if err := harvester.GuardSchedules(ctx, config); err != nil && ctx.Err() == nil {
+			return fmt.Errorf("guard backup schedules: %w", err)
+		}
+	}
+	cluster.Run(ctx)
+	return nil
+}
+
+// RunUpgradeLogs plays Harvester's controller of UpgradeLogs until the context ends.
+func RunUpgradeLogs(ctx context.Context, config *rest.Config) error {
+	cluster, err := standin.Connect(config)
+	if err != nil {
+		return err
+	}
+	harvester.RegisterLogs(cluster)
 	cluster.Run(ctx)
 	return nil
 }
@@ -69,6 +86,7 @@ func connect(config *rest.Config, s *scenario.Scenario, hosts Hosts, without []s
 		{"longhorn", longhorn.Register},
 		{"suc", suc.Register},
 		{"addons", addons.Register},
+		{"harvester", harvester.Register},
 	} {
 		if !slices.Contains(without, standIn.name) {
 			standIn.register(cluster, s)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"text/template"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +19,7 @@ import (
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours"
 )
 
 const (
@@ -77,8 +79,17 @@ func (s *Sandbox) installHarvester(ctx context.Context) error {
 	})
 }
 
-// replaceHarvester does what Harvester's charts do to an embedded manager, when Fleet deploys them.
+// replaceHarvester plays an embedding Harvester from the outside: its logs, and its replacement.
 func (s *Sandbox) replaceHarvester(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// Through the front, which tells the judge that the deletion of a log's chart is not the upgrade's.
+	group.Go(func() error { return neighbours.RunUpgradeLogs(ctx, s.Config()) })
+	group.Go(func() error { return s.deployTarget(ctx) })
+	return group.Wait()
+}
+
+// deployTarget does what Harvester's charts do to an embedded manager, when Fleet deploys them.
+func (s *Sandbox) deployTarget(ctx context.Context) error {
 	target := s.opts.Scenario.Release
 	if wait.PollUntilContextCancel(ctx, 2*pollPeriod, false, func(ctx context.Context) (bool, error) {
 		setting, err := s.dynamic.Resource(harvesterSettings).Get(ctx, "server-version", metav1.GetOptions{})

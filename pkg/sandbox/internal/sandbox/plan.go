@@ -9,8 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/harvester/dashboard"
 )
 
 var (
@@ -32,20 +35,59 @@ func (s *Sandbox) Version() *unstructured.Unstructured {
 	return version
 }
 
-// CreatePlan creates the Version, unless it exists, and a plan for it with the scenario's spec.
-func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
-	version := s.Version()
-	_, err := s.dynamic.Resource(versions).Namespace(managerNamespace).Create(ctx, version, metav1.CreateOptions{})
+func (s *Sandbox) createVersion(ctx context.Context) error {
+	_, err := s.dynamic.Resource(versions).Namespace(managerNamespace).Create(ctx, s.Version(), metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("create the Version: %w", err)
+	}
+	return nil
+}
+
+// CreatePlan creates the Version, unless it exists, and a plan for it with the scenario's spec.
+func (s *Sandbox) CreatePlan(ctx context.Context, name string) error {
+	if err := s.createVersion(ctx); err != nil {
+		return err
 	}
 	return s.submitPlan(ctx, name)
 }
 
+func (s *Sandbox) hasPlanSpec() bool {
+	overrides := s.opts.Scenario.Plan
+	return len(overrides) > 0 && string(overrides) != "null"
+}
+
+// HasButton reports whether the dashboard can start the scenario's upgrade: the manager is
+// embedded, and the plan has nothing that the dialog lacks.
+func (s *Sandbox) HasButton() bool {
+	return s.opts.Scenario.Manager.Embedded && !s.hasPlanSpec() && len(s.opts.Scenario.PlanAnnotations) == 0
+}
+
+// PressUpgrade submits the dashboard's dialog as it opens, with logging on, and waits for the plan of that name.
+func (s *Sandbox) PressUpgrade(ctx context.Context, name string) error {
+	if err := s.createVersion(ctx); err != nil {
+		return err
+	}
+	upgrade := newObject(builtInUpgrades, "Upgrade", name, map[string]any{"version": s.Version().GetName(), "logEnabled": true})
+	if _, err := s.dynamic.Resource(builtInUpgrades).Namespace(managerNamespace).Create(ctx, upgrade, metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("create the Upgrade: %w", err)
+	}
+	return wait.PollUntilContextCancel(ctx, pollPeriod, false, func(ctx context.Context) (bool, error) {
+		// Errors pass, and the pop-up comes first: a plan that has failed has more to say than it.
+		view, _ := dashboard.Dashboard{Client: s.dynamic}.Look(ctx)
+		if _, err := s.dynamic.Resource(plans).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return true, nil
+		}
+		if view.Upgrade == name && view.Error != "" {
+			return false, fmt.Errorf("the Upgrade was refused: %s", view.Error)
+		}
+		return false, nil
+	})
+}
+
 func (s *Sandbox) submitPlan(ctx context.Context, name string, dryRun ...string) error {
 	spec := map[string]any{"version": s.Version().GetName()}
-	if overrides := s.opts.Scenario.Plan; len(overrides) > 0 && string(overrides) != "null" {
-		if err := json.Unmarshal(overrides, &spec); err != nil {
+	if s.hasPlanSpec() {
+		if err := json.Unmarshal(s.opts.Scenario.Plan, &spec); err != nil {
 			return fmt.Errorf("read the scenario's plan: %w", err)
 		}
 	}

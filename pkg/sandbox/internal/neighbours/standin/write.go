@@ -28,6 +28,21 @@ func (s *Store[T]) Fetch(ctx context.Context, namespace, name string) (*T, error
 	return convert[T](content)
 }
 
+// FetchAll lists a namespace's objects on the API server, not in the cache.
+func (s *Store[T]) FetchAll(ctx context.Context, namespace string) ([]*T, error) {
+	list, err := s.resource(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*T, len(list.Items))
+	for i := range list.Items {
+		if objects[i], err = convert[T](&list.Items[i]); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
 // Ensure creates the object unless the cache has one of its name, and returns the one that exists.
 func (s *Store[T]) Ensure(ctx context.Context, object *T) (*T, error) {
 	if existing := s.Get(metaOf(object).GetNamespace(), metaOf(object).GetName()); existing != nil {

@@ -8,6 +8,7 @@ incidents:
   - patch:
       <<: &class {apiVersion: storage.k8s.io/v1, kind: StorageClass, name: harvester-longhorn}
       with: {metadata: {annotations: {storageclass.kubernetes.io/is-default-class: "false"}}}
-  shows: {refusal: "[charts,"}
+  shows: {refusal: "[charts, ManagedChart fleet-local/harvester]"}
+  advice: undo the change to those objects
   remedy:
   - patch: {<<: *class, with: {metadata: {annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}}

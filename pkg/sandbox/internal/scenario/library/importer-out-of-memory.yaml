@@ -1,20 +1,15 @@
 description: |
   The ISO's importer runs out of memory, and then trips over its partial file.
   Blocker ImporterFailing gives the first failure, and the limit to raise.
-  Remedy: raise it, abort the plan and create another, which imports into a fresh volume.
+  Remedy: raise it in Harvester's chart, abort the plan and create another, which imports into a fresh volume.
 incidents:
 - name: importer-out-of-memory
   do:
   - holdImport: true
-  - create:
-      apiVersion: v1
-      kind: Pod
-      metadata: {namespace: harvester-system, name: importer-$(IMAGE)}
-      spec: {nodeName: node-1, containers: [{name: importer, image: "kubevirt/cdi-importer:v1"}]}
   - await:
       exists:
-        <<: &pod {apiVersion: v1, kind: Pod, namespace: harvester-system, name: importer-$(IMAGE)}
-        match: {status: {phase: Running}}
+        <<: &pod {apiVersion: v1, kind: Pod, namespace: harvester-system, match: {metadata: &labelled {labels: {cdi.kubevirt.io: importer}}}}
+        match: {metadata: *labelled, status: {phase: Running}}
   - patch:
       <<: *pod
       subresource: status
@@ -34,11 +29,15 @@ incidents:
             lastState: {terminated: {reason: Error, exitCode: 1, message: "Unable to process data: the volume is too small"}}
   shows: {blocker: ImporterFailing}
   remedy:
-  - patch:
-      apiVersion: management.harvesterhci.io/v1beta1
-      kind: UpgradePlan
-      name: $(PLAN)
-      with: {metadata: {annotations: {management.harvesterhci.io/abort: "true"}}}
+  - runAdvice: kubectl patch
+  - runAdvice: kubectl annotate
   - await: {ended: true}
+  - await:
+      exists:
+        apiVersion: management.cattle.io/v3
+        kind: ManagedChart
+        namespace: fleet-local
+        name: harvester
+        match: {spec: {values: {cdi: {spec: {config: {podResourceRequirements: {limits: {memory: 4G}}}}}}}, status: {summary: {ready: 1}}}
   - undo: true
   - retry: true
