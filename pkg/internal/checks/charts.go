@@ -70,7 +70,7 @@ func checkCharts(s *snapshot) (found Findings) {
 		}
 		delete(unreported, chart.BundleName())
 		remedy := bundleRemedy(status)
-		if chart.Spec.Paused && s.Record != nil {
+		if chart.Spec.Paused && s.Record.HalfUpgraded() {
 			remedy = "leave it paused: the unfinished upgrade deploys it"
 		} else if chart.Spec.Paused {
 			remedy = "waiting will not help while it is paused: " + chartCommand("patch", chart) + ` --type merge -p '{"spec":{"paused":false}}'`
@@ -110,6 +110,7 @@ func (s *snapshot) checkLogChart(chart *foreign.ManagedChart) Findings {
 	}
 	finding := warning(foreign.ManagedCharts.Ref(chart.Namespace, chart.Name), chartCommand("delete", chart),
 		"managed chart %s has outlived UpgradeLog %s, and is in the way of any other logging operator", chart.Name, log)
+	finding.Lasting = true
 	if unready(chart) {
 		finding.Severity = Blocker
 	}
@@ -192,9 +193,11 @@ func checkAddons(s *snapshot) (found Findings) {
 		if settled {
 			continue
 		}
-		found = append(found, blocker(foreign.Addons.Ref(addon.Namespace, addon.Name), addonRemedy(addon),
+		finding := blocker(foreign.Addons.Ref(addon.Namespace, addon.Name), addonRemedy(addon),
 			"addon %s/%s is %s but still on status %s, please wait for it to be ready or fix it%s",
-			addon.Namespace, addon.Name, wanted, cmp.Or(status, `""`), addonFailure(addon)))
+			addon.Namespace, addon.Name, wanted, cmp.Or(status, `""`), addonFailure(addon))
+		finding.Lasting = addonFailure(addon) != ""
+		found = append(found, finding)
 	}
 	return found
 }
