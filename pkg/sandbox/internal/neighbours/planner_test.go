@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -36,6 +37,7 @@ type rollout struct {
 	*cluster
 	mu        sync.Mutex
 	installed []string
+	held      atomic.Bool
 }
 
 func startRollout(t *testing.T, keys string, standIns ...string) *rollout {
@@ -57,6 +59,8 @@ func (r *rollout) InstallRKE2(ctx context.Context, node, version string) error {
 	_, err := r.client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err
 }
+
+func (r *rollout) AgentHeld(string) bool { return r.held.Load() }
 
 func (r *rollout) takeInstalled() []string {
 	r.mu.Lock()
@@ -138,8 +142,9 @@ func TestTheDrainProtocol(t *testing.T) {
 	assert.Equal(t, `{"deleteEmptyDirData":true,"disableEviction":false,"enabled":true,"force":true,"gracePeriod":0,"ignoreDaemonSets":true,`+
 		`"postDrainHooks":[{"annotation":"example.com/post"}],"preDrainHooks":[{"annotation":"example.com/pre"}],"skipWaitForDeleteTimeoutSeconds":0,"timeout":0}`, token)
 	r.until("the Cluster shows the wait", func() bool {
-		return r.get(provisioning).condition("Ready").Message == "draining bootstrap node(s) "+planner.MachineName("node-1")+": draining node"
+		return r.get(provisioning).condition("Updated").Message == "draining bootstrap node(s) "+planner.MachineName("node-1")+": draining node"
 	})
+	assert.Equal(t, metav1.ConditionTrue, r.get(provisioning).condition("Ready").Status)
 	assert.True(t, r.cordoned("node-1"))
 	assert.True(t, r.exists(tenant))
 	assert.Empty(t, r.takeInstalled())
@@ -228,6 +233,64 @@ func TestRancherWaitsAtAVersionThatItDoesNotKnow(t *testing.T) {
 	r.patch(provisioning, `{"spec":{"kubernetesVersion":%q}}`, r.scenario.Release.Kubernetes)
 	r.awaitFinished()
 	assert.Equal(t, r.scenario.Release.Kubernetes, r.get(controlPlane).at("status", "appliedSpec", "kubernetesVersion"))
+}
+
+func (r *rollout) awaitSaid(path, condition, message string) {
+	r.t.Helper()
+	r.until(path+" says "+message, func() bool { return r.get(path).condition(condition).Message == message })
+}
+
+func machineOf(node string) string {
+	return "/apis/cluster.x-k8s.io/v1beta1/namespaces/fleet-local/machines/" + planner.MachineName(node)
+}
+
+func TestRancherNamesEveryMachineThatAwaitsItsTurn(t *testing.T) {
+	r := startRollout(t, "")
+	r.trigger(false, "1")
+	r.pass("node-1")
+	r.awaitRequest("node-3", preDrain, preHook)
+	const probes = `{"metadata":{"annotations":{"sandbox.harvesterhci.io/failing-probes":%s}}}`
+	r.patch(nodes+"node-3", probes, `"etcd"`)
+	r.awaitSaid(machineOf("node-3"), "Reconciled", "waiting for probes: etcd, draining node")
+	r.answer("node-3", preDrain, preHook)
+
+	r.awaitSaid(controlPlane, "Ready", "configuring etcd node(s) "+planner.MachineName("node-3")+","+planner.MachineName("node-2"))
+	r.awaitSaid(machineOf("node-3"), "Reconciled", "waiting for probes: etcd")
+	assert.Equal(t, metav1.ConditionTrue, r.get(machineOf("node-2")).condition("Reconciled").Status)
+
+	r.patch(nodes+"node-3", probes, "null")
+	r.answer("node-3", postDrain, postHook)
+	r.pass(machineOrder[2:]...)
+	r.awaitFinished()
+}
+
+func TestRancherIsNotReadyWhilePausedOrComplaining(t *testing.T) {
+	r := startRollout(t, "")
+	r.patch(controlPlane, `{"metadata":{"annotations":{"cluster.x-k8s.io/paused":""}}}`)
+	r.awaitSaid(controlPlane, "Ready", "CAPI cluster or RKEControlPlane is paused")
+	r.patch(controlPlane, `{"metadata":{"annotations":{"cluster.x-k8s.io/paused":null}}}`)
+	r.awaitFinished()
+
+	const health = `{"status":{"conditions":[{"type":"NodeHealthy","status":%q,"reason":"Conditions","message":%q,"lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`
+	r.patch(machineOf("node-1")+"/status", health, "False", "disk pressure")
+	r.patch(provisioning, `{"spec":{"rkeConfig":{"provisionGeneration":%d}}}`, r.get(provisioning).GetGeneration())
+	var installed []string
+	r.until("every plan is delivered", func() bool {
+		installed = append(installed, r.takeInstalled()...)
+		return len(installed) == len(machineOrder)
+	})
+	r.awaitSaid(controlPlane, "Ready", "non-ready bootstrap machine(s) "+planner.MachineName("node-1")+": disk pressure")
+	assert.NotEqual(t, r.get(controlPlane).at("spec", "provisionGeneration"), r.get(controlPlane).at("status", "appliedSpec", "provisionGeneration"))
+	r.patch(machineOf("node-1")+"/status", health, "True", "healthy")
+	r.awaitFinished()
+}
+
+func TestAHeldAgentAppliesItsPlanWithoutARestart(t *testing.T) {
+	r := startRollout(t, "")
+	r.held.Store(true)
+	r.patch(provisioning, `{"spec":{"rkeConfig":{"provisionGeneration":%d}}}`, r.get(provisioning).GetGeneration())
+	r.awaitFinished()
+	assert.Empty(t, r.takeInstalled())
 }
 
 func TestPostDrainCanPrecedeTheNewKubelet(t *testing.T) {

@@ -45,6 +45,10 @@ func (a *agents) sync(ctx context.Context) error {
 
 func (a *agents) install(ctx context.Context, m member, plan string) error {
 	key := m.machine + plan
+	// A held agent reports the plan as applied, and never restarts RKE2 for it.
+	if a.installed[m.machine] != plan && a.hosts.AgentHeld(m.node.Name) {
+		a.installed[m.machine] = plan
+	}
 	if a.installed[m.machine] == plan || !a.loop.Elapsed(key, a.behaviour.KubeletDelay.Duration) {
 		return nil
 	}

@@ -49,10 +49,10 @@ func (h *drainHandler) sync(ctx context.Context) error {
 	return standin.Each(h.joined(), func(m member) error {
 		step, token := h.drain, m.secret.Annotations[drainAnnotation]
 		if token == "" || m.secret.Annotations[drainDoneAnnotation] == token {
-			step, token = h.undrain, m.secret.Annotations[uncordonAnnotation]
-		}
-		if token == "" {
-			return nil
+			if m.secret.Annotations[uncordonAnnotation] == "" {
+				return nil
+			}
+			step = h.undrain
 		}
 		var options drainOptions
 		err := json.Unmarshal([]byte(token), &options)
@@ -146,21 +146,21 @@ func (h *drainHandler) evict(ctx context.Context, node string, options drainOpti
 		remove = func(pod corev1.Pod) error { return helper.EvictPod(pod, policyv1.SchemeGroupVersion) }
 	}
 	pods := list.Pods()
-	var refusals []error
 	timeout := time.Duration(cmp.Or(options.Timeout, defaultDrainSeconds)) * time.Second
 	err := wait.PollUntilContextTimeout(ctx, evictionRetry, timeout, true, func(context.Context) (bool, error) {
-		refusals = nil
 		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-			if err := remove(pod); err != nil && !apierrors.IsNotFound(err) {
-				refusals = append(refusals, fmt.Errorf("evict pod %s/%s: %w", pod.Namespace, pod.Name, err))
-			}
+			_ = remove(pod) // A budget's refusal goes only to Rancher's log.
 			current, err := h.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 			return apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID
 		})
 		return len(pods) == 0, nil
 	})
-	if err != nil {
-		return fmt.Errorf("error draining node %s: %w", node, errors.Join(append(refusals, err)...))
+	if err == nil {
+		return nil
 	}
-	return nil
+	var left []error
+	for _, pod := range pods {
+		left = append(left, fmt.Errorf("error when evicting pods/%q -n %q: global timeout reached: %s", pod.Name, pod.Namespace, timeout))
+	}
+	return errors.Join(left...)
 }

@@ -65,6 +65,7 @@ func decodePlan(content []byte) nodePlan {
 // member is a Machine with its plan Secret. Its node is nil until one has joined.
 type member struct {
 	machine string
+	object  *machine
 	secret  *corev1.Secret
 	node    *corev1.Node
 }
@@ -79,6 +80,19 @@ func (m member) applied() bool {
 
 func (m member) healthy() bool {
 	return string(m.secret.Data[probesKey]) == probesPassing
+}
+
+const planPending = "waiting for plan to be applied"
+
+// planStatus is what the plan that the member has is waiting for, if anything.
+func (m member) planStatus() string {
+	switch {
+	case !m.healthy():
+		return "waiting for probes: " + strings.Join(m.failingProbes(), ", ")
+	case !m.applied():
+		return planPending
+	}
+	return ""
 }
 
 type probeStatus struct {
@@ -131,7 +145,7 @@ func (v members) list() []member {
 	var list []member
 	for _, secret := range v.secrets.Select(isPlanSecret) {
 		if machine := v.machines.Get(standin.FleetLocal, secret.Labels[machineNameLabel]); machine != nil {
-			list = append(list, member{machine: machine.Name, secret: secret, node: v.nodes.Get("", machine.Status.NodeRef.Name)})
+			list = append(list, member{machine: machine.Name, object: machine, secret: secret, node: v.nodes.Get("", machine.Status.NodeRef.Name)})
 		}
 	}
 	slices.SortFunc(list, func(a, b member) int { return cmp.Compare(a.machine, b.machine) })

@@ -4,12 +4,15 @@ package planner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
@@ -20,6 +23,8 @@ import (
 type Hosts interface {
 	// InstallRKE2 returns once the node has restarted on that version.
 	InstallRKE2(ctx context.Context, node, version string) error
+	// AgentHeld reports whether the node's agent has been told not to restart RKE2.
+	AgentHeld(node string) bool
 }
 
 // Register adds the stand-in's loops to the cluster.
@@ -46,50 +51,76 @@ type planner struct {
 	undrained map[string]string
 }
 
-// progress is what a member waits for; the zero value means that it is up to date.
-type progress struct{ verb, detail string }
-
 func (p *planner) sync(ctx context.Context) error {
 	plane := p.controlPlanes.Get(standin.FleetLocal, standin.LocalCluster)
-	if capi := p.capiClusters.Get(standin.FleetLocal, standin.LocalCluster); plane == nil || capi == nil || capi.Spec.Paused {
+	capi := p.capiClusters.Get(standin.FleetLocal, standin.LocalCluster)
+	if plane == nil || capi == nil {
 		return nil
 	}
-	waiting, err := p.rollOut(ctx, plane)
+	if err := p.collectSecrets(ctx); err != nil {
+		return err
+	}
+	waiting, err := p.rollOut(ctx, plane, capi)
 	if err != nil {
 		return err
 	}
 	_, err = p.controlPlanes.UpdateStatus(ctx, plane, func(plane *controlPlane) {
 		status := &plane.Status
 		status.Ready, status.Initialized, status.ObservedGeneration = true, true, plane.Generation
-		condition := standin.Condition{Status: metav1.ConditionUnknown, Reason: "Waiting", Message: waiting}
-		if waiting == "" {
-			condition = standin.Condition{Status: metav1.ConditionTrue}
-			status.AppliedSpec = &plane.Spec
+		if waiting != "" {
+			status.Conditions.Put(waitingFor("Ready", waiting))
+			status.Conditions.Put(waitingFor(reconciled, "RKEControlPlane has not been fully reconciled yet"))
+			return
 		}
-		for _, condition.Type = range []string{"Ready", "Reconciled"} {
-			status.Conditions.Put(condition)
+		status.AppliedSpec = &plane.Spec
+		for _, condition := range []string{"Ready", "Stable", reconciled} {
+			status.Conditions.Set(condition, true, "", "")
 		}
 	})
 	return err
 }
 
-// rollOut advances the first tier that is not up to date, and says what that waits for.
-func (p *planner) rollOut(ctx context.Context, plane *controlPlane) (string, error) {
-	if version := plane.Spec.KubernetesVersion; version != p.scenario.Source().Kubernetes && version != p.scenario.Release.Kubernetes {
-		return "release data not found for version " + version, nil
-	}
-	for _, tier := range tiers(p.list(), plane.Spec.UpgradeStrategy, p.scenario.Rancher.ExtraDrains == 0) {
-		if waiting, err := p.rollOutTier(ctx, plane, tier); waiting != "" || err != nil {
-			return waiting, err
+// collectSecrets stands for the chain of owners that takes a plan Secret away with its Machine.
+func (p *planner) collectSecrets(ctx context.Context) error {
+	return standin.Each(p.secrets.Select(isPlanSecret), func(secret *corev1.Secret) error {
+		name := secret.Labels[machineNameLabel]
+		if name == "" || p.machines.Get(standin.FleetLocal, name) != nil {
+			return nil
 		}
-	}
-	return "", nil
+		if _, err := p.machines.Fetch(ctx, standin.FleetLocal, name); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return p.secrets.Delete(ctx, secret)
+	})
 }
 
-func (p *planner) rollOutTier(ctx context.Context, plane *controlPlane, tier tier) (string, error) {
+// rollOut advances the first tier that is not up to date, and says what that waits for. A complaint
+// about a Machine holds up no tier, but keeps the control plane from being Ready.
+func (p *planner) rollOut(ctx context.Context, plane *controlPlane, capi *standin.CAPICluster) (string, error) {
+	if version := plane.Spec.KubernetesVersion; version != p.scenario.Source().Kubernetes && version != p.scenario.Release.Kubernetes {
+		return fmt.Sprintf("%s/%s: KDM release data is empty for %s", plane.Namespace, plane.Name, version), nil
+	}
+	if capi.Spec.Paused || metav1.HasAnnotation(plane.ObjectMeta, "cluster.x-k8s.io/paused") {
+		return "CAPI cluster or RKEControlPlane is paused", nil
+	}
+	var complaint string
+	for _, tier := range tiers(p.list(), plane.Spec.UpgradeStrategy, p.scenario.Rancher.ExtraDrains == 0) {
+		standings, err := p.rollOutTier(ctx, plane, tier)
+		if err != nil {
+			return "", err
+		}
+		if waiting, err := p.report(ctx, tier.name, standings); waiting != "" || err != nil {
+			return waiting, err
+		}
+		complaint = cmp.Or(complaint, complain(tier.name, standings))
+	}
+	return complaint, nil
+}
+
+func (p *planner) rollOutTier(ctx context.Context, plane *controlPlane, tier tier) ([]standing, error) {
 	free, err := tier.slots()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	free += p.scenario.Rancher.ExtraDrains
 	plans := make([]nodePlan, len(tier.members))
@@ -100,35 +131,23 @@ func (p *planner) rollOutTier(ctx context.Context, plane *controlPlane, tier tie
 		}
 	}
 
-	var first progress
-	var machines []string
+	standings := make([]standing, len(tier.members))
 	for i, m := range tier.members {
-		var state progress
-		switch {
-		case hasPlan(m, plans[i]):
-			state, err = p.finish(ctx, m, plans[i])
-		case holdsSlot(m, plans[i]):
-			state, err = p.deliver(ctx, m, plans[i], tier.options)
-		case free > 0:
-			free--
-			state, err = p.deliver(ctx, m, plans[i], tier.options)
-		default:
-			continue // another member holds the slot, and is reported
+		s := &standings[i]
+		*s = standingOf(m)
+		if hasPlan(m, plans[i]) {
+			err = p.finish(ctx, s, plans[i])
+		} else if s.outOfSync = true; m.inProtocol() || free > 0 {
+			if !holdsSlot(m, plans[i]) {
+				free--
+			}
+			err = p.deliver(ctx, s, plans[i], tier.options)
 		}
 		if err != nil {
-			return "", err
-		}
-		if first == (progress{}) {
-			first = state
-		}
-		if state != (progress{}) && state.verb == first.verb {
-			machines = append(machines, m.machine)
+			return nil, err
 		}
 	}
-	if len(machines) == 0 {
-		return "", nil
-	}
-	return fmt.Sprintf("%s %s node(s) %s: %s", first.verb, tier.name, strings.Join(machines, ","), first.detail), nil
+	return standings, nil
 }
 
 func hasPlan(m member, plan nodePlan) bool {
@@ -156,20 +175,28 @@ func listed(m member, nodes []string) bool {
 }
 
 // deliver has the node drained if the new plan calls for it, and then hands the plan to its agent.
-func (p *planner) deliver(ctx context.Context, m member, plan nodePlan, options drainOptions) (progress, error) {
+func (p *planner) deliver(ctx context.Context, s *standing, plan nodePlan, options drainOptions) error {
+	m := s.member
 	if len(p.machines.List()) == 1 {
 		options.Enabled = false
 	}
 	if p.needsDrain(m, plan, options) {
 		token, err := json.Marshal(options)
 		if err != nil {
-			return progress{}, err
+			return err
 		}
 		if m.secret.Annotations[drainAnnotation] != string(token) || m.secret.Annotations[drainDoneAnnotation] != string(token) {
-			return progress{"draining", drainErrorOr(m, "draining node")}, p.annotate(ctx, m, drainAnnotation, string(token))
+			s.draining = true
+			s.say(drainErrorOr(m, "draining", "draining node"))
+			return p.annotate(ctx, m, drainAnnotation, string(token))
 		}
 	}
-	return progress{"configuring", "waiting for plan to be applied"}, p.setData(ctx, m, planKey, plan.encode())
+	if m.secret.Annotations[drainDoneAnnotation] != "" {
+		s.say("drain completed")
+	} else if m.planStatus() == "" {
+		s.say(planPending)
+	}
+	return p.setData(ctx, m, planKey, plan.encode())
 }
 
 func (p *planner) needsDrain(m member, plan nodePlan, options drainOptions) bool {
@@ -192,24 +219,25 @@ func (p *planner) skipsHooks(m member, plan nodePlan) bool {
 }
 
 // finish asks for the uncordon once the plan is applied, whichever kubelet the Node shows.
-func (p *planner) finish(ctx context.Context, m member, plan nodePlan) (progress, error) {
-	switch {
-	case !m.applied():
-		return progress{"configuring", "waiting for plan to be applied"}, nil
-	case !m.healthy():
-		return progress{"configuring", "waiting for probes: " + strings.Join(m.failingProbes(), ", ")}, nil
-	case m.inProtocol():
-		return progress{"uncordoning", drainErrorOr(m, "waiting for uncordon to finish")},
-			p.annotate(ctx, m, uncordonAnnotation, m.secret.Annotations[drainAnnotation])
+func (p *planner) finish(ctx context.Context, s *standing, plan nodePlan) error {
+	m := s.member
+	switch token := m.secret.Annotations[drainAnnotation]; {
+	case m.planStatus() != "":
+		s.outOfSync = true
+	case token != "" || m.secret.Annotations[uncordonAnnotation] != "":
+		s.uncordoning = true
+		s.say(drainErrorOr(m, "undraining", "waiting for uncordon to finish"))
+		return p.annotate(ctx, m, uncordonAnnotation, cmp.Or(token, m.secret.Annotations[uncordonAnnotation]))
 	case m.node != nil && versionCore(m.node.Status.NodeInfo.KubeletVersion) != versionCore(plan.KubernetesVersion):
-		return progress{"configuring", "waiting for kubelet to update"}, nil
+		s.outOfSync = true
+		s.say("waiting for kubelet to update")
 	}
-	return progress{}, nil
+	return nil
 }
 
-func drainErrorOr(m member, detail string) string {
+func drainErrorOr(m member, step, detail string) string {
 	if text := m.secret.Annotations[drainErrorAnnotation]; text != "" && !strings.Contains(text, "error trying to reach service") {
-		return text
+		return fmt.Sprintf("error %s machine %s: %s", step, m.machine, text)
 	}
 	return detail
 }

@@ -37,7 +37,7 @@ func (p *provisioning) sync(ctx context.Context) error {
 
 	ready := plane.Status.Conditions.Get("Ready")
 	const lag = "conditions"
-	if ready.Status == cluster.Status.Conditions.Get("Ready").Status {
+	if ready.Status == cluster.Status.Conditions.Get("Updated").Status {
 		p.loop.Forget(lag)
 	} else if !p.loop.Elapsed(lag, p.behaviour.ConditionDelay.Duration) {
 		ready = standin.Condition{}
@@ -49,9 +49,10 @@ func (p *provisioning) sync(ctx context.Context) error {
 		if ready.Status == "" {
 			return
 		}
-		// Once up, the cluster stays reachable while its nodes take turns.
-		cluster.Status.Ready = cluster.Status.Ready || len(cluster.Status.Conditions) == 0
-		for _, ready.Type = range []string{"Updated", "Provisioned", "Ready"} {
+		// Neither of these goes back: they tell of the cluster's agent, and not of the planner.
+		cluster.Status.Ready = true
+		cluster.Status.Conditions.Set("Ready", true, "", "")
+		for _, ready.Type = range []string{"Updated", "Provisioned"} {
 			cluster.Status.Conditions.Put(ready)
 		}
 	})

@@ -69,6 +69,7 @@ func seedMachine(ctx context.Context, cluster *standin.Cluster, node, bootstrapS
 	}
 	_, err = machines.UpdateStatus(ctx, m, func(m *machine) {
 		m.Status.Phase = "Running"
+		m.Status.Conditions.Set(reconciled, true, reconciled, "")
 		m.Status.NodeRef = reference{APIVersion: "v1", Kind: "Node", Name: node}
 	})
 	return err

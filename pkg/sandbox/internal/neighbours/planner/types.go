@@ -106,8 +106,9 @@ type machine struct {
 		InfrastructureRef reference `json:"infrastructureRef"`
 	} `json:"spec"`
 	Status struct {
-		Phase   string    `json:"phase,omitempty"`
-		NodeRef reference `json:"nodeRef,omitzero"`
+		Phase      string             `json:"phase,omitempty"`
+		NodeRef    reference          `json:"nodeRef,omitzero"`
+		Conditions standin.Conditions `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }
 
