@@ -88,7 +88,7 @@ func describe(report checks.Report) string {
 		}
 		text.WriteString(wrap(fmt.Sprintf("%-11s", strings.ToUpper(string(finding.Severity))), heading))
 		text.WriteString(wrap("  Problem  ", finding.Message))
-		text.WriteString(wrap("  Remedy   ", finding.Remedy))
+		text.WriteString(wrapRemedy("  Remedy   ", finding.Remedy))
 		if finding.Override != "" {
 			text.WriteString(wrap("  Override ", finding.Override))
 		}

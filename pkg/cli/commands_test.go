@@ -26,11 +26,11 @@ import (
 )
 
 const objects = `
-{apiVersion: v1, kind: Node, metadata: {name: node-1}}
+{apiVersion: v1, kind: Node, metadata: {name: node-1, labels: {kubernetes.io/hostname: node-1}}}
 ---
-{apiVersion: v1, kind: Node, metadata: {name: node-2}}
+{apiVersion: v1, kind: Node, metadata: {name: node-2, labels: {kubernetes.io/hostname: node-2}}}
 ---
-{apiVersion: v1, kind: Node, metadata: {name: node-3}}
+{apiVersion: v1, kind: Node, metadata: {name: node-3, labels: {kubernetes.io/hostname: node-3}}}
 ---
 {apiVersion: harvesterhci.io/v1beta1, kind: Version, metadata: {name: v1.8.0, namespace: harvester-system}, spec: {isoURL: "http://127.0.0.1/h.iso"}}
 ---
@@ -259,6 +259,10 @@ func testRetry(b bench) {
 	b.expect(1, "left nothing to resume", "retry")
 	b.leaveHalfUpgraded("b")
 	b.expect(0, "Resuming the upgrade of plan b, with its options", "retry --dry-run")
+	// With the checks on, some cannot run here. Admission would let that pass, and so must retry.
+	report := b.expect(1, "", "retry --dry-run -o json --annotation", options.SkipWebhook.Key+"=false")
+	assert.Contains(b, report, "the check could not run")
+	assert.NotContains(b, report, "Unchecked")
 	require.NoError(b, b.plans.Delete(b.Context(), "b", ""))
 	b.expect(0, "was deleted", "retry --name c", unchecked...)
 	assert.Equal(b, v1beta1.UpgradePlanSpec{Version: "v1.8.0"}, b.get("c").Spec, "the older plan's options are not this upgrade's")

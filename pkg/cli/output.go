@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -70,4 +71,26 @@ func wrap(label, text string) string {
 		}
 	}
 	return out.String() + line + "\n"
+}
+
+// A command in a remedy begins the remedy or follows a colon or a semicolon, and ends at "; ".
+var remedyCommand = regexp.MustCompile(`(?:^|[:;] )((?:kubectl|helm|journalctl) .*?(?:; |$))`)
+
+// wrapRemedy is wrap, but gives each command a line of its own, however long, so that it can be pasted.
+func wrapRemedy(label, text string) string {
+	var out strings.Builder
+	indent := strings.Repeat(" ", len(label))
+	for text = strings.Join(strings.Fields(text), " "); text != ""; label = indent {
+		switch at := remedyCommand.FindStringSubmatchIndex(text); {
+		case at == nil:
+			return out.String() + wrap(label, text)
+		case at[2] > 0:
+			out.WriteString(wrap(label, text[:at[2]]))
+			text = text[at[2]:]
+		default:
+			out.WriteString(label + strings.TrimSuffix(text[:at[3]], "; ") + "\n")
+			text = text[at[3]:]
+		}
+	}
+	return out.String()
 }

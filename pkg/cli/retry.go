@@ -55,6 +55,7 @@ failed plan was deleted, only its release and its restoreVM are known.`,
 			if unfinished.HalfUpgraded() && len(unfinished.StoppedVMs) > 0 && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), false) {
 				s.say("The upgrade has stopped VMs. Any that are still off stay off, unless --restore-vm or the upgrade-config setting says otherwise.")
 			}
+			how.resumes = unfinished.HalfUpgraded()
 			return how.run(ctx, s, plan, nil)
 		}),
 	}

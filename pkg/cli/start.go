@@ -135,6 +135,8 @@ type launch struct {
 	name          string
 	dryRun, watch bool
 	output        format
+	// resumes is set for a plan that takes up a half-upgraded cluster.
+	resumes bool
 }
 
 func (l *launch) add(command *cobra.Command) {
@@ -176,6 +178,15 @@ func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
 	report := checks.Run(ctx, s.client, checks.Request{Plan: plan, Stage: checks.Admission})
+	// As at admission, only a blocker keeps a half-upgraded cluster from its plan: the manager runs
+	// the other checks again, with rights that the user may lack.
+	if l.resumes {
+		for i, finding := range report.Findings {
+			if finding.Severity == checks.Unchecked {
+				report.Findings[i].Severity = checks.Warning
+			}
+		}
+	}
 	if err := verdict(report); err != nil {
 		if err := l.output.print(s.OutOrStdout(), report, describe(report)); err != nil {
 			return err

@@ -154,7 +154,7 @@ func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	if blocker.Since != nil && !phases.IsCause(blocker) {
 		text = "Waiting " + brief(int64(now.Sub(blocker.Since.Time).Seconds())) + ": " + text
 	}
-	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapLines("  Remedy  ", blocker.Remedy)
+	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
 }
 
 func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == "HeldForResume" }
