@@ -2,23 +2,46 @@ package checks
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 var nodeChecks = []check{
-	{name: "nodes", traits: lenient, needs: needs(nodes), run: checkNodes},
+	{name: "nodes", traits: lenient, needs: needs(nodes, machinePlans, upgradeRecord), run: checkNodes},
+	{name: "hostnames", traits: essential, needs: needs(nodes), run: checkHostnames},
 	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
 	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
-	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets), run: checkDiskSpace, skip: switchedOff(options.SkipDiskCheck)},
+	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets, upgradeRecord), run: midway(checkDiskSpace, keepImages), skip: switchedOff(options.SkipDiskCheck)},
 	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
-	{name: "certificates", traits: essential, needs: needs(certificates), run: checkCertificates},
+	{name: "certificates", traits: essential | lenient, needs: needs(certificates, upgradeRecord), run: midway(checkCertificates, rotateLater)},
+}
+
+const (
+	keepImages = "free space under /usr/local on the node, but remove no image: those of the new release are loaded already, and look unused"
+	// A plan that follows one of Rancher's rotation comes with no drain.
+	rotateLater = "finish the upgrade before any rotation, which would make Rancher skip the drain hooks; RKE2 renews certificates that are about to expire when it restarts"
+)
+
+// midway gives a check's blockers another remedy on a half-upgraded cluster, which the usual one would harm.
+func midway(run func(*snapshot) Findings, remedy string) func(*snapshot) Findings {
+	return func(s *snapshot) Findings {
+		found := run(s)
+		for i := range found {
+			if found[i].Severity == Blocker && s.Record.HalfUpgraded() {
+				found[i].Remedy = remedy
+			}
+		}
+		return found
+	}
 }
 
 func nodeRef(node *corev1.Node) v1beta1.ObjectReference { return kube.Nodes.Ref("", node.Name) }
@@ -26,18 +49,49 @@ func nodeRef(node *corev1.Node) v1beta1.ObjectReference { return kube.Nodes.Ref(
 func checkNodes(s *snapshot) (found Findings) {
 	for _, node := range s.nodes {
 		if !foreign.IsReady(node) {
-			found = append(found, blocker(nodeRef(node), "bring the node back, or remove it from the cluster", "node %q is not Ready", node.Name))
+			found = append(found, blocker(nodeRef(node), "look at the node's console and bring it back; if it is dead for good, remove it from the cluster", "node %q is not Ready", node.Name))
 		}
 		inMaintenance := node.Annotations["harvesterhci.io/maintain-status"] != "" || node.Annotations["harvesterhci.io/drain-requested"] != ""
 		const leaveMaintenance = "take the node out of maintenance mode"
 		switch {
 		case node.Spec.Unschedulable && inMaintenance:
 			found = append(found, blocker(nodeRef(node), leaveMaintenance, "node %q is unschedulable", node.Name))
+		case node.Spec.Unschedulable && (s.inItsTurn(node) || s.inRanchersDrain(node)):
+			// Uncordoning it would hold up its reboot, or not last. checkClusterReady names a drain that is stuck.
 		case node.Spec.Unschedulable:
 			found = append(found, blocker(nodeRef(node), "kubectl uncordon "+node.Name, "node %q is unschedulable", node.Name))
 		case inMaintenance:
 			found = append(found, blocker(nodeRef(node), leaveMaintenance, "node %q is entering maintenance mode", node.Name))
 		}
+	}
+	return found
+}
+
+// inItsTurn reports whether an unfinished upgrade has taken the node out of service.
+func (s *snapshot) inItsTurn(node *corev1.Node) bool {
+	if !s.Record.HalfUpgraded() {
+		return false
+	}
+	progress, _ := s.Record.ProgressOf(node)
+	return nodestate.InFlight(progress)
+}
+
+// checkHostnames wants the label to be the name. system-upgrade-controller lists a node by the one and
+// looks for it by the other, so it deletes each Job that it makes for such a node.
+func checkHostnames(s *snapshot) (found Findings) {
+	for _, node := range s.nodes {
+		label := node.Labels[corev1.LabelHostname]
+		if label == node.Name {
+			continue
+		}
+		// The kubelet sets the label at every start: to the node's name, unless RKE2's configuration says otherwise.
+		remedy := fmt.Sprintf("kubectl label node %s --overwrite %s=%[1]s; so that it lasts, remove any node-label with that key from the node's /etc/rancher/rke2 and /oem; "+
+			"and change any selector of a VM or a volume that has the old value", node.Name, corev1.LabelHostname)
+		if len(validation.IsValidLabelValue(node.Name)) > 0 {
+			remedy = "remove the node from the cluster, and join it again under a name of at most 63 characters"
+		}
+		found = append(found, blocker(nodeRef(node), remedy,
+			"the label %s of node %q is %q and not its name, so system-upgrade-controller would run no Job on it", corev1.LabelHostname, node.Name, label))
 	}
 	return found
 }
@@ -48,7 +102,7 @@ func checkMachines(s *snapshot) (found Findings) {
 		return Findings{blocker(kube.Nodes.Ref("", ""), "point kubectl at a Harvester cluster", "no nodes found")}
 	}
 	if len(s.nodes) != len(s.machines) {
-		found = append(found, blocker(v1beta1.ObjectReference{Kind: "Machine"}, "deal with each Node or Machine that has no partner",
+		found = append(found, blocker(v1beta1.ObjectReference{Kind: "Machine"}, "follow the remedy for each Node or Machine that has no partner",
 			"node count (%d) does not match machine count (%d)", len(s.nodes), len(s.machines)))
 	}
 	machineOf, byName := map[string]string{}, map[string]*foreign.Machine{}
@@ -59,10 +113,10 @@ func checkMachines(s *snapshot) (found Findings) {
 		byName[machine.Name] = machine
 		found = append(found, checkMachine(machine, machineOf)...)
 	}
-	const rejoin = "remove the node from the cluster and join it again"
 	for _, node := range s.nodes {
+		rejoin := "move its VMs and replicas off, and remove it: kubectl delete node " + node.Name + "; then install the host afresh, to join it again"
 		if !foreign.IsManaged(node) {
-			found = append(found, blocker(nodeRef(node), "label it if it is a Harvester node, or else remove it from the cluster",
+			found = append(found, blocker(nodeRef(node), "if it is a Harvester node: kubectl label node "+node.Name+" --overwrite "+foreign.ManagedLabel+"=true; or else remove it from the cluster",
 				"node %q lacks the label %s=true", node.Name, foreign.ManagedLabel))
 		}
 		switch name := machineOf[node.Name]; {
@@ -82,7 +136,7 @@ func checkMachine(machine *foreign.Machine, machineOf map[string]string) (found 
 	id, node := machine.Namespace+"/"+machine.Name, machine.Status.NodeRef.Name
 	remove := "if its host has left the cluster: kubectl delete machines.cluster.x-k8s.io -n " + machine.Namespace + " " + machine.Name
 	if machine.Status.Phase != "Running" {
-		found = append(found, blocker(object, "wait for it, or "+remove,
+		found = append(found, blocker(object, "wait for it; or, "+remove,
 			"machine %s is not running (phase %s, node %s)", id, cmp.Or(machine.Status.Phase, "none"), cmp.Or(node, "none")))
 	}
 	switch partner, exists := machineOf[node]; {

@@ -1,57 +1,136 @@
 package checks
 
 import (
+	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/budgets"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 )
 
 var rancherChecks = []check{
-	{name: "cluster-ready", traits: lenient, needs: needs(provisioningCluster, machines), run: checkClusterReady},
-	{name: "cluster-api", traits: lenient, needs: needs(capiCluster, kubeconfigSecret), run: checkClusterAPI},
+	{name: "cluster-ready", traits: lenient, needs: needs(provisioningCluster, controlPlane, machines, machinePlans, upgradeRecord, builtInUpgrades), run: checkClusterReady},
+	{name: "cluster-api", traits: lenient, needs: needs(capiCluster, controlPlane, kubeconfigSecret), run: checkClusterAPI},
+	{name: "disruption-budgets", traits: advisory, needs: needs(nodes, budgetHolds), run: checkDisruptionBudgets},
 }
 
 type rancherParts struct {
 	provisioningCluster *foreign.ProvisioningCluster
+	controlPlane        *foreign.ControlPlane
 	capiCluster         *foreign.CAPICluster
 	kubeconfigSecret    *named
+	machinePlans        []*metav1.PartialObjectMetadata
+	budgetHolds         []budgets.Hold
 }
+
+var (
+	controlPlane = oneOf(foreign.ControlPlanes, contract.FleetNamespace, foreign.LocalCluster,
+		func(s *snapshot) **foreign.ControlPlane { return &s.controlPlane })
+
+	// machinePlans leaves out the Secrets' data, which is large and holds the cluster's join token.
+	machinePlans = &input{what: "the machine-plan Secrets", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
+		body, err := client.REST().Get().AbsPath("/api/v1/namespaces", contract.FleetNamespace, "secrets").
+			Param("fieldSelector", "type="+foreign.MachinePlanSecretType).
+			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
+		if err != nil {
+			return err
+		}
+		var list struct {
+			Items []*metav1.PartialObjectMetadata `json:"items"`
+		}
+		err = json.Unmarshal(body, &list)
+		s.machinePlans = list.Items
+		return err
+	}}
+	budgetHolds = &input{what: "the disruption budgets", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		s.budgetHolds, err = budgets.Find(ctx, client, "")
+		return err
+	}}
+)
 
 const (
 	kubeconfigSecretName = "local-kubeconfig"
 	clusterNameLabel     = "cluster.x-k8s.io/cluster-name"
+	isRancherThere       = "see whether Rancher runs, and whether this is a Harvester cluster"
 )
 
-var localCluster = foreign.ProvisioningClusters.Ref(contract.FleetNamespace, foreign.LocalCluster)
+var (
+	localCluster = foreign.ProvisioningClusters.Ref(contract.FleetNamespace, foreign.LocalCluster)
+	localPlane   = foreign.ControlPlanes.Ref(contract.FleetNamespace, foreign.LocalCluster)
+)
 
+// checkClusterReady wants a planner with nothing to do: one that is stuck now would never take up the rollout.
 func checkClusterReady(s *snapshot) Findings {
-	cluster := s.provisioningCluster
-	if cluster == nil {
-		return Findings{blocker(localCluster, "see whether Rancher runs, and whether this is a Harvester cluster", "cluster not found")}
-	}
-	var reports []string
-	for _, condition := range cluster.Status.Conditions {
-		if condition.Message != "" && (condition.Reason == "Waiting" || condition.Reason == "Error") && !slices.Contains(reports, condition.Message) {
-			reports = append(reports, condition.Message)
-		}
-	}
-	said := s.withNodeNames(strings.Join(reports, "; "))
-	const seeRancher = "wait for Rancher, or see kubectl describe clusters.provisioning.cattle.io -n fleet-local local"
+	plane := s.controlPlane
 	switch {
-	// These two serve on their node's loopback, so Rancher's probes are the only sign of their expiry.
-	case strings.Contains(said, "probe") && (strings.Contains(said, "controller-manager") || strings.Contains(said, "scheduler")):
-		return Findings{blocker(localCluster, "the serving certificates of kube-controller-manager and kube-scheduler have probably expired: "+rotateCertificates,
-			"cluster is not ready: %s", said)}
-	case !cluster.Status.Ready:
-		return Findings{blocker(localCluster, seeRancher, "%s", strings.TrimSuffix("cluster is not ready: "+said, ": "))}
-	case said != "":
-		return Findings{warning(localCluster, seeRancher, "Rancher is still at work on the cluster: %s", said)}
+	case s.provisioningCluster == nil:
+		return Findings{blocker(localCluster, isRancherThere, "cluster not found")}
+	case !s.provisioningCluster.Status.Ready:
+		return Findings{blocker(localCluster, rancher.Remedy(""), "cluster is not ready")}
+	case plane == nil:
+		return Findings{blocker(localPlane, isRancherThere, "the RKEControlPlane is missing")}
 	}
-	return nil
+	// The drains of an upgrade that is under way, or that a plan will resume, are as they should be.
+	awaited := s.Record.HalfUpgraded() && s.Record.Generation != nil ||
+		slices.ContainsFunc(s.builtInUpgrades, func(u *foreign.Upgrade) bool { return u.Active() && !u.Unclaimed() && !MirrorsPlan(u) })
+	if left := s.leftDrains(); left != nil && !awaited {
+		return left
+	}
+	switch wait := rancher.WaitOf(plane); {
+	case plane.Status.ObservedGeneration != plane.Generation:
+		return Findings{blocker(localPlane, rancher.Remedy(""), "cluster is not ready: Rancher has not taken up the last change to it")}
+	// A pause is for checkClusterAPI to name.
+	case plane.Status.Conditions.Get("Ready").True(), wait.Paused(), wait.OnDrain() && awaited:
+		return nil
+	default:
+		said := cmp.Or(wait.Message, "Rancher gives no reason")
+		for _, machine := range s.machines {
+			if own := rancher.OwnWait(machine); own != "" && wait.OnPlans() && wait.Machine == "" {
+				said += fmt.Sprintf("; %s: %s", machine.Name, own)
+			}
+		}
+		return Findings{blocker(localPlane, rancher.Remedy(said), "cluster is not ready: %s", excerpt(s.withNodeNames(said)))}
+	}
+}
+
+// leftDrains finds the drains that wait for hooks, for when nobody is there to answer them.
+func (s *snapshot) leftDrains() (found Findings) {
+	for _, secret := range s.machinePlans {
+		if len(rancher.HooksOf(secret)) == 0 {
+			continue
+		}
+		machine, node := secret.Labels[foreign.MachineNameLabel], ""
+		if i := slices.IndexFunc(s.machines, func(m *foreign.Machine) bool { return m.Name == machine }); i >= 0 {
+			node = s.machines[i].Status.NodeRef.Name
+		}
+		remedy := rancher.Withdraw(secret, node)
+		if s.provisioningCluster.Spec.RKEConfig.HasHooks() {
+			// Rancher would only ask again. With no hooks it still drains each node before it restarts RKE2.
+			const none = `{"preDrainHooks":null,"postDrainHooks":null}`
+			remedy = "stop the VMs that cannot migrate, and let Rancher finish that rollout by itself: kubectl patch clusters.provisioning.cattle.io -n fleet-local local --type merge " +
+				`-p '{"spec":{"rkeConfig":{"upgradeStrategy":{"controlPlaneDrainOptions":` + none + `,"workerDrainOptions":` + none + `}}}}'; then check again`
+		}
+		found = append(found, blocker(kube.Secrets.Ref(secret.Namespace, secret.Name), remedy,
+			"an earlier upgrade left Rancher's request to drain node %q, and nobody answers its hooks", cmp.Or(node, machine)))
+	}
+	return found
+}
+
+// inRanchersDrain reports whether it is Rancher that keeps the node cordoned.
+func (s *snapshot) inRanchersDrain(node *corev1.Node) bool {
+	return slices.ContainsFunc(s.machinePlans, func(secret *metav1.PartialObjectMetadata) bool {
+		return secret.Labels[foreign.MachineNameLabel] == node.Annotations[foreign.MachineAnnotation] && rancher.Draining(secret)
+	})
 }
 
 // withNodeNames says which node each Machine in Rancher's message is.
@@ -66,22 +145,40 @@ func (s *snapshot) withNodeNames(message string) string {
 }
 
 func checkClusterAPI(s *snapshot) (found Findings) {
-	switch {
-	case s.capiCluster == nil:
-		found = append(found, blocker(localCluster, "see whether Rancher runs, and whether this is a Harvester cluster", "Cluster API's cluster not found"))
-	case s.capiCluster.Spec.Paused:
-		found = append(found, blocker(localCluster,
-			`kubectl patch clusters.cluster.x-k8s.io -n fleet-local local --type merge -p '{"spec":{"paused":false}}'`,
-			"Cluster API's cluster has spec.paused, so Rancher would upgrade no node"))
+	if s.capiCluster == nil {
+		found = append(found, blocker(localCluster, isRancherThere, "Cluster API's cluster not found"))
+	} else {
+		for _, pause := range rancher.Pauses(s.capiCluster, s.controlPlane) {
+			found = append(found, blocker(pause.Object, pause.Remedy, "%s", pause.Message))
+		}
+		if phase := s.capiCluster.Status.Phase; phase != "Provisioned" {
+			found = append(found, blocker(localCluster, "if it lasts, repair what its conditions name: kubectl describe clusters.cluster.x-k8s.io -n fleet-local local",
+				"Cluster API's cluster is not Provisioned (phase %s)", cmp.Or(phase, "none")))
+		}
 	}
 	secret := kube.Secrets.Ref(contract.FleetNamespace, kubeconfigSecretName)
 	switch {
 	case s.kubeconfigSecret == nil:
-		found = append(found, warning(secret, "see why Rancher has not made it", "the Secret through which Cluster API reaches the cluster is missing"))
+		// Rancher drains through it too.
+		found = append(found, blocker(secret, "Rancher makes it again; "+rancher.Remedy(""), "the Secret through which Rancher and Cluster API reach the nodes is missing"))
 	case s.kubeconfigSecret.Labels[clusterNameLabel] != foreign.LocalCluster:
 		label := clusterNameLabel + "=" + foreign.LocalCluster
 		found = append(found, blocker(secret, "kubectl label secret -n fleet-local "+kubeconfigSecretName+" --overwrite "+label,
 			"the Secret lacks the label %s, without which Cluster API does not see it", label))
+	}
+	return found
+}
+
+// checkDisruptionBudgets only warns: a budget is its owner's word, and may open before the node's turn.
+func checkDisruptionBudgets(s *snapshot) (found Findings) {
+	// A single node is not drained.
+	if len(s.nodes) == 1 {
+		return nil
+	}
+	for _, hold := range s.budgetHolds {
+		found = append(found, warning(kube.DisruptionBudgets.Ref(hold.Budget.Namespace, hold.Budget.Name),
+			"get one more of the workload's pods ready on another node, or relax the budget; otherwise the plan waits at that node until you delete the pod",
+			"%s, which would hold up the drain", hold))
 	}
 	return found
 }

@@ -57,5 +57,6 @@ type Machine struct {
 		NodeRef struct {
 			Name string `json:"name,omitempty"`
 		} `json:"nodeRef"`
+		Conditions Conditions `json:"conditions,omitempty"`
 	} `json:"status"`
 }

@@ -45,7 +45,7 @@ type ProvisioningSpec struct {
 	RKEConfig         *RKEConfig `json:"rkeConfig,omitempty"`
 }
 
-// ProvisioningStatus follows the RKEControlPlane's with a delay.
+// ProvisioningStatus follows the RKEControlPlane's with a delay. Ready never returns to false.
 // +kubebuilder:object:generate=true
 type ProvisioningStatus struct {
 	Ready      bool       `json:"ready,omitempty"`
@@ -58,6 +58,15 @@ type RKEConfig struct {
 	ProvisionGeneration int              `json:"provisionGeneration,omitempty"`
 	UpgradeStrategy     *UpgradeStrategy `json:"upgradeStrategy,omitempty"`
 	Registries          json.RawMessage  `json:"registries,omitempty"`
+}
+
+// HasHooks reports whether Rancher asks anyone before or after a drain. The config may be nil.
+func (c *RKEConfig) HasHooks() bool {
+	if c == nil || c.UpgradeStrategy == nil {
+		return false
+	}
+	servers, workers := c.UpgradeStrategy.ControlPlaneDrainOptions, c.UpgradeStrategy.WorkerDrainOptions
+	return len(servers.PreDrainHooks)+len(servers.PostDrainHooks)+len(workers.PreDrainHooks)+len(workers.PostDrainHooks) > 0
 }
 
 // UpgradeStrategy says how many nodes Rancher takes at once, and how it drains them.

@@ -6,6 +6,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -17,6 +18,8 @@ type Observation struct {
 	Single bool
 	// Etcd is set for a member of etcd, which must be away alone.
 	Etcd bool
+	// Tier is where Rancher takes the node.
+	Tier rancher.Tier
 
 	// PreRequested and PostRequested are set while Rancher waits for that hook's answer.
 	PreRequested, PostRequested bool

@@ -2,7 +2,6 @@ package phases
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
 
@@ -10,18 +9,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 )
 
-// inquiryInterval is how long a wait lasts before it is looked into, and between looks.
-const inquiryInterval = 2 * time.Second
+// A wait is looked into once it has lasted a little, and then less and less often.
+const (
+	firstInquiry   = 2 * time.Second
+	slowestInquiry = 30 * time.Second
+)
 
 // inquiry is the search for the cause of a wait, among objects that are not worth a cache.
 // It is forgotten by the first pass that does not ask for it.
 type inquiry struct {
 	began, looked time.Time
 	found         []v1beta1.Blocker
+}
+
+// untilNextLook is not positive when a look is due.
+func (i *inquiry) untilNextLook() time.Duration {
+	return min(max(firstInquiry, i.looked.Sub(i.began)/2), slowestInquiry) - time.Since(i.looked)
 }
 
 func (p *Pass) inquiry(key string) *inquiry {
@@ -45,7 +50,7 @@ func (p *Pass) lasted(key string, duration time.Duration) bool {
 // lookInto gives what look last found. A look that fails changes nothing: the wait is shown anyway.
 func (p *Pass) lookInto(key string, look func() ([]v1beta1.Blocker, error)) []v1beta1.Blocker {
 	asked := p.inquiry(key)
-	if time.Since(asked.looked) >= inquiryInterval {
+	if asked.untilNextLook() <= 0 {
 		asked.looked = time.Now()
 		if found, err := look(); err != nil {
 			logrus.WithError(err).WithField("plan", p.Plan.Name).Warn("Could not look into ", key)
@@ -53,30 +58,10 @@ func (p *Pass) lookInto(key string, look func() ([]v1beta1.Blocker, error)) []v1
 			asked.found = found
 		}
 	}
-	p.recheckIn(inquiryInterval - time.Since(asked.looked))
+	p.recheckIn(asked.untilNextLook())
 	found := slices.Clone(asked.found)
 	for i := range found {
 		found[i].Since = &metav1.Time{Time: asked.began}
 	}
 	return found
-}
-
-// pausedCluster names a paused Cluster API Cluster, under which Rancher does nothing and says nothing.
-func (p *Pass) pausedCluster(ctx context.Context) []v1beta1.Blocker {
-	return p.lookInto("the Cluster API Cluster", func() ([]v1beta1.Blocker, error) {
-		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
-		if err != nil {
-			return nil, err
-		}
-		cluster, err := capi.Clusters.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
-		if err != nil || !cluster.Spec.Paused {
-			return nil, err
-		}
-		return []v1beta1.Blocker{{
-			Reason:  "ClusterPaused",
-			Object:  capi.Clusters.Ref(cluster.Namespace, cluster.Name),
-			Message: "spec.paused is true, so Rancher rolls nothing out",
-			Remedy:  `kubectl patch clusters.cluster.x-k8s.io local -n fleet-local --type merge -p '{"spec":{"paused":false}}'`,
-		}}, nil
-	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
@@ -105,8 +106,8 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 		}
 		outcome.Blockers = append(outcome.Blockers, p.nodeBlockers(ctx, n)...)
 	}
-	if len(outcome.Blockers) == 0 && p.Record.SingleNode == "" {
-		outcome.Blockers = p.rancherBlockers(ctx, nodes)
+	if p.Record.SingleNode == "" && !slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasonOutOfTurn }) {
+		outcome.Blockers = append(outcome.Blockers, p.idleBlockers(ctx, nodes)...)
 	}
 	return nodes, outcome.noting(paused.note()), nil
 }
@@ -122,6 +123,7 @@ func (p *Pass) observeNodes() []*node {
 			Progress:      progress,
 			Single:        p.Record.SingleNode != "",
 			Etcd:          !isWorker(object),
+			Tier:          rancher.TierOf(n.secret),
 			PreRequested:  watched.PreHook.Pending(n.secret),
 			PostRequested: watched.PostHook.Pending(n.secret),
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
@@ -72,7 +73,7 @@ func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
 				Reason:  "StaleHookAnswer",
 				Object:  kube.Secrets.Ref(secret.Namespace, secret.Name),
 				Message: "an answer left by an earlier upgrade would approve a drain, and is being removed",
-				Remedy:  "remove the annotations " + contract.PreHookAnnotation + " and " + contract.PostHookAnnotation,
+				Remedy:  "if it stays: " + rancher.Unannotate(secret, contract.PreHookAnnotation, contract.PostHookAnnotation),
 			}), nil
 		}
 	}
@@ -119,12 +120,19 @@ func hasHooks(cluster *foreign.ProvisioningCluster) bool {
 	return hooked(strategy.ControlPlaneDrainOptions) && hooked(strategy.WorkerDrainOptions)
 }
 
+// workingTier gives the tier that Rancher is at in this rollout, if it says so.
+func (p *Pass) workingTier() rancher.Tier {
+	plane := p.controlPlane()
+	if !p.rolloutSeen(p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster), plane) {
+		return 0
+	}
+	return rancher.WaitOf(plane).Tier
+}
+
 // rancherFinished reports whether Rancher has applied the rollout to every node.
 func (p *Pass) rancherFinished() bool {
-	return p.rolloutApplied(
-		p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster),
-		p.Cluster.ControlPlanes.Get(contract.FleetNamespace, foreign.LocalCluster),
-	) && !slices.ContainsFunc(p.Cluster.MachinePlans.List(), watched.Draining)
+	return p.rolloutApplied(p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster), p.controlPlane()) &&
+		!slices.ContainsFunc(p.Cluster.MachinePlans.List(), p.drainOpen)
 }
 
 // confirmRancherFinished asks the API server, because removing the hooks too soon leaves nodes undrained.
@@ -140,18 +148,24 @@ func (p *Pass) confirmRancherFinished(ctx context.Context) error {
 	if !p.rolloutApplied(cluster, plane) {
 		return ErrStale
 	}
+	if wait := rancher.WaitOf(plane); wait.Complaint() {
+		p.Warn("MachineNotReady", fmt.Sprintf("Rancher has upgraded every node, but says: %s. Remedy: %s", p.withNodeNames(wait.Message), rancher.Remedy(wait.Message)))
+	}
 	return nil
 }
 
-// rolloutApplied goes by the RKEControlPlane. The Cluster's own conditions lag, and are still true
-// just after the rollout has been asked for.
-func (p *Pass) rolloutApplied(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
+// rolloutSeen reports whether what the RKEControlPlane says is of this rollout. The Cluster's own
+// conditions lag, and are still true just after the rollout has been asked for.
+func (p *Pass) rolloutSeen(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
 	if cluster == nil || cluster.Spec.RKEConfig == nil || plane == nil || p.Record.Generation == nil {
 		return false
 	}
-	status := plane.Status
-	return status.ObservedGeneration == plane.Generation &&
-		status.Conditions.Get("Ready").True() && status.Conditions.Get("Reconciled").True() &&
-		status.AppliedSpec.KubernetesVersion == p.Record.Release.Kubernetes &&
-		status.AppliedSpec.ProvisionGeneration >= max(*p.Record.Generation, cluster.Spec.RKEConfig.ProvisionGeneration)
+	return plane.Status.ObservedGeneration == plane.Generation && plane.Spec.KubernetesVersion == p.Record.Release.Kubernetes &&
+		plane.Spec.ProvisionGeneration >= max(*p.Record.Generation, cluster.Spec.RKEConfig.ProvisionGeneration)
+}
+
+// rolloutApplied does not wait for the Machines' health, which may never come and has no bearing on the hooks.
+func (p *Pass) rolloutApplied(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
+	return p.rolloutSeen(cluster, plane) &&
+		(plane.Status.Conditions.Get("Ready").True() && plane.Status.AppliedSpec == plane.Spec || rancher.WaitOf(plane).Complaint())
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
@@ -25,9 +26,13 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 		observations[i] = n.Observation
 	}
 	slots := nodestate.SlotsOf(observations, p.allowedWorkers())
-	outcome := waiting()
+	outcome, working := waiting(), p.workingTier()
 	for _, n := range nodes {
 		if !n.WantsSlot() {
+			continue
+		}
+		if n.OutOfTurn(observations, working) {
+			outcome.Blockers = append(outcome.Blockers, outOfTurn(n))
 			continue
 		}
 		held, err := p.holding(ctx, n, paused, slots)
@@ -56,7 +61,7 @@ func (p *Pass) holding(ctx context.Context, n *node, paused pauses, slots *nodes
 		return waiting(held...), nil
 	}
 	if !slots.FreeFor(n.Observation) {
-		return waiting(queued(n, slots)), nil
+		return waiting(p.queued(n, slots.Holders[0])), nil
 	}
 	if repo, err := p.repoServing(ctx); err != nil || !repo.Done() || n.Single {
 		return repo, err
@@ -74,14 +79,33 @@ func (p *Pass) holding(ctx context.Context, n *node, paused pauses, slots *nodes
 	return waiting(held...), err
 }
 
-func queued(n *node, slots *nodestate.Slots) v1beta1.Blocker {
+const reasonOutOfTurn = "DrainRequestOutOfTurn"
+
+func outOfTurn(n *node) v1beta1.Blocker {
 	return v1beta1.Blocker{
+		Reason:  reasonOutOfTurn,
+		Object:  kube.Secrets.Ref(n.secret.Namespace, n.secret.Name),
+		Node:    n.Name,
+		Message: "the request to drain the node is from an earlier rollout, so the node stays cordoned until Rancher comes to it",
+		Remedy:  "if other nodes' VMs need the node meanwhile: " + rancher.Withdraw(n.secret, n.Name),
+	}
+}
+
+func (p *Pass) queued(n *node, holder nodestate.Observation) v1beta1.Blocker {
+	blocker := v1beta1.Blocker{
 		Reason:  "NodeQueued",
 		Object:  kube.Nodes.Ref("", n.Name),
 		Node:    n.Name,
-		Message: fmt.Sprintf("Rancher has asked for the node, which waits for %s to finish", slots.Holders[0].Name),
+		Message: fmt.Sprintf("Rancher has asked for the node, which waits for %s to finish", holder.Name),
 		Remedy:  "none; see what that node is waiting for",
 	}
+	// Rancher will not give the holder its plan before this node has had its own, so each waits for the other.
+	if holder.Progress.State == v1beta1.NodePreDrained && nodestate.Done(n.Progress) && holder.Tier > max(n.Tier, p.workingTier()) {
+		blocker.Message += "; that cannot happen, because a change to the cluster has made Rancher begin again"
+		blocker.Remedy = "take back that change to spec.rkeConfig of clusters.provisioning.cattle.io fleet-local/local, or to the setting behind it, such as containerd-registry; " +
+			"then: " + rancher.Withdraw(n.secret, n.Name)
+	}
+	return blocker
 }
 
 // repoServing keeps a node in service while the repo that it will fetch its OS from is down.

@@ -184,8 +184,11 @@ func testSixProblems(t *testing.T, r *rig) {
 		assert.Contains(t, strings.Join(strings.Fields(text), " "), problem)
 	}
 	for line := range strings.Lines(text) {
-		assert.LessOrEqual(t, len(strings.TrimSpace(line)), 80, line)
+		if !strings.Contains(line, " kubectl ") {
+			assert.LessOrEqual(t, len(strings.TrimSpace(line)), 80, line)
+		}
 	}
+	assert.Contains(t, text, `kubectl patch clusters.cluster.x-k8s.io -n fleet-local local --type merge -p '{"spec":{"paused":false}}'`+"\n", "a command is never wrapped")
 	t.Log("\n" + text)
 
 	report, admitted := r.checkReport(t, 1, "--version", "v1.8.0"), r.mustAdmit(t, candidate{})
@@ -212,6 +215,7 @@ func testSixProblems(t *testing.T, r *rig) {
 func testResumeIsLenient(t *testing.T, r *rig) {
 	causeSixProblems(r)
 	r.hide(versions, "v1.8.0")
+	addingAPIServer(5)(r)
 	r.addPlan("failed", "Failed")
 	r.addRecord("failed", "v1.8.0", true)
 	found := r.mustAdmit(t, candidate{})
@@ -219,6 +223,8 @@ func testResumeIsLenient(t *testing.T, r *rig) {
 	for _, check := range []string{"nodes", "cluster-api", "volume-health", "disk-space", "vm-migration"} {
 		assert.NotEmpty(t, found.about(check).warnings, check)
 	}
+	assert.Contains(t, fmt.Sprint(found.about("disk-space").warnings), "remove no image")
+	assert.Contains(t, fmt.Sprint(found.about("certificates").warnings), "finish the upgrade before any rotation")
 }
 
 func testInitialize(t *testing.T, r *rig) {

@@ -244,7 +244,10 @@ func TestPluginRetriesFiveNodes(t *testing.T) {
 	})
 	stage(t, "retry gets past the node, with the failed plan's options", func(t *testing.T) {
 		repair()
-		c.succeed(t, "retry", "--name", "third")
+		printed := c.succeed(t, "retry", "--name", "third")
+		for _, check := range []string{"nodes:", "cluster-ready:"} {
+			assert.NotContains(t, printed, check, "the node in mid-upgrade is rightly cordoned, and Rancher rightly waits for it")
+		}
 		c.awaitPlan(t, "third", "the repaired node", func(p *upgradePlan) bool { return p.state(third) == "PostDrained" })
 		c.awaitPlan(t, "third", "the pause", func(p *upgradePlan) bool { return strings.Contains(fmt.Sprint(p.Status.Blockers), "NodePaused") })
 	})

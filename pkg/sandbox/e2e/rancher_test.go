@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestRancherStraysFromTheProtocol(t *testing.T) {
@@ -41,12 +42,16 @@ plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`)
 	stage(t, "a node that Rancher upgraded without hooks is named", func(t *testing.T) {
 		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {pauseNodes: []}}`)
 		assert.Contains(t, c.awaitBlocker(t, "up", "NodeUpgradedWithoutHooks"), "node-2 Node node-2")
+		assert.Equal(t, c.scenario.Source().KubeletVersion(), c.field(t, nodes, "node-2", "status.nodeInfo.kubeletVersion"), "its agent is held")
 		assert.Zero(t, c.Host("node-2").Reboots())
 	})
 	stage(t, "another round empties the finished node again and upgrades only the other", func(t *testing.T) {
 		cleaning := c.Host("node-2").Hold("ctr rm")
 		defer cleaning.Release()
-		c.patch(t, clusters, "local", `spec: {rkeConfig: {provisionGeneration: %d}}`, *c.plan(t, "up").Status.ProvisionGeneration+1)
+		blockers := c.plan(t, "up").Status.Blockers
+		require.Len(t, blockers, 1)
+		command, _, _ := strings.Cut(blockers[0].Remedy, "; ")
+		c.kubectl(t, "", strings.Fields(strings.ReplaceAll(command, "'", ""))[1:]...)
 		c.awaitSignal(t, "up", "the image cleanup", cleaning.Reached())
 		assert.Equal(t, c.original[upgradeStrategy], c.field(t, clusters, "local", strategy), "hooks that nobody would answer")
 		cleaning.Release()

@@ -19,4 +19,6 @@ incidents:
       metadata: {name: stray, labels: {harvesterhci.io/managed: "true"}}
       spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoSchedule}]}
   shows: {refusal: "[machines,"}
-  remedy: [undo: true]
+  remedy:
+  - runAdvice: kubectl delete machines
+  - runAdvice: kubectl delete node

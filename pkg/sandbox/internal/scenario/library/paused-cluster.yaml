@@ -7,20 +7,16 @@ incidents:
 - name: paused-cluster/before
   do:
   - &pause
-    patch:
-      <<: &cluster {apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, namespace: fleet-local, name: local}
-      with: {spec: {paused: true}}
-  shows: {refusal: "[cluster-api,"}
-  remedy:
-  - &unpause
-    patch: {<<: *cluster, with: {spec: {paused: false}}}
+    patch: {apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, namespace: fleet-local, name: local, with: {spec: {paused: true}}}
+  shows: {refusal: "[cluster-api, Cluster"}
+  remedy: [runAdvice: kubectl patch]
 - name: paused-cluster/cluster-job
   when: {pod: {run: cluster-upgrade}}
   do: [*pause]
   shows: {blocker: ClusterAPIPaused}
-  remedy: [*unpause]
+  remedy: [runAdvice: kubectl patch]
 - name: paused-cluster/node-phase
   when: {pod: {run: skip-manifests}}
   do: [*pause]
   shows: {blocker: ClusterPaused}
-  remedy: [*unpause]
+  remedy: [runAdvice: kubectl patch]
