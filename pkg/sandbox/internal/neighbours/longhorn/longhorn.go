@@ -21,8 +21,9 @@ const ImageSetting = "default-instance-manager-image"
 type controller struct {
 	loop      *standin.Loop
 	behaviour scenario.Longhorn
-	// dataEngines each get an instance manager on every node. Volumes use the first.
-	dataEngines []string
+	v2Enabled bool
+	// seenUp has the nodes whose longhorn-manager has been ready in this run.
+	seenUp map[string]bool
 	// placements has the nodes that the scenario wants a new volume's replicas on, by volume.
 	placements map[string][]string
 
@@ -33,6 +34,7 @@ type controller struct {
 	settings     *standin.Store[standin.Setting]
 	storageNodes *standin.Store[storageNode]
 	managers     *standin.Store[instanceManager]
+	images       *standin.Store[engineImage]
 	volumes      *standin.Store[volume]
 	engines      *standin.Store[engine]
 	replicas     *standin.Store[replica]
@@ -40,13 +42,11 @@ type controller struct {
 
 // Register adds the stand-in's loop to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
-	c := &controller{behaviour: s.Longhorn, dataEngines: []string{"v1"}, placements: map[string][]string{}}
+	c := &controller{behaviour: s.Longhorn, seenUp: map[string]bool{}, placements: map[string][]string{}}
 	for _, vm := range s.VMs {
 		c.placements[vm.Volume()] = vm.ReplicaNodes
 	}
-	if s.Settings["longhorn-v2-data-engine-enabled"] == "true" {
-		c.dataEngines = append(c.dataEngines, "v2")
-	}
+	c.v2Enabled = s.Settings["longhorn-v2-data-engine-enabled"] == "true"
 	c.loop = cluster.NewLoop("Longhorn", c.sync)
 	c.nodes = standin.Watch[corev1.Node](c.loop, standin.Nodes)
 	c.pods = standin.WatchSome(c.loop, standin.Pods, func(pod *corev1.Pod) bool {
@@ -57,14 +57,19 @@ func Register(cluster *standin.Cluster, s *scenario.Scenario) {
 	c.settings = standin.Watch[standin.Setting](c.loop, standin.LonghornSettings)
 	c.storageNodes = standin.Watch[storageNode](c.loop, nodeKind)
 	c.managers = standin.Watch[instanceManager](c.loop, managerKind)
+	c.images = standin.Watch[engineImage](c.loop, imageKind)
 	c.volumes = standin.Watch[volume](c.loop, volumeKind)
 	c.engines = standin.Watch[engine](c.loop, engineKind)
 	c.replicas = standin.Watch[replica](c.loop, replicaKind)
 }
 
 func (c *controller) sync(ctx context.Context) error {
+	daemons := c.daemons()
 	// Volumes must not act on an instance manager whose failure is not on record yet.
-	if err := standin.Each(c.storageNodes.List(), func(node *storageNode) error { return c.syncNode(ctx, node) }); err != nil {
+	if err := standin.Each(c.storageNodes.List(), func(node *storageNode) error { return c.syncNode(ctx, node, daemons) }); err != nil {
+		return err
+	}
+	if err := c.syncEngineImage(ctx); err != nil {
 		return err
 	}
 	users, replicas := c.usersByVolume(), c.replicasByVolume()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha512"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 
@@ -20,44 +19,23 @@ import (
 // staleEngine is listed by an instance manager although no such Engine exists.
 const staleEngine = "pvc-deleted-e-0"
 
-// syncNode reports the node's state, and that of its instance managers.
-func (c *controller) syncNode(ctx context.Context, storage *storageNode) error {
-	node := c.nodes.Get("", storage.Name)
-	_, err := c.storageNodes.UpdateStatus(ctx, storage, func(storage *storageNode) {
-		storage.Status.Conditions.Set("Ready", standin.NodeReady(node), "", "")
-		storage.Status.Conditions.Set("Schedulable", node != nil && !node.Spec.Unschedulable, "", "")
-	})
-	if image := c.setting(ImageSetting); image != "" {
-		err = errors.Join(err, standin.Each(c.dataEngines, func(dataEngine string) error {
-			_, err := c.managers.Ensure(ctx, newManager(storage.Name, image, dataEngine))
-			return err
-		}))
-	}
-	return errors.Join(err, standin.Each(c.managersOn(storage.Name), func(manager *instanceManager) error {
-		state := "error"
-		if !standin.NodeReady(node) {
-			state = "unknown"
-		} else if standin.PodSurvives(c.pods.Get(manager.Namespace, manager.Name), node) {
-			state = running
-		}
-		_, err := c.managers.UpdateStatus(ctx, manager, func(manager *instanceManager) { manager.Status.CurrentState = state })
-		return err
-	}))
-}
-
 func managerName(node, image, dataEngine string) string {
 	return "instance-manager-" + standin.Digest(node, image, dataEngine)[:32]
 }
 
+func checksum(text string) string {
+	sum := sha512.Sum512([]byte(text))
+	return hex.EncodeToString(sum[:4])
+}
+
 func newManager(node, image, dataEngine string) *instanceManager {
-	sum := sha512.Sum512([]byte(strings.Replace(strings.ReplaceAll(image, "/", "-"), ":", "-", 1)))
 	manager := &instanceManager{ObjectMeta: standin.Named(standin.LonghornSystem, managerName(node, image, dataEngine))}
 	manager.Labels = map[string]string{
 		"longhorn.io/component":              "instance-manager",
 		"longhorn.io/node":                   node,
 		"longhorn.io/instance-manager-type":  "aio",
 		"longhorn.io/data-engine":            dataEngine,
-		"longhorn.io/instance-manager-image": "imi-" + hex.EncodeToString(sum[:4]),
+		"longhorn.io/instance-manager-image": "imi-" + checksum(strings.Replace(strings.ReplaceAll(image, "/", "-"), ":", "-", 1)),
 	}
 	manager.Spec.NodeID, manager.Spec.Image, manager.Spec.Type, manager.Spec.DataEngine = node, image, "aio", dataEngine
 	return manager
@@ -69,10 +47,10 @@ func (c *controller) managersOn(node string) []*instanceManager {
 
 // managerFor returns the running instance manager that an instance has or would
 // get on a node, or "". An instance never moves to a newer one while it runs.
-func (c *controller) managerFor(node, current string) string {
+func (c *controller) managerFor(node, dataEngine, current string) string {
 	name := current
 	if name == "" {
-		name = managerName(node, c.setting(ImageSetting), c.dataEngines[0])
+		name = managerName(node, c.setting(ImageSetting), dataEngine)
 	}
 	if manager := c.managers.Get(standin.LonghornSystem, name); manager == nil || manager.Status.CurrentState != running {
 		return ""
@@ -101,7 +79,8 @@ func (c *controller) listInstances(ctx context.Context, manager *instanceManager
 // so that a new pod cannot hide the loss of the old one.
 func (c *controller) syncManagerPod(ctx context.Context, manager *instanceManager) error {
 	node, pod := c.nodes.Get("", manager.Spec.NodeID), c.pods.Get(manager.Namespace, manager.Name)
-	outdated := manager.Spec.Image != c.setting(ImageSetting) && len(manager.Status.InstanceEngines)+len(manager.Status.InstanceReplicas) == 0
+	wanted := manager.Spec.Image == c.setting(ImageSetting) && (node == nil || slices.Contains(c.dataEngines(node), manager.Spec.DataEngine))
+	outdated := !wanted && len(manager.Status.InstanceEngines)+len(manager.Status.InstanceReplicas) == 0
 	switch {
 	case outdated && pod == nil:
 		return c.managers.Delete(ctx, manager)
@@ -111,12 +90,19 @@ func (c *controller) syncManagerPod(ctx context.Context, manager *instanceManage
 		return nil
 	case pod != nil:
 		return c.pods.Delete(ctx, pod)
-	case node.Spec.Unschedulable:
+	case node.Spec.Unschedulable || c.lacksHugepages(manager):
 		return nil
 	}
 	meta := metav1.ObjectMeta{Namespace: manager.Namespace, Name: manager.Name, Labels: manager.Labels, OwnerReferences: managerKind.Owner(manager)}
 	_, err := c.pods.Create(ctx, standin.BoundPod(meta, node, "instance-manager", manager.Spec.Image))
 	return err
+}
+
+// lacksHugepages reports whether the kubelet would refuse the pod: a host has enough for one of v2.
+func (c *controller) lacksHugepages(manager *instanceManager) bool {
+	return manager.Spec.DataEngine == "v2" && slices.ContainsFunc(c.managersOn(manager.Spec.NodeID), func(other *instanceManager) bool {
+		return other.Spec.DataEngine == "v2" && standin.PodAlive(c.pods.Get(other.Namespace, other.Name))
+	})
 }
 
 // syncBudget keeps an instance manager from being evicted until its cordoned node can be spared.
@@ -138,22 +124,27 @@ func (c *controller) syncBudget(ctx context.Context, manager *instanceManager, r
 	return nil
 }
 
-// canSpare reports whether nothing is attached to the node and each of its running replicas has a protected copy elsewhere.
+// canSpare reports whether nothing is attached to the node, and each of its replicas that the drain
+// policy guards has a protected copy elsewhere.
 func (c *controller) canSpare(node *corev1.Node, replicas map[string][]*replica) bool {
 	if node == nil {
 		return true
-	}
-	protectedCopy := func(r *replica) bool {
-		return r.Spec.NodeID != node.Name && r.healthy() && c.budgets.Get(standin.LonghornSystem, r.Status.InstanceManagerName) != nil
 	}
 	for _, manager := range c.managersOn(node.Name) {
 		if len(manager.Status.InstanceEngines) > 0 {
 			return false
 		}
 	}
+	policy := c.setting("node-drain-policy")
+	guarded := func(r *replica) bool {
+		return r.Spec.NodeID == node.Name && policy != "always-allow" && (policy != "allow-if-replica-is-stopped" || r.Status.CurrentState == running)
+	}
+	protectedCopy := func(r *replica) bool {
+		host := c.nodes.Get("", r.Spec.NodeID)
+		return host != nil && !host.Spec.Unschedulable && r.healthy() && c.budgets.Get(standin.LonghornSystem, c.managerOf(r)) != nil
+	}
 	for _, ofVolume := range replicas {
-		runsHere := slices.ContainsFunc(ofVolume, func(r *replica) bool { return r.Spec.NodeID == node.Name && r.Status.CurrentState == running })
-		if runsHere && !slices.ContainsFunc(ofVolume, protectedCopy) {
+		if slices.ContainsFunc(ofVolume, guarded) && !slices.ContainsFunc(ofVolume, protectedCopy) {
 			return false
 		}
 	}

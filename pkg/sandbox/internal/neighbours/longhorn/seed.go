@@ -18,17 +18,15 @@ import (
 func Seed(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario) error {
 	return errors.Join(
 		standin.Each(s.StorageNodes(), func(name string) error {
-			node := &storageNode{ObjectMeta: standin.Named(standin.LonghornSystem, name)}
-			node.Spec.Name, node.Spec.AllowScheduling = name, true
-			_, err := standin.Client[storageNode](cluster, nodeKind).Create(ctx, node)
+			_, err := standin.Client[storageNode](cluster, nodeKind).Create(ctx, newStorageNode(name))
 			return err
 		}),
 		standin.Each(s.VMs, func(vm scenario.VM) error {
-			return seedVolume(ctx, cluster, newClaim(vm.Namespace, vm.Claim(), vm.Volume()), vm.Replicas)
+			return seedVolume(ctx, cluster, s, newClaim(vm.Namespace, vm.Claim(), vm.Volume()), vm.Replicas)
 		}),
 		standin.Each(s.Volumes, func(v scenario.Volume) error {
 			claim := newClaim(corev1.NamespaceDefault, v.Name, v.Name)
-			if err := seedVolume(ctx, cluster, claim, v.Replicas); err != nil || !v.Attached {
+			if err := seedVolume(ctx, cluster, s, claim, v.Replicas); err != nil || !v.Attached {
 				return err
 			}
 			user := standin.Deployment(claim.Namespace, claim.Name, "example/database:1")
@@ -78,9 +76,12 @@ func newClaim(namespace, name, volumeName string) *corev1.PersistentVolumeClaim 
 	}
 }
 
-func seedVolume(ctx context.Context, cluster *standin.Cluster, claim *corev1.PersistentVolumeClaim, replicas int) error {
+func seedVolume(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario, claim *corev1.PersistentVolumeClaim, replicas int) error {
 	v := &volume{ObjectMeta: standin.Named(standin.LonghornSystem, claim.Spec.VolumeName)}
-	v.Spec.NumberOfReplicas = replicas
+	v.Spec.NumberOfReplicas, v.Spec.DataEngine = replicas, "v1"
+	if slices.Contains(s.Longhorn.V2Volumes, v.Name) {
+		v.Spec.DataEngine = "v2"
+	}
 	if _, err := standin.Client[volume](cluster, volumeKind).Create(ctx, v); err != nil {
 		return err
 	}

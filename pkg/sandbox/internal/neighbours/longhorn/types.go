@@ -14,6 +14,7 @@ var (
 	replicaKind = standin.Kind{APIVersion: apiVersion, Name: "Replica"}
 	nodeKind    = standin.Kind{APIVersion: apiVersion, Name: "Node"}
 	managerKind = standin.Kind{APIVersion: apiVersion, Name: "InstanceManager"}
+	imageKind   = standin.Kind{APIVersion: apiVersion, Name: "EngineImage"}
 	claimKind   = standin.Kind{APIVersion: "v1", Name: "PersistentVolumeClaim"}
 	budgetKind  = standin.Kind{APIVersion: "policy/v1", Name: "PodDisruptionBudget"}
 )
@@ -23,6 +24,7 @@ const (
 	stopped = "stopped"
 
 	volumeLabel = "longhornvolume"
+	nodeLabel   = "longhornnode"
 )
 
 type volume struct {
@@ -30,12 +32,14 @@ type volume struct {
 	Spec              struct {
 		NumberOfReplicas int    `json:"numberOfReplicas"`
 		NodeID           string `json:"nodeID"`
+		DataEngine       string `json:"dataEngine"`
 	} `json:"spec"`
 	Status struct {
-		State            string           `json:"state"`
-		Robustness       string           `json:"robustness"`
-		CurrentNodeID    string           `json:"currentNodeID"`
-		KubernetesStatus kubernetesStatus `json:"kubernetesStatus"`
+		State            string             `json:"state"`
+		Robustness       string             `json:"robustness"`
+		CurrentNodeID    string             `json:"currentNodeID"`
+		KubernetesStatus kubernetesStatus   `json:"kubernetesStatus"`
+		Conditions       standin.Conditions `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }
 
@@ -73,6 +77,7 @@ type replica struct {
 	Spec              struct {
 		VolumeName  string `json:"volumeName"`
 		EngineName  string `json:"engineName"`
+		DataEngine  string `json:"dataEngine"`
 		NodeID      string `json:"nodeID"`
 		DesireState string `json:"desireState"`
 		Active      bool   `json:"active"`
@@ -93,11 +98,35 @@ func (r *replica) healthy() bool {
 type storageNode struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Name              string `json:"name"`
-		AllowScheduling   bool   `json:"allowScheduling"`
-		EvictionRequested bool   `json:"evictionRequested"`
+		Name              string          `json:"name"`
+		AllowScheduling   bool            `json:"allowScheduling"`
+		EvictionRequested bool            `json:"evictionRequested"`
+		Disks             map[string]disk `json:"disks,omitempty"`
 	} `json:"spec"`
 	Status struct {
+		Conditions standin.Conditions    `json:"conditions,omitempty"`
+		Disks      map[string]diskStatus `json:"diskStatus,omitempty"`
+	} `json:"status,omitzero"`
+}
+
+type disk struct {
+	Path            string `json:"path"`
+	AllowScheduling bool   `json:"allowScheduling"`
+	StorageReserved int64  `json:"storageReserved"`
+}
+
+type diskStatus struct {
+	Conditions     standin.Conditions `json:"conditions,omitempty"`
+	StorageMaximum int64              `json:"storageMaximum"`
+}
+
+type engineImage struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Image string `json:"image"`
+	} `json:"spec"`
+	Status struct {
+		State      string             `json:"state"`
 		Conditions standin.Conditions `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }

@@ -30,11 +30,14 @@ func (c *controller) syncVolume(ctx context.Context, v *volume, users users, rep
 	if replicas, err = c.replenish(ctx, v, replicas, e.Status.CurrentState == running); err != nil {
 		return err
 	}
+	// Longhorn looks for a new place only when it has no failed replica to use again or to wait for.
+	unplaced := e.Status.CurrentState == running && (len(replicas) < v.Spec.NumberOfReplicas ||
+		slices.ContainsFunc(replicas, func(r *replica) bool { return c.givenUp(r) && !c.takesReplicas(r.Spec.NodeID, r.Spec.DataEngine) }))
 	// With no good copy in reach the volume detaches and no replica is given up, which is what salvaging comes to.
 	hasData := slices.ContainsFunc(replicas, func(r *replica) bool { return r.healthy() && c.managerOf(r) != "" })
 	var at attachment
 	if wantedOn != "" && hasData {
-		at = c.attach(e, wantedOn)
+		at = c.attach(e, wantedOn, v.Spec.DataEngine)
 	}
 
 	modes, inSync := map[string]string{}, 0
@@ -71,23 +74,28 @@ func (c *controller) syncVolume(ctx context.Context, v *volume, users users, rep
 	_, err = c.volumes.UpdateStatus(ctx, v, func(v *volume) {
 		v.Status.State, v.Status.Robustness, v.Status.CurrentNodeID = state, robustness, at.node
 		v.Status.KubernetesStatus = users.status()
+		if unplaced {
+			v.Status.Conditions.Set("Scheduled", false, "ReplicaSchedulingFailure", "precheck new replica failed: disks are unavailable")
+		} else {
+			v.Status.Conditions.Set("Scheduled", true, "", "")
+		}
 	})
 	return err
 }
 
-func (c *controller) attach(e *engine, node string) attachment {
+func (c *controller) attach(e *engine, node, dataEngine string) attachment {
 	current := ""
 	if e.Spec.NodeID == node {
 		current = e.Status.InstanceManagerName
 	}
-	if manager := cmp.Or(c.managerFor(node, current), c.managerFor(node, "")); manager != "" {
+	if manager := cmp.Or(c.managerFor(node, dataEngine, current), c.managerFor(node, dataEngine, "")); manager != "" {
 		return attachment{node, manager}
 	}
 	return attachment{}
 }
 
 func (c *controller) managerOf(r *replica) string {
-	return c.managerFor(r.Spec.NodeID, r.Status.InstanceManagerName)
+	return c.managerFor(r.Spec.NodeID, r.Spec.DataEngine, r.Status.InstanceManagerName)
 }
 
 func ownedBy(v *volume, name string) metav1.ObjectMeta {
@@ -130,7 +138,7 @@ func (c *controller) syncReplica(ctx context.Context, r *replica, attached bool)
 	switch {
 	case !attached:
 		mode, manager = "", ""
-	case manager == "" || failedAt != "" && slices.Contains(c.behaviour.NeverRebuild, r.Spec.NodeID):
+	case manager == "" || failedAt != "" && !c.reusable(r):
 		mode, manager, failedAt = modeFailed, "", cmp.Or(failedAt, now)
 	case failedAt != "":
 		mode, healthyAt, failedAt = modeRebuilding, "", ""
@@ -152,6 +160,10 @@ func (c *controller) syncReplica(ctx context.Context, r *replica, attached bool)
 	return mode, err
 }
 
+func (c *controller) reusable(r *replica) bool {
+	return !slices.Contains(c.behaviour.NeverRebuild, r.Spec.NodeID) && c.takesReplicas(r.Spec.NodeID, r.Spec.DataEngine)
+}
+
 // replenish places the replicas of a new volume. Later it adds to an attached
 // volume only, and replaces a failed replica only after the replenishment wait.
 func (c *controller) replenish(ctx context.Context, v *volume, replicas []*replica, attached bool) ([]*replica, error) {
@@ -159,12 +171,20 @@ func (c *controller) replenish(ctx context.Context, v *volume, replicas []*repli
 	if !fresh && !attached {
 		return replicas, nil
 	}
+	// A volume that has all the replicas that it wants drops the failed ones.
+	if failed := slices.IndexFunc(replicas, func(r *replica) bool { return r.Spec.FailedAt != "" }); failed >= 0 &&
+		len(slices.DeleteFunc(slices.Clone(replicas), func(r *replica) bool { return !r.healthy() })) >= v.Spec.NumberOfReplicas {
+		if err := c.replicas.Delete(ctx, replicas[failed]); err != nil {
+			return nil, err
+		}
+		replicas = slices.Delete(replicas, failed, failed+1)
+	}
 	for {
 		givenUp := slices.IndexFunc(replicas, c.givenUp)
 		if len(replicas) >= v.Spec.NumberOfReplicas && givenUp < 0 {
 			return replicas, nil
 		}
-		node := c.freeNode(replicas)
+		node := c.freeNode(v, replicas)
 		if placement := c.placements[v.Name]; fresh && len(replicas) < len(placement) {
 			node = placement[len(replicas)]
 		}
@@ -179,6 +199,7 @@ func (c *controller) replenish(ctx context.Context, v *volume, replicas []*repli
 		}
 		r := &replica{ObjectMeta: ownedBy(v, standin.RandomName(v.Name+"-r-"))}
 		r.Spec.VolumeName, r.Spec.EngineName, r.Spec.NodeID, r.Spec.Active, r.Spec.DesireState = v.Name, engineName(v), node, true, stopped
+		r.Labels[nodeLabel], r.Spec.DataEngine = node, v.Spec.DataEngine
 		if fresh {
 			r.Spec.HealthyAt = standin.Timestamp(time.Now())
 		}
@@ -200,10 +221,9 @@ func (c *controller) givenUp(r *replica) bool {
 }
 
 // freeNode returns the emptiest node that can take one more of a volume's replicas, or "".
-func (c *controller) freeNode(replicas []*replica) string {
+func (c *controller) freeNode(v *volume, replicas []*replica) string {
 	candidates := c.storageNodes.Select(func(node *storageNode) bool {
-		return node.Spec.AllowScheduling && node.Status.Conditions.IsTrue("Ready") && node.Status.Conditions.IsTrue("Schedulable") &&
-			!slices.ContainsFunc(replicas, func(r *replica) bool { return r.Spec.NodeID == node.Name })
+		return c.takesReplicas(node.Name, v.Spec.DataEngine) && !slices.ContainsFunc(replicas, func(r *replica) bool { return r.Spec.NodeID == node.Name })
 	})
 	if len(candidates) == 0 {
 		return ""
