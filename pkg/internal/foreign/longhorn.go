@@ -1,6 +1,11 @@
 package foreign
 
 import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -20,6 +25,31 @@ var (
 	LonghornSettings = LonghornKind[Setting]("Setting", "settings")
 )
 
+// Longhorn's DaemonSet, and the setting that decides which replicas hold a drain.
+const (
+	LonghornManager    = "longhorn-manager"
+	DrainPolicySetting = "node-drain-policy"
+)
+
+// TaintsAgainst gives the node's taints that keep a new pod of the DaemonSet off it. Those that only
+// mirror the node's conditions or its cordon are left out: they go with their cause.
+func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Taint {
+	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
+		mirrors := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
+		return mirrors || taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+			slices.ContainsFunc(daemonSet.Spec.Template.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(&taint) })
+	})
+}
+
+// Untaint gives the taints in words, and the command that takes them off the node.
+func Untaint(node string, taints []corev1.Taint) (list, command string) {
+	var names []string
+	for _, taint := range taints {
+		names = append(names, taint.ToString())
+	}
+	return strings.Join(names, ", "), "kubectl taint node " + node + " " + strings.Join(names, "- ") + "-"
+}
+
 // Volume is a replicated Longhorn volume.
 // +kubebuilder:object:root=true
 type Volume struct {
@@ -29,10 +59,17 @@ type Volume struct {
 	Status            VolumeStatus `json:"status"`
 }
 
+// HoldsV2Engine reports whether the volume keeps the v2 instance managers of its nodes from being replaced.
+func (v *Volume) HoldsV2Engine() bool {
+	return v.Spec.DataEngine == "v2" && v.Status.State != "detached"
+}
+
 // VolumeSpec is what a volume's owner asked for.
 // +kubebuilder:object:generate=true
 type VolumeSpec struct {
-	NumberOfReplicas int `json:"numberOfReplicas"`
+	NumberOfReplicas int    `json:"numberOfReplicas"`
+	DataEngine       string `json:"dataEngine,omitempty"`
+	DataLocality     string `json:"dataLocality,omitempty"`
 }
 
 // VolumeStatus is a volume's health. Robustness means something only while it is attached.
@@ -41,6 +78,7 @@ type VolumeStatus struct {
 	State      string      `json:"state,omitempty"`
 	Robustness string      `json:"robustness,omitempty"`
 	Claim      VolumeClaim `json:"kubernetesStatus"`
+	Conditions Conditions  `json:"conditions,omitempty"`
 }
 
 // VolumeClaim is the claim that a volume backs, and what uses it.
@@ -55,6 +93,9 @@ type VolumeClaim struct {
 // +kubebuilder:object:generate=true
 type VolumeWorkload struct {
 	PodStatus string `json:"podStatus,omitempty"`
+	// Kind and Name are those of the pod's controller, if it has one.
+	Kind string `json:"workloadType,omitempty"`
+	Name string `json:"workloadName,omitempty"`
 }
 
 // Engine serves a volume on one node. A volume has two while its VM migrates.
@@ -97,6 +138,8 @@ type Replica struct {
 type InstanceSpec struct {
 	VolumeName string `json:"volumeName,omitempty"`
 	NodeID     string `json:"nodeID,omitempty"`
+	// HealthyAt is set on a replica that has had all the data, and cleared while it rebuilds.
+	HealthyAt string `json:"healthyAt,omitempty"`
 	// FailedAt is set on a replica that Longhorn has given up on.
 	FailedAt string `json:"failedAt,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,43 +23,74 @@ import (
 // longhornLag is how long Longhorn gets to drop an engine, and then the budget, by itself.
 const longhornLag = 5 * time.Second
 
-// stuckInstanceManagers names the disruption budgets that Longhorn keeps on a draining node for
-// engines that it lists there, and deletes one when that is provably safe.
+// stuckInstanceManagers says why Longhorn keeps disruption budgets on a draining node, and deletes
+// one that it keeps for dead engines when that is provably safe.
 func (p *Pass) stuckInstanceManagers(ctx context.Context, n *node) []v1beta1.Blocker {
 	if n.secret == nil || n.secret.Annotations[foreign.DrainDoneAnnotation] != "" || n.secret.Annotations[contract.PreHookAnnotation] == "" {
 		return nil
 	}
 	overdue := p.lasted("the drain of "+n.Name, longhornLag)
 	return p.lookInto("Longhorn on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
+		cached := replicas.Storage{Nodes: p.nodes, Volumes: p.Cluster.Volumes.List(), Engines: p.Cluster.Engines.List(), Replicas: p.Cluster.Replicas.List()}
+		lastCopies, held := cached.LastCopies(n.Name), false
 		for _, manager := range p.Cluster.InstanceManagers.List() {
-			if manager.Spec.NodeID != n.Name || len(manager.Status.Engines) == 0 {
+			if manager.Spec.NodeID != n.Name || len(manager.Status.Engines)+len(lastCopies) == 0 {
 				continue
 			}
-			blocker, err := p.judgeBudget(ctx, n, manager, overdue)
+			budget, err := kube.DisruptionBudgets.In(p.Cluster.Client, manager.Namespace).Find(ctx, manager.Name)
 			if err != nil {
 				return nil, err
 			}
-			blockers = append(blockers, blocker...)
+			if budget == nil || budget.Status.DisruptionsAllowed > 0 {
+				continue
+			}
+			held = true
+			if len(manager.Status.Engines) > 0 {
+				blocker, err := p.judgeBudget(ctx, n, manager, budget, cached, overdue)
+				if err != nil {
+					return nil, err
+				}
+				blockers = append(blockers, blocker...)
+			}
 		}
-		return blockers, nil
+		if !held || len(lastCopies) == 0 {
+			return blockers, nil
+		}
+		last, err := p.lastReplicas(ctx, n, lastCopies)
+		return append(last, blockers...), err
 	})
 }
 
-func (p *Pass) judgeBudget(ctx context.Context, n *node, manager *foreign.InstanceManager, overdue bool) ([]v1beta1.Blocker, error) {
-	budgets := kube.DisruptionBudgets.In(p.Cluster.Client, manager.Namespace)
-	budget, err := budgets.Find(ctx, manager.Name)
-	if budget == nil || budget.Status.DisruptionsAllowed > 0 {
+// lastReplicas names the volumes whose last copy holds the drain, which a waiver does not change.
+func (p *Pass) lastReplicas(ctx context.Context, n *node, volumes []*foreign.Volume) (blockers []v1beta1.Blocker, _ error) {
+	policy, err := foreign.LonghornSettings.In(p.Cluster.Client, contract.LonghornNamespace).Get(ctx, foreign.DrainPolicySetting)
+	if err != nil {
 		return nil, err
 	}
+	slices.SortFunc(volumes, func(a, b *foreign.Volume) int { return strings.Compare(a.Name, b.Name) })
+	for _, volume := range volumes {
+		if blocker, holds := replicas.LastReplica(volume, n.Name, policy.Value); holds {
+			blockers = append(blockers, blocker)
+		}
+	}
+	return blockers, nil
+}
+
+func (p *Pass) judgeBudget(ctx context.Context, n *node, manager *foreign.InstanceManager, budget *policyv1.PodDisruptionBudget,
+	cached replicas.Storage, overdue bool,
+) (_ []v1beta1.Blocker, err error) {
 	engines := strings.Join(slices.Sorted(maps.Keys(manager.Status.Engines)), ", ")
 	blocker := v1beta1.Blocker{
 		Reason:  "InstanceManagerBudget",
 		Object:  kube.DisruptionBudgets.Ref(budget.Namespace, budget.Name),
 		Node:    n.Name,
 		Message: fmt.Sprintf("the budget keeps pod %s from being evicted, because Longhorn lists engine %s in it", manager.Name, engines),
-		Remedy:  fmt.Sprintf("once those engines are dead and every attached volume is healthy: kubectl delete pdb -n %s %s", budget.Namespace, budget.Name),
+		Remedy:  fmt.Sprintf("once every attached volume has a working replica on another node: kubectl delete pdb -n %s %s", budget.Namespace, budget.Name),
 	}
-	cached := replicas.Storage{Nodes: p.nodes, Volumes: p.Cluster.Volumes.List(), Engines: p.Cluster.Engines.List(), Replicas: p.Cluster.Replicas.List()}
+	if live := liveEngines(manager, cached); live != nil {
+		blocker.Remedy = fmt.Sprintf("move or stop what uses volume %s on %s, or detach it in Longhorn; deleting the budget would cut it off",
+			live[0].VolumeName(), n.Name)
+	}
 	objection := p.objectionToEvicting(manager, cached)
 	if objection == "" && p.DisableHealing {
 		objection = "healing is switched off"
@@ -77,7 +109,7 @@ func (p *Pass) judgeBudget(ctx context.Context, n *node, manager *foreign.Instan
 	if err := p.confirm(ctx); err != nil {
 		return nil, err
 	}
-	if err := budgets.Delete(ctx, budget.Name, budget.UID); err != nil {
+	if err := kube.DisruptionBudgets.In(p.Cluster.Client, budget.Namespace).Delete(ctx, budget.Name, budget.UID); err != nil {
 		return nil, err
 	}
 	p.tell("DisruptionBudgetDeleted", fmt.Sprintf("Deleted %s (%s), which Longhorn kept on node %s for dead engine %s", blocker.Object, budget.UID, n.Name, engines))
@@ -94,15 +126,24 @@ func (p *Pass) liveObjectionToEvicting(ctx context.Context, name string) (string
 	return p.objectionToEvicting(managers[0], storage), err
 }
 
-// objectionToEvicting says why the instance manager's pod may still be needed, if it may.
-func (p *Pass) objectionToEvicting(manager *foreign.InstanceManager, storage replicas.Storage) string {
-	var objections []string
+// liveEngines are those, of the instance manager or its node, that may still serve a volume.
+func liveEngines(manager *foreign.InstanceManager, storage replicas.Storage) (live []*foreign.Engine) {
 	for _, engine := range storage.Engines {
 		_, listed := manager.Status.Engines[engine.Name]
 		dead := engine.Status.CurrentState == "stopped" && engine.Spec.NodeID == ""
 		if !dead && (listed || engine.Spec.NodeID == manager.Spec.NodeID) {
-			objections = append(objections, "engine "+engine.Name+" is not dead")
+			live = append(live, engine)
 		}
+	}
+	slices.SortFunc(live, func(a, b *foreign.Engine) int { return strings.Compare(a.Name, b.Name) })
+	return live
+}
+
+// objectionToEvicting says why the instance manager's pod may still be needed, if it may.
+func (p *Pass) objectionToEvicting(manager *foreign.InstanceManager, storage replicas.Storage) string {
+	var objections []string
+	for _, engine := range liveEngines(manager, storage) {
+		objections = append(objections, "engine "+engine.Name+" is not dead")
 	}
 	for _, volume := range storage.Volumes {
 		if volume.Status.State == "attached" && volume.Status.Robustness != "healthy" {

@@ -48,6 +48,15 @@ func Read(ctx context.Context, client *kube.Client) (Storage, error) {
 	return s, err
 }
 
+// ByVolume gives the replicas of each volume.
+func (s Storage) ByVolume() map[string][]*foreign.Replica {
+	replicas := map[string][]*foreign.Replica{}
+	for _, replica := range s.Replicas {
+		replicas[replica.Spec.VolumeName] = append(replicas[replica.Spec.VolumeName], replica)
+	}
+	return replicas
+}
+
 // Blockers lists the volumes that cannot spare the node while the busy nodes are away too.
 // A volume in use that has a working replica on the node must keep, on the other Ready nodes,
 // one replica fewer than it can have, and at least one.
@@ -68,10 +77,7 @@ func (s Storage) Blockers(node string, busy, waived sets.Set[string]) []v1beta1.
 			engines[engine.VolumeName()] = append(engines[engine.VolumeName()], engine)
 		}
 	}
-	replicas := map[string][]*foreign.Replica{}
-	for _, replica := range s.Replicas {
-		replicas[replica.Spec.VolumeName] = append(replicas[replica.Spec.VolumeName], replica)
-	}
+	replicas := s.ByVolume()
 
 	var blockers []v1beta1.Blocker
 	for _, volume := range s.Volumes {
@@ -82,7 +88,8 @@ func (s Storage) Blockers(node string, busy, waived sets.Set[string]) []v1beta1.
 		working, inSync := placement(replicas[volume.Name], engines[volume.Name])
 		need := max(1, min(volume.Spec.NumberOfReplicas, storageNodes)-1)
 		if have := inSync.Intersection(remaining).Len(); working.Has(node) && have < need {
-			blockers = append(blockers, shortfall(volume, node, have, need))
+			outlook := OutlookOf(volume, replicas[volume.Name], s.Nodes, node)
+			blockers = append(blockers, shortfall(volume, node, have, need, outlook))
 		}
 	}
 	slices.SortFunc(blockers, func(a, b v1beta1.Blocker) int { return cmp.Compare(a.Object.Name, b.Object.Name) })
@@ -110,18 +117,44 @@ func placement(replicas []*foreign.Replica, engines []*foreign.Engine) (working,
 	return working, inSync
 }
 
-func shortfall(volume *foreign.Volume, node string, have, need int) v1beta1.Blocker {
-	subject := "the volume"
-	if claim := volume.Status.Claim; claim.Name != "" {
-		subject = "the volume of claim " + claim.Namespace + "/" + claim.Name
+func shortfall(volume *foreign.Volume, node string, have, need int, outlook Outlook) v1beta1.Blocker {
+	otherwise := fmt.Sprintf("or accept the risk by adding %s to the plan's annotation %s", volume.Name, contract.WaiveVolumesAnnotation)
+	if have == 0 {
+		otherwise = fmt.Sprintf("or %s until %s is back, since Longhorn holds the drain for the last running replica, %s or not",
+			StopUsers(volume), node, contract.WaiveVolumesAnnotation)
 	}
 	return v1beta1.Blocker{
 		Reason: "VolumeReplicasShort",
 		Object: foreign.Volumes.Ref(volume.Namespace, volume.Name),
 		Node:   node,
-		Message: fmt.Sprintf("without %s, %s would keep %d of its %d replicas in sync, and it needs %d",
-			node, subject, have, volume.Spec.NumberOfReplicas, need),
-		Remedy: fmt.Sprintf("let Longhorn finish rebuilding, or accept the risk by adding %s to the plan's annotation %s",
-			volume.Name, contract.WaiveVolumesAnnotation),
+		Message: fmt.Sprintf("without %s, %s would keep %d of its %d replicas in sync, and it needs %d%s",
+			node, subject(volume), have, volume.Spec.NumberOfReplicas, need, outlook.Detail()),
+		Remedy: outlook.Remedy + "; " + otherwise,
 	}
+}
+
+// LastCopies lists the volumes that have all their data on the node, and on no node that is in
+// service. Longhorn keeps the node's instance manager from being evicted for them.
+func (s Storage) LastCopies(node string) []*foreign.Volume {
+	inService := sets.New[string]()
+	for _, n := range s.Nodes {
+		if n.Name != node && foreign.IsReady(n) && !n.Spec.Unschedulable {
+			inService.Insert(n.Name)
+		}
+	}
+	here, elsewhere := sets.New[string](), sets.New[string]()
+	for _, replica := range s.Replicas {
+		switch {
+		case !whole(replica):
+		case replica.Spec.NodeID == node:
+			here.Insert(replica.Spec.VolumeName)
+		case inService.Has(replica.Spec.NodeID):
+			elsewhere.Insert(replica.Spec.VolumeName)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(s.Volumes), func(v *foreign.Volume) bool { return !here.Has(v.Name) || elsewhere.Has(v.Name) })
+}
+
+func whole(replica *foreign.Replica) bool {
+	return replica.Spec.HealthyAt != "" && replica.Spec.FailedAt == ""
 }

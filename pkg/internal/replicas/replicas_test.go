@@ -20,7 +20,7 @@ func storage(nodes string, wanted int, replicas string) Storage {
 		Status: foreign.EngineStatus{CurrentState: "running", ReplicaModeMap: map[string]string{}},
 	}
 	s := Storage{Engines: []*foreign.Engine{engine}, Volumes: []*foreign.Volume{{
-		ObjectMeta: metav1.ObjectMeta{Name: "v"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "longhorn-system", Name: "v"},
 		Spec:       foreign.VolumeSpec{NumberOfReplicas: wanted},
 		Status:     foreign.VolumeStatus{State: "attached"},
 	}}}
@@ -38,7 +38,14 @@ func storage(nodes string, wanted int, replicas string) Storage {
 	for i, entry := range strings.Fields(replicas) {
 		node, mode, reported := strings.Cut(entry, ":")
 		name := fmt.Sprint("r", i)
-		s.Replicas = append(s.Replicas, &foreign.Replica{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: foreign.InstanceSpec{VolumeName: "v", NodeID: node}})
+		spec := foreign.InstanceSpec{VolumeName: "v", NodeID: node}
+		switch mode {
+		case "RW":
+			spec.HealthyAt = "earlier"
+		case "ERR":
+			spec.FailedAt = "earlier"
+		}
+		s.Replicas = append(s.Replicas, &foreign.Replica{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
 		if reported {
 			engine.Status.ReplicaModeMap[name] = mode
 		}
@@ -49,6 +56,8 @@ func storage(nodes string, wanted int, replicas string) Storage {
 func TestWhetherNodeACanGo(t *testing.T) {
 	detached := storage("a b c", 3, "a:RW")
 	detached.Volumes[0].Status.State, detached.Engines = "detached", nil
+	justFailed := storage("a b c", 3, "a:ERR b:RW c:ERR")
+	justFailed.Replicas[0].Spec.FailedAt = ""
 	for name, c := range map[string]struct {
 		storage      Storage
 		busy, waived string
@@ -58,6 +67,7 @@ func TestWhetherNodeACanGo(t *testing.T) {
 		"another replica is rebuilding":        {storage: storage("a b c", 3, "a:RW b:RW c:WO"), held: true},
 		"another replica has failed":           {storage: storage("a b c", 3, "a:RW b:RW c:ERR"), held: true},
 		"its own replica has failed":           {storage: storage("a b c", 3, "a:ERR b:RW c:ERR")},
+		"only the engine knows that yet":       {storage: justFailed},
 		"its own replica is rebuilding":        {storage: storage("a b c", 3, "a:WO b:RW c:RW")},
 		"no replica there":                     {storage: storage("a b c d", 3, "b:RW c:ERR d:ERR")},
 		"a replica on a node that is down":     {storage: storage("a b c:down", 3, "a:RW b:RW c:RW"), held: true},
