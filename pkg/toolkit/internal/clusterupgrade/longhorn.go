@@ -11,22 +11,24 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
 // waitForLonghorn runs a check whenever Longhorn, the nodes or Harvester's Helm release change,
 // with the image that the release gives one of Longhorn's components.
 func waitForLonghorn(ctx context.Context, job *step.Job, component string, on step.Source,
-	check func(ctx context.Context, image string, storageNodes int) ([]v1beta1.Blocker, error),
+	check func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error),
 ) error {
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{on, step.Objects(kube.Secrets, contract.HarvesterNamespace, helmrelease.Selector(harvesterChart))},
+		On: []step.Source{on, step.Objects(kube.Nodes, ""), step.Objects(kube.Secrets, contract.HarvesterNamespace, helmrelease.Selector(harvesterChart))},
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			image, err := deployedLonghornImage(ctx, job, component)
 			if err != nil {
@@ -36,9 +38,18 @@ func waitForLonghorn(ctx context.Context, job *step.Job, component string, on st
 			if err != nil {
 				return nil, err
 			}
-			return check(ctx, image, len(slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !foreign.HostsVMs(node) })))
+			return check(ctx, image, slices.DeleteFunc(nodes, func(node *corev1.Node) bool { return !foreign.HostsVMs(node) }))
 		},
 	})
+}
+
+// withoutChart is the finding that something which Harvester's chart deploys is missing or unreadable.
+func withoutChart(problem string) step.Finding {
+	return step.Finding{
+		Object:  foreign.ManagedCharts.Ref(contract.FleetNamespace, harvesterChart),
+		Message: problem,
+		Remedy:  "have Fleet deploy the ManagedChart again, with Longhorn enabled in its values, and create a new plan",
+	}
 }
 
 func deployedLonghornImage(ctx context.Context, job *step.Job, component string) (string, error) {
@@ -47,77 +58,118 @@ func deployedLonghornImage(ctx context.Context, job *step.Job, component string)
 		return "", err
 	}
 	if history.Last() == nil {
-		return "", fmt.Errorf("there is no Helm release %s/%s", contract.HarvesterNamespace, harvesterChart)
+		return "", withoutChart(fmt.Sprintf("there is no Helm release %s/%s", contract.HarvesterNamespace, harvesterChart))
 	}
 	content, err := history.Last().Content()
 	if err != nil {
-		return "", err
+		return "", withoutChart(err.Error())
 	}
 	return longhornImage(content, component)
 }
 
+// longhornImage follows Longhorn's chart, which takes the first registry that is not empty.
 func longhornImage(release *helmrelease.Content, component string) (string, error) {
 	value := func(path ...string) string {
-		return cmp.Or(textValue(release.Config, path...), textValue(release.Chart.Values, path...))
+		if _, set, _ := unstructured.NestedFieldNoCopy(release.Config, path...); set {
+			return textValue(release.Config, path...)
+		}
+		return textValue(release.Chart.Values, path...)
 	}
 	part := func(key string) string { return value("longhorn", "image", "longhorn", component, key) }
 	if part("repository") == "" || part("tag") == "" {
-		return "", fmt.Errorf("the values of Helm release %s/%s lack longhorn.image.longhorn.%s", contract.HarvesterNamespace, harvesterChart, component)
+		return "", withoutChart(fmt.Sprintf("the values of Helm release %s/%s lack longhorn.image.longhorn.%s", contract.HarvesterNamespace, harvesterChart, component))
 	}
-	registry := cmp.Or(value("longhorn", "global", "imageRegistry"), part("registry"))
+	registry := cmp.Or(
+		value("global", "imageRegistry"), value("longhorn", "global", "imageRegistry"),
+		value("longhorn", "privateRegistry", "registryUrl"),
+		value("global", "cattle", "systemDefaultRegistry"), value("longhorn", "global", "cattle", "systemDefaultRegistry"),
+		part("registry"))
 	return strings.TrimPrefix(registry+"/"+part("repository")+":"+part("tag"), "/"), nil
 }
 
-func waitForLonghornManager(ctx context.Context, job *step.Job) error {
-	manager := awaited[appsv1.DaemonSet]{
-		kind: kube.DaemonSets, namespace: contract.LonghornNamespace, name: "longhorn-manager",
-		reason: "LonghornNotUpgraded", remedy: "look at its pods, and bring back any node that is not Ready",
+func readLonghornManager(ctx context.Context, job *step.Job) (*appsv1.DaemonSet, error) {
+	daemonSet, err := kube.DaemonSets.In(job.Client, contract.LonghornNamespace).Find(ctx, foreign.LonghornManager)
+	if err == nil && daemonSet == nil {
+		return nil, withoutChart(fmt.Sprintf("there is no DaemonSet %s/%s", contract.LonghornNamespace, foreign.LonghornManager))
 	}
-	return waitForLonghorn(ctx, job, "manager", step.Object(manager.kind, manager.namespace, manager.name),
-		func(ctx context.Context, image string, storageNodes int) ([]v1beta1.Blocker, error) {
-			daemonSet, err := manager.kind.In(job.Client, manager.namespace).Get(ctx, manager.name)
+	return daemonSet, err
+}
+
+func waitForLonghornManager(ctx context.Context, job *step.Job) error {
+	return waitForLonghorn(ctx, job, "manager", step.Object(kube.DaemonSets, contract.LonghornNamespace, foreign.LonghornManager),
+		func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error) {
+			daemonSet, err := readLonghornManager(ctx, job)
 			if err != nil {
 				return nil, err
 			}
-			return manager.blockers(managerProblem(daemonSet, image, storageNodes)), nil
+			return managerBlockers(daemonSet, image, storageNodes), nil
 		})
 }
 
-func managerProblem(daemonSet *appsv1.DaemonSet, image string, storageNodes int) string {
+// managerBlockers wants the new pod on every storage node, also on one that is down: a new
+// longhorn-manager does not start until all the old ones are gone.
+func managerBlockers(daemonSet *appsv1.DaemonSet, image string, storageNodes []*corev1.Node) []v1beta1.Blocker {
+	blocker := v1beta1.Blocker{Reason: "LonghornNotUpgraded", Object: kube.DaemonSets.Ref(daemonSet.Namespace, daemonSet.Name)}
 	status := daemonSet.Status
-	wanted := max(int32(storageNodes), status.DesiredNumberScheduled)
+	wanted := max(int32(len(storageNodes)), status.DesiredNumberScheduled)
 	switch present := daemonSet.Spec.Template.Spec.Containers[0].Image; {
 	case present != image:
-		return fmt.Sprintf("it has image %s, not %s", present, image)
+		blocker.Message = fmt.Sprintf("it has image %s, not %s", present, image)
 	case status.ObservedGeneration < daemonSet.Generation:
-		return "its rollout has not begun"
+		blocker.Message = "its rollout has not begun"
 	case status.UpdatedNumberScheduled < wanted || status.NumberReady < wanted:
-		return fmt.Sprintf("of %d pods wanted, %d are new and %d ready", wanted, status.UpdatedNumberScheduled, status.NumberReady)
+		blocker.Message = fmt.Sprintf("of %d pods wanted, %d are new and %d ready", wanted, status.UpdatedNumberScheduled, status.NumberReady)
+	default:
+		return nil
 	}
-	return ""
+	var remedies []string
+	for _, node := range storageNodes {
+		if !foreign.IsReady(node) {
+			blocker.Message += "; node " + node.Name + " is not Ready"
+			remedies = append(remedies, bringBack(node))
+		} else if taints := foreign.TaintsAgainst(daemonSet, node); len(taints) > 0 {
+			list, command := foreign.Untaint(node.Name, taints)
+			blocker.Message += fmt.Sprintf("; it does not tolerate the taint %s of node %s", list, node.Name)
+			remedies = append(remedies, "waiting will not help: "+command)
+		}
+	}
+	blocker.Remedy = cmp.Or(strings.Join(remedies, "; "),
+		fmt.Sprintf("look at its pods: kubectl describe pods -n %s -l app=%s", daemonSet.Namespace, daemonSet.Name))
+	return []v1beta1.Blocker{blocker}
 }
 
-// waitForInstanceManagers waits until every node can be the target of a migration.
+func bringBack(node *corev1.Node) string {
+	return "bring " + node.Name + " back, or remove it from the cluster"
+}
+
+// waitForInstanceManagers waits until every node in service can be the target of a migration.
 func waitForInstanceManagers(ctx context.Context, job *step.Job) error {
 	return waitForLonghorn(ctx, job, "instanceManager", step.Objects(instanceManagers, contract.LonghornNamespace),
-		func(ctx context.Context, image string, storageNodes int) ([]v1beta1.Blocker, error) {
-			if storageNodes < 2 {
+		func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error) {
+			if len(storageNodes) < 2 {
 				return nil, nil
 			}
-			engines := []string{"v1"}
-			if enabled, err := settingValue(ctx, foreign.Settings.In(job.Client, ""), "longhorn-v2-data-engine-enabled"); err != nil {
-				return nil, err
-			} else if enabled == "true" {
-				engines = append(engines, "v2")
-			}
-			nodes, err := longhornNodes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
+			known, err := longhornNodes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
 			if err != nil {
 				return nil, err
 			}
+			// Longhorn keeps the Node of a removed host, and starts no instance manager on a cordoned one.
+			storageNodes = slices.DeleteFunc(storageNodes, func(node *corev1.Node) bool {
+				return node.Spec.Unschedulable || !slices.ContainsFunc(known, func(n *metadataOnly) bool { return n.Name == node.Name })
+			})
 			managers, err := instanceManagers.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{
 				LabelSelector: "longhorn.io/instance-manager-type=aio,longhorn.io/instance-manager-image=" + imageLabel(image),
 			})
-			return missingInstanceManagers(nodes, managers, engines, image), err
+			if err != nil {
+				return nil, err
+			}
+			var volumes []*foreign.Volume
+			if slices.ContainsFunc(managers, func(m *instanceManager) bool { return m.Labels[dataEngineLabel] == "v2" && !runs(m) }) {
+				if volumes, err = foreign.Volumes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{}); err != nil {
+					return nil, err
+				}
+			}
+			return missingInstanceManagers(storageNodes, managers, volumes, image), nil
 		})
 }
 
@@ -127,25 +179,42 @@ func imageLabel(image string) string {
 	return fmt.Sprintf("imi-%x", digest[:4])
 }
 
-func missingInstanceManagers(nodes []*metadataOnly, managers []*instanceManager, engines []string, image string) []v1beta1.Blocker {
-	states := map[[2]string][]string{}
+const dataEngineLabel = "longhorn.io/data-engine"
+
+func runs(manager *instanceManager) bool { return manager.Status.CurrentState == "running" }
+
+// missingInstanceManagers leaves it to Longhorn which data engines a node has: that depends on its
+// labels and on every node's hugepages, and Longhorn makes all of a node's instance managers at once.
+func missingInstanceManagers(nodes []*corev1.Node, managers []*instanceManager, volumes []*foreign.Volume, image string) (blockers []v1beta1.Blocker) {
+	byNode := map[string][]*instanceManager{}
 	for _, manager := range managers {
-		place := [2]string{manager.Labels["longhorn.io/node"], manager.Labels["longhorn.io/data-engine"]}
-		states[place] = append(states[place], manager.Status.CurrentState)
+		byNode[manager.Labels["longhorn.io/node"]] = append(byNode[manager.Labels["longhorn.io/node"]], manager)
 	}
-	var blockers []v1beta1.Blocker
+	holder := slices.IndexFunc(volumes, (*foreign.Volume).HoldsV2Engine)
 	for _, node := range nodes {
-		for _, engine := range engines {
-			if found := states[[2]string{node.Name, engine}]; !slices.Equal(found, []string{"running"}) {
-				blockers = append(blockers, v1beta1.Blocker{
-					Reason:  "InstanceManagerNotRunning",
-					Object:  longhornNodes.Ref(node.Namespace, node.Name),
-					Node:    node.Name,
-					Message: fmt.Sprintf("it needs one running %s instance manager with image %s, and has %v", engine, image, found),
-					Remedy:  "look at the node's instance-manager pods in longhorn-system: a new one needs spare CPU",
-				})
-			}
+		blocker := v1beta1.Blocker{
+			Reason:  "InstanceManagerNotRunning",
+			Object:  longhornNodes.Ref(contract.LonghornNamespace, node.Name),
+			Node:    node.Name,
+			Message: "it has no instance manager with image " + image,
+			Remedy:  "the node's pod of " + foreign.LonghornManager + " makes one once it runs: look at that pod and its log",
 		}
+		if i := slices.IndexFunc(byNode[node.Name], func(m *instanceManager) bool { return !runs(m) }); i >= 0 {
+			manager := byNode[node.Name][i]
+			engine := manager.Labels[dataEngineLabel]
+			blocker.Message = fmt.Sprintf("its %s instance manager %s, with image %s, is not running", engine, manager.Name, image)
+			blocker.Remedy = fmt.Sprintf("its pod needs spare CPU, and an address on any storage network: kubectl events -n %s --for pod/%s", manager.Namespace, manager.Name)
+			if engine == "v2" && holder >= 0 {
+				blocker.Message += "; it cannot replace the old one while a v2 volume is attached"
+				blocker.Remedy = "waiting will not help: " + replicas.StopUsers(volumes[holder])
+			}
+		} else if len(byNode[node.Name]) > 0 {
+			continue
+		}
+		if !foreign.IsReady(node) {
+			blocker.Remedy = bringBack(node)
+		}
+		blockers = append(blockers, blocker)
 	}
 	return blockers
 }
