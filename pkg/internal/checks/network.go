@@ -21,6 +21,12 @@ const (
 	rwxNetworkSetting     = "rwx-network"
 )
 
+// detachFirst is what Harvester's webhook demands before each setting may change.
+var detachFirst = map[string]string{
+	storageNetworkSetting: "Harvester lets storage-network change only while every VM is stopped and every volume detached",
+	rwxNetworkSetting:     "Harvester lets rwx-network change only while every RWX file system volume is detached",
+}
+
 // network is a range from which Whereabouts gives Longhorn's pods their addresses.
 type network struct {
 	Range   string   `json:"range"`
@@ -94,7 +100,7 @@ func checkStorageNetwork(s *snapshot) Findings {
 		case err != nil:
 			found = append(found, unreadableNetwork(setting, err))
 		case free < needed:
-			found = append(found, blocker(foreign.Settings.Ref("", setting), "widen the range, or exclude less of it",
+			found = append(found, blocker(foreign.Settings.Ref("", setting), "widen the range, or exclude less of it; "+detachFirst[setting],
 				"the range %s has %d free addresses, and Longhorn's new pods need %d", n.Range, free, needed))
 		}
 	}
@@ -104,7 +110,7 @@ func checkStorageNetwork(s *snapshot) Findings {
 	case storage.Range != "":
 		require(storageNetworkSetting, storage, s.addressing.managers)
 	case rwx.Shared:
-		found = append(found, blocker(foreign.Settings.Ref("", rwxNetworkSetting), "set storage-network, or turn share-storage-network off",
+		found = append(found, blocker(foreign.Settings.Ref("", rwxNetworkSetting), "set storage-network, or turn share-storage-network off; "+detachFirst[storageNetworkSetting],
 			"RWX volumes, the ISO's among them, are to share a storage network that is not set"))
 	}
 	if !rwx.Shared && rwx.Network.Range != "" {

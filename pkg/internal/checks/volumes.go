@@ -2,9 +2,11 @@ package checks
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -13,22 +15,31 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
 )
 
 var storageChecks = []check{
-	{name: "volume-health", traits: lenient, needs: needs(nodes, volumes), run: checkVolumeHealth},
+	{name: "storage-health", traits: lenient, needs: needs(nodes, longhornNodes, longhornManager, longhornSettings, engineImages), run: checkStorageHealth},
+	{name: "storage-nodes", traits: lenient, needs: needs(nodes, longhornNodes, longhornManager, volumes), run: checkStorageNodes},
+	{name: "storage-settings", traits: lenient, needs: needs(nodes, longhornSettings, volumes), run: checkStorageSettings},
+	{name: "data-engine", traits: lenient, needs: needs(nodes, volumes), run: checkV2Volumes},
+	{name: "volume-health", traits: lenient, needs: needs(nodes, volumes, doubtfulReplicas), run: checkVolumeHealth},
 	{name: "single-replica", traits: lenient, needs: needs(nodes, volumes), run: checkSingleReplicas},
-	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, detachedReplicas), run: checkIdleVolumes},
+	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, doubtfulReplicas), run: checkIdleVolumes},
 	{name: "backing-images", traits: lenient, needs: needs(nodes, backingImages), run: checkBackingImages},
 	{name: "storage-eviction", traits: advisory, needs: needs(longhornNodes), run: checkStorageEviction},
 	{name: "storage-network", traits: lenient, needs: needs(storageNetworks), run: checkStorageNetwork},
 }
 
 type storageParts struct {
-	volumes          []*foreign.Volume
-	detachedReplicas []*foreign.Replica
+	volumes []*foreign.Volume
+	// doubtfulReplicas are by volume.
+	doubtfulReplicas map[string][]*foreign.Replica
 	backingImages    []*backingImage
 	longhornNodes    []*longhornNode
+	longhornManager  *appsv1.DaemonSet
+	longhornSettings []*foreign.Setting
+	engineImages     []*engineImage
 	addressing       addressing
 }
 
@@ -69,12 +80,13 @@ func checkVolumeHealth(s *snapshot) (found Findings) {
 			found = append(found, warning(volumeRef(volume), "salvage or delete it", "the volume of %s is faulted", claimOf(volume)))
 		case robustness != "degraded" || volume.Status.State == "detached":
 		case wanted > storageNodes:
-			found = append(found, warning(volumeRef(volume), "lower its number of replicas; the upgrade asks only for what the nodes can hold",
+			found = append(found, warning(volumeRef(volume), "the upgrade asks only for what the nodes can hold; to make the volume healthy: "+replicas.SetReplicas(volume, storageNodes),
 				"the volume of %s wants %d replicas on %d storage nodes, so it stays degraded", claimOf(volume), wanted, storageNodes))
 		default:
-			finding := blocker(volumeRef(volume), "let Longhorn finish rebuilding, or give it the disk space to do so",
-				"there are degraded volumes, please check all volumes are healthy: the volume of %s lacks some of its %d replicas",
-				claimOf(volume), wanted).overriddenBy(waive(volume))
+			outlook := replicas.OutlookOf(volume, s.doubtfulReplicas[volume.Name], s.nodes, "")
+			finding := blocker(volumeRef(volume), outlook.Remedy,
+				"there are degraded volumes, please check all volumes are healthy: the volume of %s lacks some of its %d replicas%s",
+				claimOf(volume), wanted, outlook.Detail()).overriddenBy(waive(volume))
 			if len(s.nodes) < 3 {
 				finding.Severity = Warning
 			}
@@ -85,50 +97,83 @@ func checkVolumeHealth(s *snapshot) (found Findings) {
 }
 
 func checkSingleReplicas(s *snapshot) (found Findings) {
-	for _, volume := range s.volumesAtRisk() {
+	if len(s.hosts()) < 2 {
+		return nil
+	}
+	waived := contract.WaivedVolumes(s.Plan)
+	for _, volume := range s.volumes {
+		active := slices.Contains([]string{"creating", "attaching", "attached"}, volume.Status.State)
 		switch {
-		case volume.Spec.NumberOfReplicas != 1:
-		case slices.Contains([]string{"creating", "attaching", "attached"}, volume.Status.State):
-			found = append(found, blocker(volumeRef(volume), "give it a second replica, or stop what uses it",
-				"active single-replica volumes found: %s", claimOf(volume)).overriddenBy(waive(volume)))
-		case !options.SkipDetachedReplicas.On(s.Plan):
-			found = append(found, blocker(volumeRef(volume), "give it a second replica, or back it up",
-				"single-replica volumes found: %s", claimOf(volume)).overriddenBy(annotate(options.SkipDetachedReplicas.Key, "true")))
+		case volume.Spec.NumberOfReplicas != 1 || volume.DeletionTimestamp != nil:
+		case active && waived.Has(volume.Name):
+			found = append(found, warning(volumeRef(volume), replicas.StopUsers(volume)+" when its replica's node has its turn; or "+replicas.AddReplica(volume),
+				"the volume of %s is waived, but Longhorn holds the drain of its only replica's node for as long as it is in use", claimOf(volume)))
+		case active:
+			found = append(found, blocker(volumeRef(volume), replicas.AddReplica(volume)+"; or "+replicas.StopUsers(volume)+", and "+skipDetached,
+				"active single-replica volumes found: %s", claimOf(volume)).
+				overriddenBy(waive(volume)+", and stop what uses the volume while its replica's node is upgraded"))
+		case !waived.Has(volume.Name) && !options.SkipDetachedReplicas.On(s.Plan):
+			found = append(found, blocker(volumeRef(volume), replicas.AddReplica(volume)+"; or back it up, and use the override",
+				"single-replica volumes found: %s", claimOf(volume)).overriddenBy(skipDetached))
 		}
 	}
 	return found
 }
 
-// detachedReplicas reads only the replicas of detached volumes, whose robustness Longhorn does not
-// report. All replicas together would be the largest list of a large cluster.
-var detachedReplicas = &input{what: "the replicas of detached volumes", after: volumes, read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
+var skipDetached = annotate(options.SkipDetachedReplicas.Key, "true")
+
+// checkV2Volumes follows Longhorn, which cannot upgrade its v2 data engine under an attached volume.
+// The new instance manager needs the hugepages of the old one, which stays for as long as it is used.
+func checkV2Volumes(s *snapshot) (found Findings) {
+	severity := Blocker
+	if len(s.hosts()) < 2 {
+		// Nothing waits for a lone node's instance managers, and its reboot detaches every volume.
+		severity = Warning
+	}
+	for _, volume := range s.volumes {
+		if volume.HoldsV2Engine() {
+			finding := blocker(volumeRef(volume), replicas.StopUsers(volume)+" until the plan has reached ClusterUpgraded",
+				"the volume of %s uses the v2 data engine, which Longhorn cannot upgrade while a volume is attached", claimOf(volume))
+			finding.Severity = severity
+			found = append(found, finding)
+		}
+	}
+	return found
+}
+
+// doubtfulReplicas reads only the replicas of degraded volumes, and of detached ones, whose robustness
+// Longhorn does not report. All replicas together would be the largest list of a large cluster.
+var doubtfulReplicas = &input{what: "the replicas of detached and degraded volumes", after: volumes, read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
 	const namesPerRequest = 150
 	var names []string
 	for _, volume := range s.volumes {
-		if volume.Status.State == "detached" && len(validation.IsValidLabelValue(volume.Name)) == 0 {
+		doubtful := volume.Status.State == "detached" || volume.Status.Robustness == "degraded"
+		if doubtful && len(validation.IsValidLabelValue(volume.Name)) == 0 {
 			names = append(names, volume.Name)
 		}
 	}
-	s.detachedReplicas = nil
+	var storage replicas.Storage
 	for batch := range slices.Chunk(names, namesPerRequest) {
-		replicas, err := foreign.Replicas.In(client, contract.LonghornNamespace).List(ctx,
+		page, err := foreign.Replicas.In(client, contract.LonghornNamespace).List(ctx,
 			metav1.ListOptions{LabelSelector: "longhornvolume in (" + strings.Join(batch, ",") + ")"})
 		if err != nil {
 			return err
 		}
-		s.detachedReplicas = append(s.detachedReplicas, replicas...)
+		storage.Replicas = append(storage.Replicas, page...)
 	}
+	s.doubtfulReplicas = storage.ByVolume()
 	return nil
 }}
 
 func checkIdleVolumes(s *snapshot) (found Findings) {
-	storageNodes, working := len(s.hosts()), map[string]int{}
-	for _, replica := range s.detachedReplicas {
-		if replica.Spec.FailedAt == "" && replica.Spec.NodeID != "" {
-			working[replica.Spec.VolumeName]++
-		}
-	}
+	storageNodes := len(s.hosts())
 	for _, volume := range s.volumesAtRisk() {
+		working := 0
+		for _, replica := range s.doubtfulReplicas[volume.Name] {
+			if replica.Spec.FailedAt == "" && replica.Spec.NodeID != "" {
+				working++
+			}
+		}
 		used := slices.ContainsFunc(volume.Status.Claim.Workloads, func(w foreign.VolumeWorkload) bool {
 			return w.PodStatus == "Running" || w.PodStatus == "Pending"
 		})
@@ -137,9 +182,9 @@ func checkIdleVolumes(s *snapshot) (found Findings) {
 		case state == "attached" && !used:
 			found = append(found, warning(volumeRef(volume), "detach it in Longhorn",
 				"the volume of %s is attached but has no running workload, and would hold up its node's drain", claimOf(volume)))
-		case state == "detached" && possible > 1 && working[volume.Name] < possible:
+		case state == "detached" && possible > 1 && working < possible:
 			found = append(found, warning(volumeRef(volume), "attach it once, so that Longhorn rebuilds it",
-				"the detached volume of %s has %d of its %d replicas", claimOf(volume), working[volume.Name], volume.Spec.NumberOfReplicas))
+				"the detached volume of %s has %d of its %d replicas", claimOf(volume), working, volume.Spec.NumberOfReplicas))
 		}
 	}
 	return found
@@ -160,40 +205,13 @@ func checkBackingImages(s *snapshot) (found Findings) {
 		if advised < 2 || image.Spec.Copies >= advised {
 			continue
 		}
-		finding := warning(backingImageKind.Ref(image.Namespace, image.Name), "raise its spec.minNumberOfCopies",
+		finding := warning(backingImageKind.Ref(image.Namespace, image.Name),
+			replicas.Patch(backingImageKind.Resource, image.Name, fmt.Sprintf(`{"spec":{"minNumberOfCopies":%d}}`, advised)),
 			"the backing image has minNumberOfCopies %d, and %d keep it available while a node is away", image.Spec.Copies, advised)
 		if image.Spec.Copies == 0 {
 			finding.Severity = Blocker
 		}
 		found = append(found, finding)
-	}
-	return found
-}
-
-type evictable struct {
-	EvictionRequested bool `json:"evictionRequested"`
-}
-
-type longhornNode struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		evictable
-		Disks map[string]evictable `json:"disks"`
-	} `json:"spec"`
-}
-
-var longhornNodeKind = foreign.LonghornKind[longhornNode]("Node", "nodes")
-
-func checkStorageEviction(s *snapshot) (found Findings) {
-	for _, node := range s.longhornNodes {
-		evicting := node.Spec.EvictionRequested
-		for _, disk := range node.Spec.Disks {
-			evicting = evicting || disk.EvictionRequested
-		}
-		if evicting {
-			found = append(found, warning(longhornNodeKind.Ref(node.Namespace, node.Name), "let the eviction finish, then clear evictionRequested",
-				"Longhorn is asked to move replicas off node %q or one of its disks", node.Name))
-		}
 	}
 	return found
 }

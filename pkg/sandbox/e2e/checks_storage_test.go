@@ -2,7 +2,49 @@ package e2e
 
 var waivingData = candidate{annotations: ours + `waive-volumes: "other, Data"`}
 
+var (
+	longhornReplicas = kind{longhornVolumes.apiVersion, "Replica", longhornVolumes.namespace}
+	longhornDaemons  = kind{"apps/v1", "DaemonSet", longhornVolumes.namespace}
+)
+
+func addingReplica(name, spec string) func(*rig) {
+	return adding(longhornReplicas, name, `metadata: {labels: {longhornvolume: data}}, spec: {volumeName: data, %s}`, spec)
+}
+
+func addingV2Volume(state string) func(*rig) {
+	return adding(longhornVolumes, "data", `spec: {numberOfReplicas: 3, dataEngine: v2}, status: {state: %s}`, state)
+}
+
+func addingUnplacedVolume(r *rig) {
+	r.add(longhornVolumes, "data", `spec: {numberOfReplicas: 3}, status: {state: attached, robustness: degraded,
+		conditions: [{type: Scheduled, status: "False", reason: ReplicaSchedulingFailure, message: insufficient storage}]}`)
+	addingReplica("data-r", "nodeID: node-2, failedAt: earlier")(r)
+}
+
+var addingHealthyVolume = addingVolume("data", 3, "attached", "healthy", "Running")
+
 var storageFaults = []fault{
+	{check: "storage-health", name: "a node", blocker: `Node longhorn-system/node-2] Longhorn is not ready on node "node-2": no pod`,
+		cause: altering(longhornNodes, "node-2", `status: {conditions: [{type: Ready, status: "False", message: no pod}]}`)},
+	{check: "storage-health", name: "an unknown node", cause: func(r *rig) { r.hide(longhornNodes, "node-2") }, blocker: `never run on storage node "node-2"`},
+	{check: "storage-health", name: "a disk", warning: `Disk longhorn-system/node-2/default-disk] Longhorn's disk default-disk on node "node-2" is not ready: not mounted`,
+		cause: altering(longhornNodes, "node-2", `status: {diskStatus: {default-disk: {conditions: [{type: Ready, status: "False", message: not mounted}]}}}`)},
+	{check: "storage-health", name: "no managers", cause: func(r *rig) { r.hide(longhornDaemons, "longhorn-manager") }, blocker: "DaemonSet does not exist"},
+	{check: "storage-health", name: "the engine image", cause: altering(storageSettings, "default-engine-image", `value: other`), warning: `engine image "other" is not deployed`},
+	{check: "storage-nodes", name: "a removed host", cause: adding(longhornNodes, "gone", `spec: {name: gone, allowScheduling: true}`), warning: `still lists node "gone"`},
+	{check: "storage-nodes", name: "a taint", cause: altering(nodes, "node-2", `spec: {taints: [{key: team, value: a, effect: NoSchedule}]}`),
+		blocker: "Remedy: kubectl taint node node-2 team=a:NoSchedule-;"},
+	{check: "storage-nodes", name: "a mere preference", cause: altering(nodes, "node-2", `spec: {taints: [{key: team, effect: PreferNoSchedule}]}`)},
+	{check: "storage-nodes", name: "closed disks", blocker: `scheduling is off on node "node-2"`,
+		cause: both(addingHealthyVolume, altering(longhornNodes, "node-2", `spec: {disks: {default-disk: {allowScheduling: false}}}`))},
+	{check: "storage-settings", name: "no rebuilding", cause: adding(storageSettings, "concurrent-replica-rebuild-per-node-limit", `value: "0"`), blocker: "would never be rebuilt"},
+	{check: "storage-settings", name: "eviction to nowhere", blocker: "has no node to move a replica to",
+		cause: both(addingHealthyVolume, altering(storageSettings, "node-drain-policy", `value: block-for-eviction`))},
+	{check: "data-engine", name: "attached", cause: addingV2Volume("attached"), blocker: "Remedy: stop what uses volume data"},
+	{check: "data-engine", name: "detached", cause: addingV2Volume("detached")},
+	{check: "volume-health", name: "no place for a replica", cause: addingUnplacedVolume,
+		blocker: `replica data-r on node-2 has failed; Longhorn can place no replica, and says "insufficient storage". Remedy: waiting will not help`},
+	{check: "single-replica", name: "waived", cause: addingVolume("data", 1, "attached", "healthy", "Running"), plan: waivingData, warning: "Remedy: stop what uses volume data"},
 	{check: "volume-health", name: "degraded", cause: addingVolume("data", 3, "attached", "degraded", "Running"), overrides: []candidate{waivingData},
 		blocker: "there are degraded volumes, please check all volumes are healthy: the volume of default/data-claim"},
 	{check: "volume-health", name: "more replicas than nodes", cause: addingVolume("data", 4, "attached", "degraded", "Running"), warning: "wants 4 replicas on 3 storage nodes"},
@@ -12,7 +54,7 @@ var storageFaults = []fault{
 		overrides: spelled("skip-single-replica-detached-vol", "skipSingleReplicaDetachedVol", "TRUE")},
 	{check: "idle-volumes", name: "attached", cause: addingVolume("data", 3, "attached", "healthy", "Failed"), warning: "has no running workload", overrides: []candidate{waivingData}},
 	{check: "idle-volumes", name: "detached", warning: "has 1 of its 3 replicas", cause: both(addingVolume("data", 3, "detached", "unknown", "Succeeded"),
-		adding(kind{longhornVolumes.apiVersion, "Replica", longhornVolumes.namespace}, "data-r", `metadata: {labels: {longhornvolume: data}}, spec: {volumeName: data, nodeID: node-1}`))},
+		addingReplica("data-r", "nodeID: node-1"))},
 	{check: "backing-images", name: "no copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 0}`), blocker: "minNumberOfCopies 0"},
 	{check: "backing-images", name: "few copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 2}`), warning: "minNumberOfCopies 2"},
 	{check: "backing-images", name: "enough copies", cause: adding(backingImages, "base", `spec: {minNumberOfCopies: 3}`)},

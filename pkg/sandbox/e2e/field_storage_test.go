@@ -6,8 +6,34 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
+func init() {
+	fieldGroups["storage"] = []string{"last-replica", "no-room-for-replica", "removed-host", "v2-volume"}
+}
+
 var storageCases = map[string]fieldCase{
-	"degraded-volume/before":  {says: []string{"longhorn-system/data", "degraded"}},
+	"last-replica/before": {says: []string{"default/lonely-disk", "stop what uses the volume while its replica's node is upgraded"}},
+	"last-replica": {
+		shown: blocks("LastReplica", "node-2", "Volume longhorn-system/pvc-default-lonely",
+			"stop what uses volume pvc-default-lonely (VirtualMachineInstance default/lonely) until node-2 is back", "default/lonely-disk"),
+		ended: func(r *fieldRun, t *testing.T) {
+			r.assertNeverStopped(t, "lonely")
+			assert.Empty(t, r.told(t, "DisruptionBudgetDeleted"))
+		},
+	},
+	"no-room-for-replica/before": {says: []string{"scheduling is off", "default/crowded"}},
+	"no-room-for-replica/during": {shown: blocks("VolumeReplicasShort", "node-1", "Volume longhorn-system/crowded", "waiting will not help",
+		"replica crowded-r-", "on node-2 has failed", `"precheck new replica failed: disks are unavailable"`)},
+	"removed-host": {
+		says:  []string{"Warning", "Node longhorn-system/gone"},
+		ended: func(r *fieldRun, t *testing.T) { assert.Nil(t, r.find(t, longhornNodes, "gone")) },
+	},
+	"tainted-nodes/before":   {says: []string{"example.com/reserved:NoSchedule", "longhorn-manager"}},
+	"tainted-nodes/longhorn": {shown: blocks("LonghornNotUpgraded", "", "DaemonSet longhorn-system/longhorn-manager", "waiting will not help", "node node-2")},
+	"v2-volume": {says: []string{"default/fast", "v2 data engine"}, ended: func(r *fieldRun, t *testing.T) {
+		managers := kind{longhornNodes.apiVersion, "InstanceManager", longhornNodes.namespace}
+		assert.Len(t, r.names(t, managers, "longhorn.io/data-engine=v2"), 2)
+	}},
+	"degraded-volume/before":  {says: []string{"longhorn-system/data", "degraded", "on node-2 has failed"}},
 	"running-backup/backup":   {says: []string{"default/nightly"}},
 	"running-backup/schedule": {says: []string{"default/hourly", "suspend-backup-schedules"}},
 	"degraded-volume/during": {shown: func(r *fieldRun, t *testing.T) {

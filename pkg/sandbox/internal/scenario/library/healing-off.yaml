@@ -9,8 +9,7 @@ longhorn: {staleEngine: [node-1]}
 incidents:
 - name: healing-off/release
   shows: {blocker: HelmReleaseNotDeployed, text: pending-upgrade}
-  remedy: [rollBack: {namespace: cattle-fleet-system, name: fleet}]
+  remedy: [runAdvice: helm -n]
 - name: healing-off/budget
   shows: {blocker: InstanceManagerBudget, text: healing is switched off}
-  remedy:
-  - delete: {apiVersion: policy/v1, kind: PodDisruptionBudget, namespace: longhorn-system, match: {spec: {selector: {matchLabels: {longhorn.io/node: node-1}}}}}
+  remedy: [runAdvice: kubectl delete pdb]
