@@ -18,10 +18,12 @@ var (
 type ManagedChart struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Version        string         `json:"version,omitempty"`
-		Paused         bool           `json:"paused"`
-		TimeoutSeconds int            `json:"timeoutSeconds,omitempty"`
-		Values         map[string]any `json:"values,omitempty"`
+		ReleaseName      string         `json:"releaseName,omitempty"`
+		DefaultNamespace string         `json:"defaultNamespace,omitempty"`
+		Version          string         `json:"version,omitempty"`
+		Paused           bool           `json:"paused"`
+		TimeoutSeconds   int            `json:"timeoutSeconds,omitempty"`
+		Values           map[string]any `json:"values,omitempty"`
 	} `json:"spec"`
 	Status BundleStatus `json:"status"`
 }

@@ -92,6 +92,8 @@ type Content struct {
 	} `json:"chart"`
 	// Config has the values that the user supplied.
 	Config map[string]any `json:"config"`
+	// ApplyMethod is "ssa" if Helm 4 had the API server apply the objects.
+	ApplyMethod string `json:"apply_method"`
 }
 
 // Content unpacks the revision. Numbers in values are json.Number, so that none loses digits.

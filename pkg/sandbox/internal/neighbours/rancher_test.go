@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,10 +42,10 @@ func (c *cluster) awaitReady(path string, status metav1.ConditionStatus) {
 	c.until(path+" has Ready="+string(status), func() bool { return c.get(path).condition("Ready").Status == status })
 }
 
-// observed waits until a chart's status is of its present spec, and returns it.
-func (c *cluster) observed(chart string) object {
-	c.await(managedCharts+chart, c.get(managedCharts+chart).at("metadata", "generation"), "status", "observedGeneration")
-	return c.get(managedCharts + chart)
+// awaitSaying waits until a condition of a chart has the text.
+func (c *cluster) awaitSaying(chart, condition, text string) {
+	c.t.Helper()
+	c.until(chart+" says "+text, func() bool { return strings.Contains(c.get(managedCharts+chart).condition(condition).Message, text) })
 }
 
 // The one test that cannot be undone. The others hold on either side of it.
@@ -85,11 +86,10 @@ func TestUpgradingRancherAndTheCharts(t *testing.T) {
 	assert.NotEqual(t, config.GetResourceVersion(), c.get(fleetConfig).GetResourceVersion())
 	c.awaitReady(fleetCluster, metav1.ConditionTrue)
 
-	t.Log("A chart waits while it is paused, and until the repository offers it")
+	t.Log("A chart stays Ready until the repository offers its version, and then waits while it is paused")
 	c.patch(managedCharts+"harvester", `{"spec":{"paused":true,"version":%q}}`, target.HarvesterChart)
-	assert.Contains(t, c.observed("harvester").condition("Ready").Message, "OutOfSync")
-	c.patch(managedCharts+"harvester", `{"spec":{"paused":false}}`)
-	assert.Contains(t, c.observed("harvester").condition("Ready").Message, "no chart version found")
+	c.awaitSaying("harvester", "Defined", "no chart version found")
+	assert.Equal(t, metav1.ConditionTrue, c.get(managedCharts+"harvester").condition("Ready").Status)
 	assert.Equal(t, "v1.7.1", c.get(serverVersion).at("value"))
 
 	const repoServer = "/apis/apps/v1/namespaces/cattle-system/deployments/harvester-cluster-repo"
@@ -99,6 +99,8 @@ func TestUpgradingRancherAndTheCharts(t *testing.T) {
 		return err == nil && standin.RolledOut(deployment)
 	})
 	c.patch(clusterRepos+"harvester-charts", `{"spec":{"forceUpdate":%q}}`, standin.Timestamp(time.Now()))
+	c.awaitSaying("harvester", "Ready", "OutOfSync")
+	c.patch(managedCharts+"harvester", `{"spec":{"paused":false}}`)
 	c.awaitReady(managedCharts+"harvester", metav1.ConditionTrue)
 	assert.Equal(t, target.Harvester, c.get(serverVersion).at("value"))
 	assert.Contains(t, c.runHelm("get", "values", "harvester", "--all", "-n", "harvester-system"), "tag: "+target.Longhorn())

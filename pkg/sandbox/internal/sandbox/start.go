@@ -82,7 +82,7 @@ func (s *Sandbox) prepare() (err error) {
 			return fmt.Errorf("%s is missing; scripts/build builds it: %w", program, err)
 		}
 	}
-	if s.helm, err = controlplane.FindProgram("helm"); err != nil {
+	if s.helm, err = controlplane.FindProgram(opts.Scenario.Release.Helm()); err != nil {
 		return err
 	}
 	return s.claimDir()
@@ -136,7 +136,11 @@ func (s *Sandbox) populate(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(s.buildISO)
 	group.Go(func() error {
-		return neighbours.Seed(ctx, s.standInConfig(), s.opts.Scenario, s.helm, s.plane.Kubeconfig())
+		helm, err := controlplane.FindProgram(s.opts.Scenario.Source().Helm())
+		if err != nil {
+			return err
+		}
+		return neighbours.Seed(ctx, s.standInConfig(), s.opts.Scenario, helm, s.plane.Kubeconfig())
 	})
 	group.Go(func() error {
 		if err := s.installChart(ctx); err != nil {

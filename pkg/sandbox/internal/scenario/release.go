@@ -72,6 +72,14 @@ func KubeletVersion(rke2 string) string {
 	return candidatePart.ReplaceAllString(rke2, "")
 }
 
+// Helm names the program that the release's Rancher comes with. Rancher v2.15 moved to Helm 4.
+func (r Release) Helm() string {
+	if r.Line() >= 9 {
+		return "helm4"
+	}
+	return "helm"
+}
+
 // Longhorn returns the tag of Longhorn's images, which only the Harvester chart states.
 func (r Release) Longhorn() string {
 	line, patch := r.lineAndPatch()

@@ -1,6 +1,7 @@
 package clusterupgrade
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -40,11 +41,11 @@ func waitForAddonCRD(ctx context.Context, job *step.Job) error {
 func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile.Addon) error {
 	switch addon.Update {
 	case profile.Monitoring:
-		return upgradeInPlace(ctx, job, addon, u.release.MonitoringChart, func(values string) (string, error) {
+		return changeAddon(ctx, job, addon, u.release.MonitoringChart, func(values string) (string, error) {
 			return mergeValues(values, monitoringDefaults)
 		})
 	case profile.Logging:
-		return upgradeInPlace(ctx, job, addon, u.release.LoggingChart, func(values string) (string, error) {
+		return changeAddon(ctx, job, addon, u.release.LoggingChart, func(values string) (string, error) {
 			return setEventRouterImage(values, u.release.EventRouterImage)
 		})
 	}
@@ -63,11 +64,14 @@ func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile
 			return err
 		}
 	}
-	before, _, err := editAddon(ctx, job, addon, version, editValues)
-	if err == nil && before == nil {
+	present, err := foreign.Addons.In(job.Client, addon.Namespace).Find(ctx, addon.Name)
+	if err == nil && present == nil {
 		_, err = untyped(foreign.Addons).In(job.Client, addon.Namespace).Create(ctx, (*kube.Untyped)(&shipped.Object))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return changeAddon(ctx, job, addon, version, editValues)
 }
 
 func (u *upgrade) shippedAddon(ctx context.Context, addon profile.Addon) (*unstructured.Unstructured, error) {
@@ -81,56 +85,78 @@ func (u *upgrade) shippedAddon(ctx context.Context, addon profile.Addon) (*unstr
 			return object, nil
 		}
 	}
-	return nil, step.Permanentf("the release's %s has no Addon %s with a version", file, addon.Name)
+	return nil, badImage(u.upgradeImage(), "has no Addon %s with a version in %s", addon.Name, file)
 }
 
-// editAddon gives the add-on as it was and as it is, or nil if there is none.
-func editAddon(ctx context.Context, job *step.Job, addon profile.Addon, version string, editValues func(string) (string, error)) (before, after *foreign.Addon, err error) {
-	after, err = foreign.Addons.In(job.Client, addon.Namespace).Edit(ctx, addon.Name, func(a *foreign.Addon) error {
-		seen := *a
-		before, a.Spec.Version = &seen, version
+// changeAddon brings an add-on that the cluster has to a version. If it is enabled, the upgrade
+// waits until it is deployed, and warns if it is not: an add-on is no reason to strand the cluster.
+func changeAddon(ctx context.Context, job *step.Job, addon profile.Addon, version string, editValues func(string) (string, error)) error {
+	addons, ref := foreign.Addons.In(job.Client, addon.Namespace), foreign.Addons.Ref(addon.Namespace, addon.Name)
+	if present, err := addons.Find(ctx, addon.Name); present == nil {
+		return err
+	}
+	wait := awaited[foreign.Addon]{
+		kind: foreign.Addons, namespace: addon.Namespace, name: addon.Name, limit: addonLimit, reason: "AddonNotDeployed",
+		remedy: fmt.Sprintf("see why: kubectl -n %s logs job/helm-install-%s", addon.Namespace, addon.Name),
+	}
+	// Harvester's webhook refuses every change while an operation is under way.
+	if err := wait.until(ctx, job, addonOperation); err != nil {
+		return err
+	}
+
+	// An add-on has no observed generation, so the note has the end of the last operation before ours.
+	key := "addon-completed/" + addon.Name
+	completed := func(a *foreign.Addon) string { return "at " + a.Status.Conditions.Get("Completed").LastUpdateTime }
+	changed, err := addons.Edit(ctx, addon.Name, func(a *foreign.Addon) error {
+		if addonOperation(a) != "" {
+			return nil
+		}
+		before := a.Spec
+		a.Spec.Version = version
 		if values, err := editValues(a.Spec.ValuesContent); err == nil {
 			a.Spec.ValuesContent = values
 		} else {
 			// The parser's message may quote a value.
-			job.Warn("AddonValuesKept", "The values of Addon %s/%s were left as they are, because they or the release's are not a YAML mapping",
-				addon.Namespace, addon.Name)
+			job.Warn("AddonValuesKept", "The values of %s were left as they are, because they or the release's are not a YAML mapping", ref)
 		}
-		return nil
+		if a.Spec == before || !a.Spec.Enabled {
+			return nil
+		}
+		return note(ctx, job, key, completed(a))
 	})
-	if err != nil {
-		if kube.IgnoreNotFound(err) == nil {
-			return nil, nil, nil
-		}
-		return nil, nil, fmt.Errorf("change Addon %s/%s: %w", addon.Namespace, addon.Name, err)
+	switch {
+	case err != nil:
+		return fmt.Errorf("change %s: %w", ref, err)
+	case changed.Spec.Version != version:
+		job.Warn(wait.reason, "%s was left at version %s, because an operation on it does not end; once it has, set its spec.version to %s",
+			ref, changed.Spec.Version, version)
+		return nil
 	}
-	return before, after, nil
-}
 
-// upgradeInPlace changes an add-on that the cluster has, and waits for it if it was working.
-func upgradeInPlace(ctx context.Context, job *step.Job, addon profile.Addon, version string, editValues func(string) (string, error)) error {
-	before, after, err := editAddon(ctx, job, addon, version, editValues)
-	if err != nil || before == nil || !before.Spec.Enabled {
+	earlier, err := noted(ctx, job, key)
+	if err != nil {
 		return err
 	}
-	changed := before.ResourceVersion != after.ResourceVersion
-	// A rerun finds the update that an earlier run began.
-	if status := before.Status.Status; status != addonDeployed && (changed || status != "AddonUpdating") {
-		return nil
-	}
-	return awaited[foreign.Addon]{
-		kind: foreign.Addons, namespace: addon.Namespace, name: addon.Name, limit: addonLimit,
-		reason: "AddonNotDeployed", remedy: "look at the Job helm-install-" + addon.Name + " in " + addon.Namespace,
-	}.until(ctx, job, func(a *foreign.Addon) string {
-		switch {
-		case changed && a.ResourceVersion == after.ResourceVersion:
-			// An add-on has no observed generation. Until someone writes to it, its status is the old one.
+	return wait.until(ctx, job, func(a *foreign.Addon) string {
+		switch failure := a.Status.Conditions.Get("OperationFailed"); {
+		case !a.Spec.Enabled:
+		case failure.True():
+			job.Warn(wait.reason, "%s has failed at version %s: %s. Remedy: %s; Harvester tries again only when you disable the add-on, "+
+				"wait for AddonDisabled and enable it", ref, version, cmp.Or(failure.Message, "it gives no reason"), wait.remedy)
+		case addonOperation(a) != "" || a.Status.Status != addonDeployed:
+			return cmp.Or(addonOperation(a), fmt.Sprintf("its status is %q", a.Status.Status))
+		case completed(a) == earlier:
 			return "Harvester has not taken up version " + version
-		case a.Spec.Enabled && a.Status.Status != addonDeployed:
-			return withDetail("its status is "+a.Status.Status, a.Status.Conditions.Get("OperationFailed").Message)
 		}
 		return ""
 	})
+}
+
+func addonOperation(a *foreign.Addon) string {
+	if !a.Status.Conditions.Get("InProgress").True() {
+		return ""
+	}
+	return "an operation is in progress, and its status is " + a.Status.Status
 }
 
 const crdChartSpec = `{
@@ -160,12 +186,5 @@ func installCRDChart(ctx context.Context, job *step.Job, addon profile.Addon, ve
 	if err != nil {
 		return fmt.Errorf("write ManagedChart %s: %w", name, err)
 	}
-	chart := managedChart(name)
-	chart.limit = crdChartLimit
-	return chart.until(ctx, job, func(c *foreign.ManagedChart) string {
-		if before != nil && before.Spec.Version != version {
-			return bump{version: version}.problem(c, before.Status.ObservedGeneration)
-		}
-		return chartProblem(c)
-	})
+	return waitForChart(ctx, job, name, version, crdChartLimit)
 }

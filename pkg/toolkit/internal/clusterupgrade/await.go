@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -21,6 +22,8 @@ type awaited[T any] struct {
 	reason, remedy  string
 	// limit, if set, is how long to wait before warning and going on.
 	limit time.Duration
+	// hopeless, if set, gives the finding for an object that will never get there. It holds beforehand too.
+	hopeless func(*T) error
 }
 
 // until waits for the object to exist and for problem to have nothing to say of it.
@@ -35,6 +38,8 @@ func (a awaited[T]) until(ctx context.Context, job *step.Job, problem func(*T) s
 				return nil, fmt.Errorf("read %s: %w", a.kind.Ref(a.namespace, a.name), err)
 			case object == nil:
 				return a.blockers("it does not exist"), nil
+			case a.hopeless != nil && a.hopeless(object) != nil:
+				return nil, a.hopeless(object)
 			}
 			return a.blockers(problem(object)), nil
 		},
@@ -52,6 +57,16 @@ func deployment(namespace, name string) awaited[appsv1.Deployment] {
 	return awaited[appsv1.Deployment]{
 		kind: kube.Deployments, namespace: namespace, name: name, reason: "RolloutPending",
 		remedy: fmt.Sprintf("look at its pods: kubectl -n %s describe deployment %s", namespace, name),
+		hopeless: func(d *appsv1.Deployment) error {
+			if !d.Spec.Paused {
+				return nil
+			}
+			return step.Finding{
+				Object:  kube.Deployments.Ref(namespace, name),
+				Message: "the rollout of Deployment " + name + " is paused, so it would never get its new version",
+				Remedy:  fmt.Sprintf("kubectl -n %s rollout resume deployment %s", namespace, name),
+			}
+		},
 	}
 }
 
@@ -79,6 +94,18 @@ func rolloutProblem(d *appsv1.Deployment) string {
 		}
 	}
 	return problem
+}
+
+// required makes the lack of an object that nobody will make an error that is not retried.
+func required(object v1beta1.ObjectReference, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	// A whole kind may be away for a moment, while its CRD changes.
+	case apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err):
+		return step.Missing(object)
+	}
+	return fmt.Errorf("%s: %w", object, err)
 }
 
 func withDetail(problem, detail string) string {

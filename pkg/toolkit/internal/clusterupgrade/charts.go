@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -31,6 +32,10 @@ var workloadUpdateMethods = []string{"kubevirt", "spec", "workloadUpdateStrategy
 
 func charts(job *step.Job) kube.Resource[foreign.ManagedChart] {
 	return foreign.ManagedCharts.In(job.Client, contract.FleetNamespace)
+}
+
+func chartRef(name string) v1beta1.ObjectReference {
+	return foreign.ManagedCharts.Ref(contract.FleetNamespace, name)
 }
 
 func saveChartField(ctx context.Context, job *step.Job, as, chart string, path ...string) error {
@@ -61,7 +66,7 @@ func pauseCharts(names ...string) stepFunc {
 func suspendWorkloadUpdates(ctx context.Context, job *step.Job) error {
 	path := append([]string{"spec", "values"}, workloadUpdateMethods...)
 	if err := saveChartField(ctx, job, "workload-update-methods", harvesterChart, path...); err != nil {
-		return err
+		return required(chartRef(harvesterChart), err)
 	}
 	return bump{chart: harvesterChart, onlyForValues: true, edit: func(values map[string]any) error {
 		return setValue(values, []any{}, workloadUpdateMethods...)
@@ -82,7 +87,7 @@ type bump struct {
 }
 
 func (b bump) run(ctx context.Context, job *step.Job) error {
-	// The note has the generation that Fleet had seen before the write, for a rerun to go on waiting.
+	// The note tells a rerun that it has a write to wait for.
 	key := "chart-generation/" + b.chart + "/" + cmp.Or(b.version, "values")
 	generation, err := noted(ctx, job, key)
 	if err != nil {
@@ -91,14 +96,18 @@ func (b bump) run(ctx context.Context, job *step.Job) error {
 	_, err = charts(job).Edit(ctx, b.chart, func(chart *foreign.ManagedChart) error {
 		valuesChanged, err := b.editValues(chart)
 		if err != nil {
-			return err
+			return step.Finding{
+				Object:  chartRef(b.chart),
+				Message: "the values of ManagedChart " + b.chart + " do not have the chart's shape: " + err.Error(),
+				Remedy:  "correct them: kubectl -n fleet-local edit managedcharts.management.cattle.io " + b.chart,
+			}
 		}
 		written := generation != "" && !chart.Spec.Paused && (b.version == "" || b.version == chart.Spec.Version)
 		if !valuesChanged && (written || b.onlyForValues && generation == "") {
 			return nil
 		}
 		b.force(chart, job.PlanName)
-		generation = strconv.FormatInt(chart.Status.ObservedGeneration, 10)
+		generation = strconv.FormatInt(chart.Generation, 10)
 		return note(ctx, job, key, generation)
 	})
 	switch {
@@ -106,15 +115,11 @@ func (b bump) run(ctx context.Context, job *step.Job) error {
 		job.Warn("ChartMissing", "ManagedChart %s/%s does not exist, so it was not upgraded", contract.FleetNamespace, b.chart)
 		return nil
 	case err != nil:
-		return fmt.Errorf("change ManagedChart %s: %w", b.chart, err)
+		return required(chartRef(b.chart), err)
 	case generation == "":
 		return nil
 	}
-	before, err := strconv.ParseInt(generation, 10, 64)
-	if err != nil {
-		return step.Permanentf("the record's note %s: %w", key, err)
-	}
-	return managedChart(b.chart).until(ctx, job, func(chart *foreign.ManagedChart) string { return b.problem(chart, before) })
+	return waitForChart(ctx, job, b.chart, b.version, 0)
 }
 
 func (b bump) editValues(chart *foreign.ManagedChart) (changed bool, err error) {
@@ -144,32 +149,6 @@ func (b bump) force(chart *foreign.ManagedChart, plan string) {
 	metav1.SetMetaDataAnnotation(&chart.ObjectMeta, prefix+"name", plan)
 	metav1.SetMetaDataAnnotation(&chart.ObjectMeta, prefix+"target-version", spec.Version)
 	metav1.SetMetaDataAnnotation(&chart.ObjectMeta, prefix+"time", time.Now().UTC().Format(time.RFC3339))
-}
-
-func (b bump) problem(chart *foreign.ManagedChart, generationBefore int64) string {
-	switch {
-	case b.version != "" && chart.Spec.Version != b.version:
-		return fmt.Sprintf("its spec.version was changed from %s to %s: change it back", b.version, chart.Spec.Version)
-	case chart.Spec.Paused:
-		return "it was paused again: set its spec.paused to false"
-	case chart.Status.ObservedGeneration <= generationBefore:
-		return withDetail("Fleet has not taken up version "+chart.Spec.Version, chart.Status.Detail())
-	}
-	return chartProblem(chart)
-}
-
-func chartProblem(chart *foreign.ManagedChart) string {
-	if chart.Status.Summary.Ready == 0 || chart.Status.Unavailable > 0 {
-		return withDetail("version "+chart.Spec.Version+" is not ready", chart.Status.Detail())
-	}
-	return ""
-}
-
-func managedChart(name string) awaited[foreign.ManagedChart] {
-	return awaited[foreign.ManagedChart]{
-		kind: foreign.ManagedCharts, namespace: contract.FleetNamespace, name: name, reason: "ChartNotReady",
-		remedy: fmt.Sprintf("see what Fleet says: kubectl -n %s describe bundle mcc-%s", contract.FleetNamespace, name),
-	}
 }
 
 // setValue sets a chart value, also below a key that is there with no value.

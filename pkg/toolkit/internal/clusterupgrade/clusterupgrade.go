@@ -44,6 +44,7 @@ func (u *upgrade) preparation() []step.Step {
 	return slices.Concat(
 		[]step.Step{
 			{Name: "check-release-files", Run: u.checkReleaseFiles},
+			{Name: "check-pinned-images", Run: u.checkPinnedImages},
 			{Name: "protect-multus", Run: protectMultus},
 		},
 		u.migration(profile.KeepOvercommit, keepOvercommit),
@@ -82,7 +83,7 @@ func (u *upgrade) rancher() []step.Step {
 				rollout(contract.RancherNamespace, "rancher-webhook")),
 			step.Step{Name: "create-aggregation-secret", Run: createAggregationSecret},
 			step.Together("wait-for-fleet-agent-and-capi",
-				rollout(fleetAgentNamespace, fleetAgent),
+				step.Step{Name: "wait-for-" + fleetAgent, Run: waitForFleetAgent},
 				step.Step{Name: "settle-capi-after-rancher", Run: waitForCAPI}),
 			step.Step{Name: "note-fleet-agent", Run: noteFleetAgent},
 			step.Step{Name: "redeploy-fleet-agent", Run: redeployFleetAgent},

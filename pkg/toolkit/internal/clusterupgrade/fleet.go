@@ -34,16 +34,33 @@ type redeployment struct {
 	Generation int64     `json:"generation"`
 }
 
+// fleetAgentDeployment has a limit, because an agent that is missing or broken is replaced next,
+// and an agent that is not replaced harms nothing.
+func fleetAgentDeployment() awaited[appsv1.Deployment] {
+	agent := deployment(fleetAgentNamespace, fleetAgent)
+	agent.limit, agent.hopeless = fleetImportLimit, nil
+	agent.remedy = "look at its pods, and at the log of " + fleetController + " in " + fleetNamespace
+	return agent
+}
+
+func waitForFleetAgent(ctx context.Context, job *step.Job) error {
+	return fleetAgentDeployment().until(ctx, job, rolloutProblem)
+}
+
 func noteFleetAgent(ctx context.Context, job *step.Job) error {
-	agent, err := kube.Deployments.In(job.Client, fleetAgentNamespace).Get(ctx, fleetAgent)
-	if err != nil {
-		return err
-	}
 	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
+		return required(localFleetCluster, err)
+	}
+	wanted := redeployment{Generation: max(cluster.Status.AgentDeployedGeneration, cluster.Spec.RedeployAgentGeneration) + 1}
+	agent, err := kube.Deployments.In(job.Client, fleetAgentNamespace).Find(ctx, fleetAgent)
+	if err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(redeployment{OldUID: agent.UID, Generation: cluster.Status.AgentDeployedGeneration + 1})
+	if agent != nil {
+		wanted.OldUID = agent.UID
+	}
+	encoded, err := json.Marshal(wanted)
 	if err != nil {
 		return err
 	}
@@ -58,19 +75,17 @@ func redeployFleetAgent(ctx context.Context, job *step.Job) error {
 		return err
 	}
 	var wanted redeployment
-	if err := json.Unmarshal([]byte(text), &wanted); err != nil {
-		return step.Permanentf("the record's note %s: %w", fleetAgentNote, err)
-	}
 	_, err = fleetClusters.In(job.Client, contract.FleetNamespace).Edit(ctx, foreign.LocalCluster, func(cluster *fleetCluster) error {
+		if err := json.Unmarshal([]byte(text), &wanted); err != nil {
+			return step.Permanentf("the record's note %s: %w", fleetAgentNote, err)
+		}
 		cluster.Spec.RedeployAgentGeneration = wanted.Generation
 		return nil
 	})
 	if err != nil {
-		return err
+		return required(localFleetCluster, err)
 	}
-	agent := deployment(fleetAgentNamespace, fleetAgent)
-	agent.remedy = "look at its pods, and at the log of " + fleetController + " in " + fleetNamespace
-	return agent.until(ctx, job, func(d *appsv1.Deployment) string {
+	return fleetAgentDeployment().until(ctx, job, func(d *appsv1.Deployment) string {
 		if d.UID == wanted.OldUID {
 			return "Fleet has yet to replace it"
 		}
@@ -99,7 +114,7 @@ func waitForFleetCluster(ctx context.Context, job *step.Job) error {
 	if err != nil {
 		return err
 	}
-	if err := rollout(fleetAgentNamespace, fleetAgent).Run(ctx, job); err != nil {
+	if err := waitForFleetAgent(ctx, job); err != nil {
 		return err
 	}
 	return local.until(ctx, job, func(cluster *fleetCluster) string {
@@ -121,7 +136,7 @@ func importProblem(ctx context.Context, job *step.Job) (string, error) {
 	}
 	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
-		return "", err
+		return "", required(localFleetCluster, err)
 	}
 	// A time that is missing reads as long ago.
 	imported, _ := time.Parse(time.RFC3339, cluster.Status.Conditions.Get("Imported").LastUpdateTime)

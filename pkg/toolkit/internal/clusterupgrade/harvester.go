@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -32,6 +33,40 @@ func (u *upgrade) applyCDI(ctx context.Context, job *step.Job) error {
 		}
 	}
 	return nil
+}
+
+// checkPinnedImages finds values that would keep Harvester at its old version without a word, or
+// KubeVirt, which is awaited.
+func (u *upgrade) checkPinnedImages(ctx context.Context, job *step.Job) error {
+	chart, err := charts(job).Get(ctx, harvesterChart)
+	if err != nil {
+		return required(chartRef(harvesterChart), err)
+	}
+	var findings []error
+	for _, pin := range []struct{ key, wanted string }{
+		{"containers.apiserver.image.tag", u.release.Harvester},
+		{"webhook.image.tag", u.release.Harvester},
+		{"kubevirt-operator.containers.operator.image.tag", u.release.KubeVirt},
+		{"kubevirt.spec.imageTag", u.release.KubeVirt},
+	} {
+		path := strings.Split(pin.key, ".")
+		if tag := textValue(chart.Spec.Values, path...); tag != "" && tag != pin.wanted {
+			// Another repository would lack the chart's tags.
+			patch := fmt.Sprintf(`{%q:null}`, path[len(path)-1])
+			if path[len(path)-1] == "tag" {
+				patch = `{"repository":null,"tag":null}`
+			}
+			for _, key := range slices.Backward(append([]string{"spec", "values"}, path[:len(path)-1]...)) {
+				patch = fmt.Sprintf(`{%q:%s}`, key, patch)
+			}
+			findings = append(findings, step.Finding{
+				Object:  chartRef(harvesterChart),
+				Message: fmt.Sprintf("the chart's value %s is %s, which would stay in place of the release's %s", pin.key, tag, pin.wanted),
+				Remedy:  "go back to the chart's own image: " + patchChart(harvesterChart, patch),
+			})
+		}
+	}
+	return errors.Join(findings...)
 }
 
 // storageFacts decide the edits to the main chart's values.

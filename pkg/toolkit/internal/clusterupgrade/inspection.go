@@ -1,14 +1,16 @@
 package clusterupgrade
 
 import (
+	"slices"
+
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
-// Inspection tries what Steps will read and parse, and changes nothing.
+// Inspection rehearses Steps, which changes nothing, and reports all that would stop them.
 func Inspection(target profile.Upgrade, repo Repo) []step.Step {
-	u := &upgrade{profile: target, iso: &iso{repo: repo}}
-	return append([]step.Step{{Name: "read-release", Run: u.readRelease}},
-		step.Inspection(step.Finding{Remedy: "use the release's published ISO"},
-			step.Step{Name: "check-release-files", Run: u.checkReleaseFiles})...)
+	steps := step.Rehearsed(Steps(target, repo)...)
+	unforeseen := step.Finding{Remedy: "repair what the message names"}
+	// The first step reads the release, without which no other can be tried.
+	return slices.Concat(steps[:1], step.Inspection(unforeseen, steps[1:]...))
 }

@@ -11,11 +11,13 @@ import (
 	"path"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -47,13 +49,15 @@ type iso struct {
 type unpacked struct {
 	mutex sync.Mutex
 	dir   string
+	// unusable spares later steps a pass over the archive that would find the same.
+	unusable error
 }
 
 func (u *unpacked) fetch(ctx context.Context, repo Repo, group bundle.Group, image string, patterns ...string) (string, error) {
 	u.mutex.Lock()
 	defer u.mutex.Unlock()
-	if u.dir != "" {
-		return u.dir, nil
+	if u.dir != "" || u.unusable != nil {
+		return u.dir, u.unusable
 	}
 	dir, err := os.MkdirTemp("", subcommand+"-")
 	if err != nil {
@@ -69,7 +73,11 @@ func (u *unpacked) fetch(ctx context.Context, repo Repo, group bundle.Group, ima
 	}
 	if err := repo.ExtractFromImage(ctx, group, image, wanted, dir); err != nil {
 		os.RemoveAll(dir)
-		return "", repoError(fmt.Errorf("unpack image %s: %w", image, err))
+		if errors.Is(err, bundle.ErrUnusable) {
+			u.unusable = badImage(image, "cannot be unpacked: %v", err)
+			return "", u.unusable
+		}
+		return "", fmt.Errorf("unpack image %s: %w", image, err)
 	}
 	u.dir = dir
 	return dir, nil
@@ -81,16 +89,19 @@ func (i *iso) discard(context.Context, *step.Job) error {
 	return err
 }
 
-func repoError(err error) error {
-	if errors.Is(err, bundle.ErrUnusable) {
-		return step.Permanent(err)
+func badImage(image, format string, args ...any) error {
+	return step.Finding{
+		Object:  v1beta1.ObjectReference{Kind: "Image", Name: image},
+		Message: "the ISO's image " + image + " " + fmt.Sprintf(format, args...),
+		Remedy:  "use the release's published ISO for this cluster's architecture",
 	}
-	return err
 }
 
 func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
-	u.release, err = u.iso.repo.Release(ctx)
-	return repoError(err)
+	if u.release, err = u.iso.repo.Release(ctx); errors.Is(err, bundle.ErrUnusable) {
+		return step.Permanent(err)
+	}
+	return err
 }
 
 // checkReleaseFiles finds a release that lacks something before anything has changed.
@@ -122,27 +133,37 @@ func (u *upgrade) helm(ctx context.Context) (helm, error) {
 	charts, _ := fs.Glob(os.DirFS(dir), rancherChart[1:])
 	program := filepath.Join(dir, helmFile)
 	if err := os.Chmod(program, 0o700); err != nil || len(charts) != 1 {
-		return helm{}, step.Permanentf("the ISO's image %s must hold %s and one %s", image, helmFile, rancherChart)
+		return helm{}, badImage(image, "must hold %s and one %s", helmFile, rancherChart)
 	}
-	return helm{program: program, chart: filepath.Join(dir, charts[0]), home: dir}, nil
+	h := helm{program: program, chart: filepath.Join(dir, charts[0]), home: dir}
+	version, err := h.command(ctx, "version", "--short").Output()
+	switch {
+	case err == nil:
+		h.appliesOnServer = !bytes.HasPrefix(version, []byte("v3."))
+	case errors.Is(err, syscall.ENOEXEC) || gaveUp(err):
+		return helm{}, badImage(image, "has a Helm that does not run here: %v", err)
+	}
+	return h, err
 }
+
+func (u *upgrade) upgradeImage() string { return "rancher/harvester-upgrade:" + u.release.Harvester }
 
 // manifest reads the objects of a file in the release's own upgrade image.
 func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
-	image := "rancher/harvester-upgrade:" + u.release.Harvester
+	image := u.upgradeImage()
 	dir, err := u.iso.upgrade.fetch(ctx, u.iso.repo, bundle.Common, image, cdiManifest, addonManifest("*"))
 	if err != nil {
 		return nil, err
 	}
 	content, err := os.ReadFile(filepath.Join(dir, file))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, step.Permanentf("the ISO's image %s lacks %s", image, file)
+		return nil, badImage(image, "lacks %s", file)
 	} else if err != nil {
 		return nil, err
 	}
 	objects, err := decodeObjects(content)
 	if err != nil {
-		return nil, step.Permanentf("%s in the ISO's image %s is not a manifest: %w", file, image, err)
+		return nil, badImage(image, "has a %s that is not a manifest: %v", file, err)
 	}
 	return objects, nil
 }

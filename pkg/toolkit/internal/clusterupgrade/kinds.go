@@ -5,6 +5,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
@@ -26,6 +28,7 @@ var (
 	managementClusters = kind[metadataOnly]("management.cattle.io", "v3", "Cluster", "clusters")
 	clusterRepos       = kind[clusterRepo]("catalog.cattle.io", "v1", "ClusterRepo", "clusterrepos")
 	fleetClusters      = kind[fleetCluster]("fleet.cattle.io", "v1alpha1", "Cluster", "clusters")
+	chartBundles       = kind[chartBundle]("fleet.cattle.io", "v1alpha1", "Bundle", "bundles")
 	helmChartConfigs   = kind[helmChartConfig]("helm.cattle.io", "v1", "HelmChartConfig", "helmchartconfigs")
 	longhornNodes      = foreign.LonghornKind[metadataOnly]("Node", "nodes")
 	instanceManagers   = foreign.LonghornKind[instanceManager]("InstanceManager", "instancemanagers")
@@ -38,17 +41,39 @@ var (
 	validatingWebhooks = kind[metadataOnly](admissionGroup, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations")
 )
 
+// Four kinds are called Cluster, so these go by the names that kubectl takes.
+var (
+	localFleetCluster        = v1beta1.ObjectReference{Kind: "clusters.fleet.cattle.io", Namespace: contract.FleetNamespace, Name: foreign.LocalCluster}
+	localProvisioningCluster = v1beta1.ObjectReference{Kind: "clusters.provisioning.cattle.io", Namespace: contract.FleetNamespace, Name: foreign.LocalCluster}
+	localManagementCluster   = v1beta1.ObjectReference{Kind: "clusters.management.cattle.io", Name: foreign.LocalCluster}
+)
+
 const admissionGroup = "admissionregistration.k8s.io"
 
 type clusterRepo struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		ForceUpdate *metav1.Time `json:"forceUpdate,omitempty"`
+		ForceUpdate metav1.Time `json:"forceUpdate,omitzero"`
+		Enabled     *bool       `json:"enabled,omitempty"`
 	} `json:"spec"`
 	Status struct {
-		DownloadTime metav1.Time        `json:"downloadTime"`
-		Conditions   foreign.Conditions `json:"conditions,omitempty"`
+		ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+		DownloadTime       metav1.Time        `json:"downloadTime"`
+		Conditions         foreign.Conditions `json:"conditions,omitempty"`
 	} `json:"status"`
+}
+
+// chartBundle is what Rancher has made of a ManagedChart.
+type chartBundle struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Paused bool `json:"paused,omitempty"`
+		Helm   struct {
+			Version        string `json:"version,omitempty"`
+			TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
+		} `json:"helm"`
+	} `json:"spec"`
+	Status foreign.BundleStatus `json:"status"`
 }
 
 type fleetCluster struct {

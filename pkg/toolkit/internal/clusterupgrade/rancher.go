@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,13 +30,13 @@ const (
 )
 
 func (u *upgrade) noteRancherVersion(ctx context.Context, job *step.Job) error {
-	history, values, err := readRancher(ctx, job)
+	history, deployed, err := readRancher(ctx, job)
 	switch {
 	case err != nil:
 		return err
-	case rancherTag(values) == "":
-		return step.Permanentf("the values of Helm release %s/%s have neither rancherImageTag nor image.tag", contract.RancherNamespace, rancherRelease)
-	case u.rancherUpgraded(history, values):
+	case rancherTag(deployed.Config) == "":
+		return badRancherValues(errors.New("they have neither rancherImageTag nor image.tag"))
+	case u.rancherUpgraded(history, deployed.Config):
 		return note(ctx, job, rancherNote, rancherCurrent)
 	}
 	return note(ctx, job, rancherNote, rancherOld)
@@ -54,21 +55,31 @@ func ifRancherIsOld(steps ...step.Step) []step.Step {
 	return steps
 }
 
-// readRancher gives the release's history and the user's values in the revision that is in force.
-func readRancher(ctx context.Context, job *step.Job) (helmrelease.History, map[string]any, error) {
+// readRancher gives the release's history and the revision that is in force.
+func readRancher(ctx context.Context, job *step.Job) (helmrelease.History, *helmrelease.Content, error) {
 	history, err := helmrelease.Read(ctx, job.Client, contract.RancherNamespace, rancherRelease)
 	if err != nil {
 		return nil, nil, err
 	}
 	deployed := history.LastDeployed()
 	if deployed == nil {
-		return nil, nil, step.Permanentf("Helm release %s/%s has no deployed revision", contract.RancherNamespace, rancherRelease)
+		return nil, nil, step.Finding{
+			Object:  releaseRef(contract.RancherNamespace, rancherRelease),
+			Message: "Rancher's Helm release has no deployed revision",
+			Remedy:  "restore its Secrets sh.helm.release.v1.rancher.v<revision> in cattle-system from a backup",
+		}
 	}
-	content, err := deployed.Content()
-	if err != nil {
-		return nil, nil, step.Permanent(err)
+	content, err := contentOf(deployed)
+	return history, content, err
+}
+
+func badRancherValues(cause error) error {
+	return step.Finding{
+		Object:  releaseRef(contract.RancherNamespace, rancherRelease),
+		Message: "the new Rancher cannot be installed with this release's values: " + cause.Error(),
+		Remedy: "remove the cause that the message gives; if it is a value, roll the release back to a revision of this Rancher without it, " +
+			"or correct it with helm upgrade and this Rancher's chart; to see the values: helm -n cattle-system get values rancher",
 	}
-	return history, content.Config, nil
 }
 
 func rancherTag(values map[string]any) string {
@@ -83,24 +94,41 @@ func (u *upgrade) upgradeRancher(ctx context.Context, job *step.Job) error {
 	if err := u.unstickRancher(ctx, job); err != nil {
 		return err
 	}
-	history, values, err := readRancher(ctx, job)
-	if err != nil || u.rancherUpgraded(history, values) {
+	history, deployed, err := readRancher(ctx, job)
+	if err != nil || u.rancherUpgraded(history, deployed.Config) {
 		return err
 	}
+	if history.Last().Pending() {
+		if job.Rehearsing() {
+			return nil
+		}
+		return errors.New("another operation on Rancher's Helm release has just begun")
+	}
+	values := map[string]any{}
+	maps.Copy(values, deployed.Config)
 	nodes, err := kube.Nodes.In(job.Client, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	if err := editRancherValues(values, u.profile.Profile, u.release.Rancher, nodes); err != nil {
-		return step.Permanent(err)
+		return badRancherValues(err)
 	}
 	h, err := u.helm(ctx)
 	if err != nil {
 		return err
 	}
+	args := slices.Concat([]string{"upgrade", rancherRelease, h.chart, "--namespace", contract.RancherNamespace}, h.applyFlags(deployed))
+	// A dry run waits for nothing, so what Helm refuses in it will not pass. Its words differ between versions.
+	err = h.run(ctx, job, values, append(slices.Clone(args), "--dry-run=server")...)
+	switch {
+	case errors.As(err, &refusal{}):
+		return badRancherValues(err)
+	case err != nil || job.Rehearsing():
+		return err
+	}
 	rancher := deployment(contract.RancherNamespace, rancherRelease)
 	defer job.Show(rancher.blockers("Helm is rolling out Rancher " + u.release.Rancher)[0])()
-	return h.run(ctx, job, values, "upgrade", rancherRelease, h.chart, "--namespace", contract.RancherNamespace, "--wait")
+	return h.run(ctx, job, values, append(args, "--wait")...)
 }
 
 // unstickRancher ends an operation that is pending, since Helm begins no other beside it.
@@ -109,7 +137,7 @@ func (u *upgrade) unstickRancher(ctx context.Context, job *step.Job) error {
 		if !last.Pending() {
 			return "", nil
 		}
-		content, err := last.Content()
+		content, err := contentOf(last)
 		if err != nil || last.Status != "pending-upgrade" || rancherTag(content.Config) != u.release.Rancher {
 			return "someone else's operation has not ended", err
 		}

@@ -35,17 +35,18 @@ func TestRancherLeftPendingByAKillIsUpgradedWithoutGoingBack(t *testing.T) {
 }
 
 func TestSomeoneElsesRancherOperationIsAwaitedThenRolledBack(t *testing.T) {
-	w := newWorld(t, "v1.7.1", "v1.8.0")
-	w.installRancher(oldRancher)
-	const theirs = `{"rancherImageTag": "` + oldRancher + `"}`
-	w.putRevision(contract.RancherNamespace, rancherRelease, 2, "pending-upgrade", time.Now(), theirs)
-	pod := w.start("upgrade-rancher", "wait-for-rancher-version")
-	pod.Logs("revision 2 is pending-upgrade: someone else's operation has not ended")
-	assert.Empty(t, w.helmCalls())
+	withEachHelm(t, func(t *testing.T, w *world) {
+		w.installRancher(oldRancher)
+		const theirs = `{"rancherImageTag": "` + oldRancher + `"}`
+		w.putRevision(contract.RancherNamespace, rancherRelease, 2, "pending-upgrade", time.Now(), theirs)
+		pod := w.start("upgrade-rancher", "wait-for-rancher-version")
+		pod.Logs("revision 2 is pending-upgrade: someone else's operation has not ended")
+		assert.Empty(t, w.helmCalls())
 
-	w.putRevision(contract.RancherNamespace, rancherRelease, 2, "pending-upgrade", longAgo, theirs)
-	pod.Succeeds()
-	assert.Len(t, w.helmCalls(), 2)
+		w.putRevision(contract.RancherNamespace, rancherRelease, 2, "pending-upgrade", longAgo, theirs)
+		pod.Succeeds()
+		assert.Len(t, w.helmCalls(), 2)
+	})
 }
 
 func TestStrandedFleetIsRolledBackOnce(t *testing.T) {
@@ -76,14 +77,44 @@ func TestStrandedFleetIsRolledBackOnce(t *testing.T) {
 	assert.Len(t, w.helmCalls(), 1)
 }
 
+// withEachHelm runs a test for a target that has Helm 3, and for one that has Helm 4.
+func withEachHelm(t *testing.T, test func(*testing.T, *world)) {
+	for source, target := range map[string]string{"v1.7.1": "v1.8.0", "v1.8.2": "v1.9.0"} {
+		t.Run(target, func(t *testing.T) { test(t, newWorld(t, source, target)) })
+	}
+}
+
 func TestAChartThatCannotRenderFailsWithoutLeakingValues(t *testing.T) {
-	w := newWorld(t, "v1.7.1", "v1.8.0")
-	w.putRevision(contract.RancherNamespace, rancherRelease, 1, "deployed", longAgo,
-		`{"rancherImageTag": "`+oldRancher+`", "broken": true, "bootstrapPassword": "`+password+`"}`)
-	pod := w.start("upgrade-rancher")
-	require.True(t, step.IsPermanent(pod.Result()))
-	assert.Contains(t, w.Report().Failure, "cannot use [redacted]")
-	assert.NotContains(t, pod.Log(), password)
+	withEachHelm(t, func(t *testing.T, w *world) {
+		for value, says := range map[string]string{"broken": "cannot use [redacted]", "misshapen": "can't evaluate field key"} {
+			w.putRevision(contract.RancherNamespace, rancherRelease, 1, "deployed", longAgo,
+				`{"rancherImageTag": "`+oldRancher+`", "`+value+`": true, "bootstrapPassword": "`+password+`"}`)
+			pod := w.start("upgrade-rancher")
+			require.True(t, step.IsPermanent(pod.Result()))
+			assert.Contains(t, w.Report().Failure, says)
+			assert.NotContains(t, pod.Log(), password)
+		}
+	})
+}
+
+func TestARefusedUpgradeIsRetriedWithoutLeakingValues(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, w *world) {
+		w.putRevision(contract.RancherNamespace, rancherRelease, 1, "deployed", longAgo,
+			`{"rancherImageTag": "`+oldRancher+`", "bootstrapPassword": "hunter\"2", "label": true}`)
+		pod := w.start("upgrade-rancher")
+		pod.Logs("will be tried again")
+		assert.Contains(t, pod.Log(), "[redacted]")
+		assert.NotContains(t, pod.Log(), "hunter")
+	})
+}
+
+func TestRanchersChartWinsOverAnEditByHand(t *testing.T) {
+	withEachHelm(t, func(t *testing.T, w *world) {
+		w.installRancher(oldRancher)
+		w.Put("{apiVersion: management.cattle.io/v3, kind: Setting, metadata: {name: server-version}, value: edited}")
+		w.start("upgrade-rancher", "wait-for-rancher-version").Succeeds()
+		assert.Equal(t, []string{"superseded", "deployed"}, statuses(w.history(contract.RancherNamespace, rancherRelease)))
+	})
 }
 
 func TestRancherWithNoKnownVersionFails(t *testing.T) {

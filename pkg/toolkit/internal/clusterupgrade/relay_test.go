@@ -25,9 +25,10 @@ func TestTheRelayRepeatsRefusalsAndAdmitsOnlyItsSecret(t *testing.T) {
 		fmt.Fprintln(w, r.Header.Get("Authorization"), r.URL, string(body))
 	}))
 	defer apiServer.Close()
-	address, stop, err := startRelay(&rest.Config{Host: apiServer.URL, BearerToken: "token"})
+	relay, err := startRelay(&rest.Config{Host: apiServer.URL, BearerToken: "token"})
 	require.NoError(t, err)
-	defer stop()
+	defer relay.stop()
+	address := relay.address
 	post := func(url string) string {
 		response, err := http.Post(url, "text/plain", strings.NewReader("body"))
 		require.NoError(t, err)
@@ -40,4 +41,9 @@ func TestTheRelayRepeatsRefusalsAndAdmitsOnlyItsSecret(t *testing.T) {
 	assert.Equal(t, "200 Bearer token /api/v1/secrets?a=b body", post(address+"/api/v1/secrets?a=b"))
 	assert.Equal(t, "404 404 page not found", post(strings.TrimSuffix(address, path.Base(address))+"api/v1/secrets"))
 	assert.EqualValues(t, 3, requests.Load())
+	assert.False(t, relay.troubled.Load())
+
+	apiServer.Close()
+	assert.Equal(t, "502 ", post(address+"/api/v1/secrets"))
+	assert.True(t, relay.troubled.Load())
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/Masterminds/semver/v3"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
@@ -16,26 +17,52 @@ import (
 // abandonedAfter is longer than Helm lets an operation last, so one this old has lost its process.
 const abandonedAfter = 6 * time.Minute
 
+func releaseRef(namespace, name string) v1beta1.ObjectReference {
+	return v1beta1.ObjectReference{Kind: "Helm release", Namespace: namespace, Name: name}
+}
+
+func contentOf(revision *helmrelease.Revision) (*helmrelease.Content, error) {
+	content, err := revision.Content()
+	if err != nil {
+		return nil, step.Finding{
+			Object:  kube.Secrets.Ref(revision.Secret.Namespace, revision.Secret.Name),
+			Message: err.Error(),
+			Remedy:  "restore the Secret from a backup",
+		}
+	}
+	return content, nil
+}
+
 // dependency waits for a chart that Rancher upgrades by itself.
 func (u *upgrade) dependency(namespace, name string) step.Step {
 	return step.Step{Name: "wait-for-release-" + name, Run: func(ctx context.Context, job *step.Job) error {
 		wanted := u.release.RancherDependencies[name]
-		same := func(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
 		return u.waitForRelease(ctx, job, namespace, name, func(last *helmrelease.Revision) (string, error) {
-			content, err := last.Content()
+			content, err := contentOf(last)
 			if err != nil {
 				return "", err
 			}
 			chart := content.Chart.Metadata
 			switch {
-			case !same(chart.Version, wanted.Chart) || !same(chart.AppVersion, wanted.App):
-				return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart), nil
+			case !atLeast(chart.Version, wanted.Chart) || !atLeast(chart.AppVersion, wanted.App):
+				return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart),
+					refreshAgain(ctx, job, rancherCharts, dependencyPatience)
 			case last.Status != helmrelease.Deployed:
 				return "Helm has not finished deploying chart " + chart.Version, nil
 			}
 			return "", nil
 		})
 	}}
+}
+
+// atLeast accepts a newer version too, because the ISO only records what Rancher would choose.
+func atLeast(present, wanted string) bool {
+	has, hasErr := semver.NewVersion(present)
+	wants, wantsErr := semver.NewVersion(wanted)
+	if hasErr != nil || wantsErr != nil {
+		return present == wanted
+	}
+	return !has.LessThan(wants)
 }
 
 // waitForRelease waits until problem has nothing to say of a Helm release's last revision.
@@ -49,7 +76,7 @@ func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, 
 			}
 			blocker := v1beta1.Blocker{
 				Reason:  "HelmReleaseNotDeployed",
-				Object:  v1beta1.ObjectReference{Kind: "Helm release", Namespace: namespace, Name: name},
+				Object:  releaseRef(namespace, name),
 				Message: "it does not exist",
 				Remedy:  "look at Rancher's log and at the helm-operation pods in cattle-system",
 			}
@@ -63,15 +90,19 @@ func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, 
 			}
 			blocker.Message = fmt.Sprintf("revision %d is %s: %s", last.Number, last.Status, text)
 			if last.Pending() && deployed != nil {
-				blocker.Remedy = fmt.Sprintf("if it stays pending for over %s: helm -n %s rollback %s %d", abandonedAfter, namespace, name, deployed.Number)
-				if !job.NoHealing {
-					blocker.Remedy += " (the upgrade does this by itself, once)"
+				blocker.Remedy = fmt.Sprintf("if it stays pending for over %s: %s", abandonedAfter, rollback(name, deployed))
+				if !job.NoHealing && !job.Rehearsing() {
+					blocker.Remedy += "; the upgrade does this by itself, once"
 					err = u.rollBackOnce(ctx, job, name, last, deployed)
 				}
 			}
 			return []v1beta1.Blocker{blocker}, err
 		},
 	})
+}
+
+func rollback(name string, to *helmrelease.Revision) string {
+	return fmt.Sprintf("helm -n %s rollback %s %d", to.Secret.Namespace, name, to.Number)
 }
 
 // rollBackOnce frees a release whose operation was abandoned. A second one is left to the operator.
@@ -88,12 +119,17 @@ func (u *upgrade) rollBackOnce(ctx context.Context, job *step.Job, name string, 
 	if err != nil {
 		return err
 	}
+	content, err := contentOf(deployed)
+	if err != nil {
+		return err
+	}
 	if err := note(ctx, job, key, revision); err != nil {
 		return err
 	}
 	// Without --wait, a kill has almost no time to leave the rollback pending too. Later steps wait for the pods.
 	namespace := stuck.Secret.Namespace
-	if err := h.run(ctx, job, nil, "rollback", name, strconv.Itoa(deployed.Number), "--namespace", namespace); err != nil {
+	args := append([]string{"rollback", name, strconv.Itoa(deployed.Number), "--namespace", namespace}, h.applyFlags(content)...)
+	if err := h.run(ctx, job, nil, args...); err != nil {
 		return err
 	}
 	job.Warn("HelmReleaseRolledBack", "Rolled Helm release %s/%s back to revision %d, because revision %d had been %s for over %s",

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -22,6 +23,12 @@ const (
 	harvesterCharts = "harvester-charts"
 )
 
+// How long a refresh may go without effect before the next. Rancher needs a while for its own charts.
+const (
+	refreshPatience    = 4 * time.Second
+	dependencyPatience = 30 * time.Second
+)
+
 // removeRancherRepos makes way for the new Rancher, which creates them again for its own branch.
 func removeRancherRepos(ctx context.Context, job *step.Job) error {
 	errs := []error{rancherSettings.In(job.Client, "").Delete(ctx, "chart-default-branch", "")}
@@ -31,56 +38,86 @@ func removeRancherRepos(ctx context.Context, job *step.Job) error {
 	return errors.Join(errs...)
 }
 
-// refreshRepo makes Rancher read a repository's index again.
+// refreshRepo makes Rancher read a repository's index again, until that has worked once.
 func refreshRepo(name string) stepFunc {
 	repo := awaited[clusterRepo]{
 		kind: clusterRepos, name: name, reason: "ChartRepoStale",
 		remedy: "look at the ClusterRepo's conditions and at Rancher's log",
 	}
-	downloadedBy := func(earliest time.Time) func(*clusterRepo) string {
-		return func(r *clusterRepo) string {
-			if r.Status.DownloadTime.IsZero() || r.Status.DownloadTime.Time.Before(earliest) {
-				return withDetail("Rancher has yet to download its index", r.Status.Conditions.Get("Downloaded").Message)
-			}
-			return ""
-		}
-	}
 	return func(ctx context.Context, job *step.Job) error {
-		var force time.Time
-		err := repo.until(ctx, job, func(r *clusterRepo) string {
-			force = r.Status.DownloadTime.Add(time.Second)
-			return downloadedBy(time.Time{})(r)
-		})
-		if err != nil {
-			return err
+		// The new Rancher makes its own repositories anew.
+		if name == harvesterCharts {
+			if err := checkHarvesterRepo(ctx, job); err != nil {
+				return err
+			}
 		}
-		// Rancher heeds only a time that lies between its last download and now.
-		err = job.Wait(ctx, step.Wait{
-			Every: max(time.Until(force), time.Millisecond),
-			Check: func(context.Context) ([]v1beta1.Blocker, error) {
-				if time.Now().After(force) {
+		forced := false
+		return job.Wait(ctx, step.Wait{
+			On:    []step.Source{step.Object(clusterRepos, "", name)},
+			Every: refreshPatience,
+			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
+				r, err := clusterRepos.In(job.Client, "").Find(ctx, name)
+				switch {
+				case err != nil:
+					return nil, err
+				case r == nil:
+					return repo.blockers("it does not exist"), nil
+				}
+				downloaded := r.Status.Conditions.Get("Downloaded")
+				switch {
+				case !forced:
+					err = refreshAgain(ctx, job, name, 0)
+					forced = err == nil
+				case r.Status.ObservedGeneration < r.Generation:
+				case downloaded.False() || r.Status.DownloadTime.IsZero():
+					err = refreshAgain(ctx, job, name, refreshPatience)
+				default:
 					return nil, nil
 				}
-				return repo.blockers("its download time lies in the future: check the nodes' clocks"), nil
+				return repo.blockers(withDetail("Rancher has yet to download its index", downloaded.Message)), err
 			},
 		})
-		if err != nil {
-			return err
-		}
-		_, err = clusterRepos.In(job.Client, "").Edit(ctx, name, func(r *clusterRepo) error {
-			r.Spec.ForceUpdate = &metav1.Time{Time: force}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("refresh ClusterRepo %s: %w", name, err)
-		}
-		return repo.until(ctx, job, downloadedBy(force))
 	}
+}
+
+func checkHarvesterRepo(ctx context.Context, job *step.Job) error {
+	ref := clusterRepos.Ref("", harvesterCharts)
+	repo, err := clusterRepos.In(job.Client, "").Get(ctx, harvesterCharts)
+	if err != nil || ptr.Deref(repo.Spec.Enabled, true) {
+		return required(ref, err)
+	}
+	return step.Finding{
+		Object:  ref,
+		Message: "ClusterRepo " + harvesterCharts + " is disabled, so Rancher would never see the new charts",
+		Remedy:  "kubectl patch clusterrepos.catalog.cattle.io " + harvesterCharts + ` --type merge -p '{"spec":{"enabled":true}}'`,
+	}
+}
+
+// refreshAgain has Rancher read a repository's index, unless it was asked to within the patience or
+// is still at it. Left alone, it keeps an old index for an hour, and a failure for five minutes.
+// Any change of the spec will do: the time's value means nothing to Rancher.
+func refreshAgain(ctx context.Context, job *step.Job, name string, patience time.Duration) error {
+	_, err := clusterRepos.In(job.Client, "").Edit(ctx, name, func(r *clusterRepo) error {
+		last, now := r.Spec.ForceUpdate, time.Now().Truncate(time.Second)
+		if patience > 0 && (now.Sub(last.Time).Abs() < patience || r.Status.ObservedGeneration < r.Generation) {
+			return nil
+		}
+		if now.Equal(last.Time) {
+			now = now.Add(-time.Second)
+		}
+		r.Spec.ForceUpdate = metav1.NewTime(now)
+		return nil
+	})
+	if kube.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("refresh ClusterRepo %s: %w", name, err)
+	}
+	return nil
 }
 
 // upgradeClusterRepo moves the server of Harvester's charts to the new release.
 func (u *upgrade) upgradeClusterRepo(ctx context.Context, job *step.Job) error {
 	const name, server = "harvester-cluster-repo", "httpd"
+	ref := kube.Deployments.Ref(contract.RancherNamespace, name)
 	image := "rancher/harvester-cluster-repo:" + strings.TrimPrefix(u.release.OS, "Harvester ")
 	_, err := untyped(kube.Deployments).In(job.Client, contract.RancherNamespace).Edit(ctx, name, func(d *kube.Untyped) error {
 		field, _, _ := unstructured.NestedFieldNoCopy(*d, "spec", "template", "spec", "containers")
@@ -91,10 +128,14 @@ func (u *upgrade) upgradeClusterRepo(ctx context.Context, job *step.Job) error {
 				return nil
 			}
 		}
-		return fmt.Errorf("it has no container %s", server)
+		return step.Finding{
+			Object:  ref,
+			Message: "Deployment " + name + " has no container " + server,
+			Remedy:  "give the container that serves the charts that name again: kubectl -n cattle-system edit deployment " + name,
+		}
 	})
 	if err != nil {
-		return fmt.Errorf("change Deployment %s/%s: %w", contract.RancherNamespace, name, err)
+		return required(ref, err)
 	}
 	return deployment(contract.RancherNamespace, name).until(ctx, job, rolloutProblem)
 }

@@ -90,7 +90,7 @@ func annotation(key, value string) metadataOnly {
 
 func markAdministrated(ctx context.Context, job *step.Job) error {
 	_, err := managementClusters.In(job.Client, "").MergePatch(ctx, foreign.LocalCluster, annotation("provisioning.cattle.io/administrated", "true"))
-	return err
+	return required(localManagementCluster, err)
 }
 
 func removeCAPIWebhooks(ctx context.Context, job *step.Job) error {
@@ -106,7 +106,7 @@ func markLocalCluster(ctx context.Context, job *step.Job) error {
 		"provisioning.cattle.io/management-cluster-name": foreign.LocalCluster,
 	}}}
 	if _, err := clusters.MergePatch(ctx, foreign.LocalCluster, label); err != nil {
-		return err
+		return required(localProvisioningCluster, err)
 	}
 	workspace := map[string]map[string]string{"status": {"fleetWorkspaceName": contract.FleetNamespace}}
 	_, err := clusters.MergePatch(ctx, foreign.LocalCluster, workspace, "status")
@@ -117,7 +117,7 @@ func markLocalCluster(ctx context.Context, job *step.Job) error {
 func (u *upgrade) syncRegistries(ctx context.Context, job *step.Job) error {
 	cluster, err := foreign.ProvisioningClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
-		return err
+		return required(localProvisioningCluster, err)
 	}
 	if config := cluster.Spec.RKEConfig; config != nil && !slices.Contains([]string{"", "null", "{}"}, string(config.Registries)) {
 		return nil

@@ -12,7 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step/steptest"
 )
@@ -23,16 +26,65 @@ func TestChartWaitOutlastsAKillAndAnAPIServerRestart(t *testing.T) {
 	w := newWorld(t, "v1.7.1", "v1.8.0")
 	w.silent = "managedcharts"
 	pod := w.start("upgrade-harvester-crd")
-	pod.Logs("Fleet has not taken up version 1.8.0")
+	pod.Logs("Rancher has not taken up version 1.8.0")
 	pod.Kill()
 
 	pod = w.start("upgrade-harvester-crd")
-	pod.Logs("Fleet has not taken up version 1.8.0")
+	pod.Logs("Rancher has not taken up version 1.8.0")
 	require.NoError(t, w.RestartAPIServer(t.Context()))
-	w.Put(chartStatus, `observedGeneration: 2, summary: {ready: 0, nonReadyResources: [{modifiedStatus: [{kind: StorageClass, name: own}]}]}`)
+	require.NoError(t, w.putBundle(crdChart, "1.8.0", 600, false, `summary: {ready: 0, nonReadyResources: [{modifiedStatus: [{kind: StorageClass, name: own}]}]}`))
 	pod.Logs("Waiting for ManagedChart fleet-local/harvester-crd: version 1.8.0 is not ready: StorageClass own is modified")
-	w.Put(chartStatus, "summary: {ready: 1}")
+	require.NoError(t, w.putBundle(crdChart, "1.8.0", 600, false, "summary: {ready: 1}"))
 	pod.Succeeds()
+}
+
+// refreshes counts the times that a repository's spec has changed.
+func (w *world) refreshes(repo string) int64 {
+	return steptest.Get(w.Cluster, clusterRepos, "", repo).Generation - 1
+}
+
+func TestAChartThatRancherCannotFindIsNotReadyAndIsLookedForAgain(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	w.silent = "managedcharts"
+	pod := w.start("upgrade-harvester-crd")
+	pod.Logs("has not taken up version 1.8.0")
+	// The status is that of the old Bundle, whose pause Fleet has only now seen.
+	w.Put(chartStatus, `observedGeneration: 2, conditions: [{type: Defined, status: "False", message: no chart version found}]`)
+	pod.Logs("no chart version found")
+	pod.Until("another refresh", func() bool { return w.refreshes(harvesterCharts) > 0 })
+	require.NoError(t, w.putBundle(crdChart, "1.8.0", 600, false, "summary: {ready: 1}"))
+	pod.Succeeds()
+}
+
+func TestAFailedRefreshIsForcedAgain(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	w.silent = "clusterrepos"
+	const status = `{apiVersion: catalog.cattle.io/v1, kind: ClusterRepo, metadata: {name: harvester-charts},
+  status: {observedGeneration: %d, conditions: [{type: Downloaded, status: %q, message: refused}]}}`
+	pod := w.start("refresh-harvester-charts")
+	pod.Until("a refresh", func() bool { return w.refreshes(harvesterCharts) == 1 })
+	w.Put(status, 2, "False")
+	pod.Until("another refresh", func() bool { return w.refreshes(harvesterCharts) == 2 })
+	w.Put(status, 3, "True")
+	pod.Succeeds()
+}
+
+func TestRanchersChartsAreRefreshedUntilItDeploysThemOrNewerOnes(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	w.release.RancherDependencies["fleet"] = release.Dependency{Chart: "109.0.1+up0.15.1", App: "0.15.1"}
+	pod := w.start("wait-for-rancher-dependencies")
+	pod.Until("a refresh", func() bool { return w.refreshes(rancherCharts) > 0 })
+	pod.Kill()
+
+	w.release.RancherDependencies["fleet"] = release.Dependency{Chart: "108.0.9+up0.14.9", App: "v0.14.9"}
+	w.start("wait-for-rancher-dependencies").Succeeds()
+}
+
+func TestAMissingFleetAgentIsDeployedAgain(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	steptest.Delete(w.Cluster, kube.Deployments, fleetAgentNamespace, fleetAgent)
+	w.start("note-fleet-agent", "redeploy-fleet-agent").Succeeds()
+	assert.Equal(t, 1, w.redeploys)
 }
 
 func TestHarvesterWaitsRunTogetherAndNameTheirObjects(t *testing.T) {
@@ -58,16 +110,43 @@ func TestHarvesterWaitsRunTogetherAndNameTheirObjects(t *testing.T) {
 	pod.Succeeds()
 }
 
-func TestAddonWaitIgnoresTheOldStatus(t *testing.T) {
+func (w *world) putAddonStatus(namespace, name, status string) {
+	w.Put("{apiVersion: harvesterhci.io/v1beta1, kind: Addon, metadata: {name: %s, namespace: %s}, status: {%s}}", name, namespace, status)
+}
+
+const addonIsBusy = `status: AddonDeploySuccessful, conditions: [{type: InProgress, status: "True"}]`
+
+func TestEachEnabledAddonIsAwaitedAndAFailureIsAWarning(t *testing.T) {
 	w := newWorld(t, "v1.7.1", "v1.8.0")
 	w.silent = "addons"
-	const status = "{apiVersion: harvesterhci.io/v1beta1, kind: Addon, metadata: {name: rancher-monitoring, namespace: cattle-monitoring-system}, status: {status: %s}}"
 	pod := w.start("upgrade-addons")
+	pod.Logs("rancher-monitoring: Harvester has not taken up version 109.0.1")
+	pod.Logs("nvidia-driver-toolkit: Harvester has not taken up version new")
+	pod.Kill()
+
+	pod = w.start("upgrade-addons")
 	pod.Logs("Harvester has not taken up version 109.0.1")
-	w.Put(status, "AddonUpdating")
-	pod.Logs("its status is AddonUpdating")
-	w.Put(status, addonDeployed)
+	w.putAddonStatus("cattle-monitoring-system", "rancher-monitoring", addonIsBusy)
+	pod.Logs("an operation is in progress, and its status is AddonDeploySuccessful")
+	w.putAddonStatus("cattle-monitoring-system", "rancher-monitoring", addonIsDeployed)
+	w.putAddonStatus(contract.HarvesterNamespace, "nvidia-driver-toolkit", `status: AddonUpdating, conditions: [{type: OperationFailed, status: "True", message: job failed}]`)
 	pod.Succeeds()
+	require.Len(t, w.Report().Warnings, 1)
+	assert.Contains(t, w.Report().Warnings[0].Message, "Addon harvester-system/nvidia-driver-toolkit has failed at version new: job failed")
+}
+
+func TestAnAddonIsNotChangedDuringAnOperation(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	w.putAddonStatus("cattle-monitoring-system", "rancher-monitoring", addonIsBusy)
+	version := func() string {
+		return field(w, foreign.Addons, "cattle-monitoring-system", "rancher-monitoring", "spec", "version")
+	}
+	pod := w.start("upgrade-addons")
+	pod.Logs("an operation is in progress")
+	assert.Equal(t, "old", version())
+	w.putAddonStatus("cattle-monitoring-system", "rancher-monitoring", "conditions: []")
+	pod.Succeeds()
+	assert.Equal(t, "109.0.1", version())
 }
 
 func TestCAPIWaitFollowsItsAPIVersionAndNamesAPause(t *testing.T) {

@@ -64,7 +64,11 @@ func newWorld(t *testing.T, source, target string) *world {
 	upgrade, err := profile.For(source, target)
 	require.NoError(t, err)
 	dependency := release.Dependency{Chart: "109.0.0+up0.15.0", App: "0.15.0"}
-	w := &world{t: t, helm: testenv.Program(t, "helm"), Cluster: steptest.New(t), upgrade: upgrade, release: &release.Release{
+	helm := "helm"
+	if upgrade.Line() == "v1.9" {
+		helm = "helm4"
+	}
+	w := &world{t: t, helm: testenv.Program(t, helm), Cluster: steptest.New(t), upgrade: upgrade, release: &release.Release{
 		Harvester: target, HarvesterChart: target[1:], OS: "Harvester " + target, Rancher: newRancher, KubeVirt: "1.7.0",
 		MonitoringChart: "109.0.1", LoggingChart: "109.0.2", EventRouterImage: "rancher/harvester-eventrouter:" + target,
 		RancherDependencies: map[string]release.Dependency{"fleet": dependency, "fleet-crd": dependency, "rancher-webhook": dependency},
@@ -72,6 +76,7 @@ func newWorld(t *testing.T, source, target string) *world {
 	t.Setenv("TMPDIR", t.TempDir())
 	w.buildImages()
 	w.Sweep(helmChartConfigs.GVR(), metav1.NamespaceSystem)
+	w.Sweep(foreign.Bundles.GVR(), contract.FleetNamespace)
 	w.Sweep(foreign.Plans.GVR(), contract.RancherNamespace)
 
 	cluster, err := os.ReadFile("testdata/cluster.yaml")
@@ -159,11 +164,14 @@ spec:
 	}
 }
 
+// helmCalls gives those that change something.
 func (w *world) helmCallsFile() string { return filepath.Join(os.TempDir(), "helm-calls") }
 
 func (w *world) helmCalls() []string {
 	calls, _ := os.ReadFile(w.helmCallsFile())
-	return slices.Collect(strings.Lines(string(calls)))
+	return slices.DeleteFunc(slices.Collect(strings.Lines(string(calls))), func(call string) bool {
+		return strings.HasPrefix(call, "version ") || strings.Contains(call, "--dry-run")
+	})
 }
 
 func (w *world) Release(context.Context) (*release.Release, error) { return w.release, nil }
@@ -201,7 +209,7 @@ func (w *world) start(only ...string) *steptest.Pod {
 }
 
 func (w *world) intercept(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-	if request.Method == http.MethodGet {
+	if request.Method == http.MethodGet || request.URL.Query().Has("dryRun") {
 		return next.RoundTrip(request)
 	}
 	// A write that was sent lands and is answered, even if its pod is killed meanwhile.
@@ -227,6 +235,21 @@ func (w *world) intercept(request *http.Request, next http.RoundTripper) (*http.
 	return &reply, nil
 }
 
+const addonIsDeployed = `status: AddonDeploySuccessful, conditions: [{type: Completed, status: "True", lastUpdateTime: "2022-01-01T00:00:00Z"}]`
+
+// putBundle does what Rancher and Fleet do for a ManagedChart.
+func (w *world) putBundle(chart, version string, timeout int, paused bool, status string) error {
+	const bundle = "{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: mcc-%s, namespace: fleet-local}, %s}"
+	if err := w.TryPut(bundle, chart, fmt.Sprintf("spec: {paused: %t, helm: {version: %q, timeoutSeconds: %d}}", paused, version, timeout)); err != nil {
+		return err
+	}
+	stored, err := foreign.Bundles.In(w.Client, contract.FleetNamespace).Get(context.Background(), "mcc-"+chart)
+	if err != nil {
+		return err
+	}
+	return w.TryPut(bundle, chart, fmt.Sprintf("status: {observedGeneration: %d, %s}", stored.Generation, status))
+}
+
 // answer does what the written object's controller would.
 func (w *world) answer(request *http.Request, body []byte) error {
 	if request.Method == http.MethodDelete {
@@ -238,8 +261,9 @@ func (w *world) answer(request *http.Request, body []byte) error {
 	var written struct {
 		metav1.PartialObjectMetadata
 		Spec struct {
-			Version, ForceUpdate    string
-			RedeployAgentGeneration int
+			Version                                 string
+			Paused, Enabled                         bool
+			TimeoutSeconds, RedeployAgentGeneration int
 		}
 	}
 	if err := json.Unmarshal(body, &written); err != nil {
@@ -253,11 +277,11 @@ func (w *world) answer(request *http.Request, body []byte) error {
 	case written.Kind == "Deployment":
 		return status("observedGeneration: %d", written.Generation)
 	case written.Kind == "ManagedChart":
-		return status("observedGeneration: %d, summary: {ready: 1}", written.Generation)
+		return w.putBundle(written.Name, spec.Version, spec.TimeoutSeconds, spec.Paused, "summary: {ready: 1}")
 	case written.Kind == "ClusterRepo":
-		return status("downloadTime: %q", spec.ForceUpdate)
-	case written.Kind == "Addon" && written.Name == "rancher-monitoring":
-		return errors.Join(status("status: AddonUpdating"), status("status: AddonDeploySuccessful"))
+		return status(`observedGeneration: %d, downloadTime: "2022-01-01T00:00:00Z"`, written.Generation)
+	case written.Kind == "Addon" && spec.Enabled:
+		return status(addonIsDeployed)
 	case written.Kind == "Plan":
 		err := status("latestVersion: %q, latestHash: %[1]q", spec.Version)
 		for _, node := range []string{"node-1", "node-2", "witness"} {

@@ -83,6 +83,8 @@ type Job struct {
 	Log     logrus.FieldLogger
 
 	report *report
+	// rehearsal is nil unless the steps are only being tried.
+	rehearsal *rehearsal
 }
 
 // NewJob prepares a run.
@@ -116,11 +118,18 @@ func (j *Job) Record(ctx context.Context) (*record.Record, error) {
 	if err == nil && (current == nil || current.Plan.Name != j.PlanName) {
 		return nil, record.ErrNotHeld
 	}
+	if err == nil && j.Rehearsing() {
+		j.rehearsal.replay(current)
+	}
 	return current, err
 }
 
 // UpdateRecord changes the record, as long as this Job's plan holds it.
 func (j *Job) UpdateRecord(ctx context.Context, change func(*record.Record)) error {
+	if j.Rehearsing() {
+		j.rehearsal.remember(change)
+		return nil
+	}
 	_, err := j.Records.Update(ctx, j.PlanName, change)
 	return err
 }
@@ -137,8 +146,11 @@ func (j *Job) Announce(ctx context.Context, source string, event kube.Event) {
 	}
 }
 
-// Warn reports a problem that does not stop the work.
+// Warn reports a problem that does not stop the work. A rehearsal leaves that to the real run.
 func (j *Job) Warn(reason, format string, args ...any) {
+	if j.Rehearsing() {
+		return
+	}
 	warning := contract.Warning{Reason: reason, Message: fmt.Sprintf(format, args...)}
 	j.Log.Warn(warning.Message)
 	j.report.warn(warning)

@@ -2,6 +2,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -28,6 +29,14 @@ func If(condition bool, steps ...Step) []Step {
 // Together makes one step of several that do not depend on each other, and runs them at once.
 func Together(name string, steps ...Step) Step {
 	return Step{Name: name, Run: func(ctx context.Context, job *Job) error {
+		if job.Rehearsing() {
+			// One finding must not cut the other steps short.
+			var errs []error
+			for _, step := range steps {
+				errs = append(errs, job.retry(ctx, step))
+			}
+			return errors.Join(errs...)
+		}
 		group, ctx := errgroup.WithContext(ctx)
 		for _, step := range steps {
 			group.Go(func() error { return job.retry(ctx, step) })
@@ -94,13 +103,18 @@ func (j *Job) retry(ctx context.Context, step Step) error {
 	waiting := j.report.newWaiter()
 	defer waiting.close()
 	var delay backoff
-	for {
+	for refusals := 0; ; {
 		err := step.Run(ctx, j)
 		if err == nil || IsPermanent(err) {
 			return err
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		if refusal := j.rehearsal.refusal(err); refusal != nil {
+			if refusals++; refusals == lastingRefusals {
+				return *refusal
+			}
 		}
 		j.Log.WithError(err).Warnf("Step %s will be tried again", step.Name)
 		waiting.set([]v1beta1.Blocker{j.retrying(fmt.Errorf("%s: %w", step.Name, err))})

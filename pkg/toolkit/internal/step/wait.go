@@ -58,6 +58,11 @@ const (
 
 // Wait blocks until nothing is in the way, and shows what is in the Job's report.
 func (j *Job) Wait(ctx context.Context, wait Wait) error {
+	if j.Rehearsing() {
+		// What it waits for follows from writes that were not made.
+		_, err := wait.Check(ctx)
+		return err
+	}
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	ctx, cancel := context.WithCancel(ctx)

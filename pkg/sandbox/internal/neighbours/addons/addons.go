@@ -3,6 +3,7 @@ package addons
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,36 +39,54 @@ type addon struct {
 }
 
 type controller struct {
-	addons *standin.Store[addon]
+	scenario *scenario.Scenario
+	addons   *standin.Store[addon]
 	// seen is each add-on's generation as last acted on; their status has no field for it.
 	seen map[types.UID]int64
+	// failed has the add-ons whose Job has failed once.
+	failed map[types.UID]bool
 }
 
 // Register adds the stand-in's loop to the cluster.
-func Register(cluster *standin.Cluster, _ *scenario.Scenario) {
-	c := &controller{seen: map[types.UID]int64{}}
+func Register(cluster *standin.Cluster, s *scenario.Scenario) {
+	c := &controller{scenario: s, seen: map[types.UID]int64{}, failed: map[types.UID]bool{}}
 	c.addons = standin.Watch[addon](cluster.NewLoop("add-on", c.sync), addonKind)
 }
 
 func (c *controller) sync(ctx context.Context) error {
 	return standin.Each(c.addons.List(), func(a *addon) error {
 		generation, known := c.seen[a.UID]
-		next := nextStatus(a.Status.Status, a.Spec.Enabled, known && generation != a.Generation)
-		if next != a.Status.Status {
-			_, err := c.addons.UpdateStatus(ctx, a, func(a *addon) {
-				settled := next == deployed || next == disabled
-				a.Status.Status = next
-				a.Status.Conditions.Set("InProgress", !settled, "", "")
-				a.Status.Conditions.Set("Completed", settled, "", "")
-				a.Status.Conditions.Set("OperationFailed", false, "", "")
-			})
-			if err != nil {
+		next := nextStatus(a.Status.Status, a.Spec.Enabled, known && generation != a.Generation || a.Status.Conditions.IsTrue("InProgress"))
+		fails := a.Status.Status == updating && next == deployed && a.Name == c.scenario.Fleet.FailingAddon && !c.failed[a.UID]
+		// Harvester does nothing more about an add-on that has failed, until it is disabled.
+		if stuck := a.Spec.Enabled && a.Status.Conditions.IsTrue("OperationFailed"); next != a.Status.Status && !stuck {
+			if _, err := c.addons.UpdateStatus(ctx, a, func(a *addon) { advance(a, next, fails) }); err != nil {
 				return err
 			}
+			c.failed[a.UID] = c.failed[a.UID] || fails
 		}
 		c.seen[a.UID] = a.Generation
 		return nil
 	})
+}
+
+func advance(a *addon, next string, fails bool) {
+	conditions, settled := &a.Status.Conditions, !fails && (next == deployed || next == disabled)
+	// An update shows in the conditions first, while the status still says that all is well.
+	if !fails && (next != updating || conditions.IsTrue("InProgress")) {
+		a.Status.Status = next
+	}
+	completed := conditions.Get("Completed")
+	completed.Type, completed.Status = "Completed", metav1.ConditionFalse
+	if settled {
+		completed.Status, completed.LastUpdateTime = metav1.ConditionTrue, standin.Timestamp(time.Now())
+	}
+	conditions.Put(completed)
+	conditions.Set("InProgress", !settled && !fails, "", "")
+	conditions.Set("OperationFailed", false, "", "")
+	if fails {
+		conditions.Set("OperationFailed", true, "Error", "addon deployment job helm-install-"+a.Name+" failed")
+	}
 }
 
 func nextStatus(status string, enabled, changed bool) string {

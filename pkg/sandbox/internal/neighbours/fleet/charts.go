@@ -41,14 +41,17 @@ type managedChart struct {
 
 type bundle struct {
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Paused bool `json:"paused,omitempty"`
-		Helm   struct {
-			Chart   string `json:"chart"`
-			Version string `json:"version"`
-		} `json:"helm"`
-	} `json:"spec"`
-	Status bundleStatus `json:"status,omitzero"`
+	Spec              bundleSpec   `json:"spec"`
+	Status            bundleStatus `json:"status,omitzero"`
+}
+
+type bundleSpec struct {
+	Paused bool `json:"paused,omitempty"`
+	Helm   struct {
+		Version        string          `json:"version,omitempty"`
+		TimeoutSeconds int             `json:"timeoutSeconds,omitempty"`
+		Values         json.RawMessage `json:"values,omitempty"`
+	} `json:"helm"`
 }
 
 type bundleStatus struct {
@@ -97,9 +100,28 @@ func registerCharts(cluster *standin.Cluster, s *scenario.Scenario) {
 }
 
 func (c *chartController) syncChart(ctx context.Context, chart *managedChart) error {
-	b := &bundle{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: "mcc-" + chart.Name, OwnerReferences: chartKind.Owner(chart)}}
-	b, err := c.bundles.Ensure(ctx, b)
+	name, deployed := "mcc-"+chart.Name, ""
+	if b := c.bundles.Get(chart.Namespace, name); b != nil {
+		deployed = b.Annotations[deployedVersion]
+	}
+	if chart.Spec.Version != deployed && !c.offered(chart) {
+		// Rancher leaves the Bundle as it is, and with it a status that says Ready.
+		_, err := c.charts.UpdateStatus(ctx, chart, func(chart *managedChart) {
+			problem := fmt.Sprintf("no chart version found for %s-%s", chart.Spec.Chart, chart.Spec.Version)
+			chart.Status.Conditions.Set("Defined", false, "Error", problem)
+			if deployed == "" {
+				chart.Status.report(0, problem)
+			}
+		})
+		return err
+	}
+	spec := bundleSpec{Paused: chart.Spec.Paused}
+	spec.Helm.Version, spec.Helm.TimeoutSeconds, spec.Helm.Values = chart.Spec.Version, chart.Spec.TimeoutSeconds, chart.Spec.Values
+	b, err := c.bundles.Ensure(ctx, &bundle{ObjectMeta: metav1.ObjectMeta{Namespace: chart.Namespace, Name: name, OwnerReferences: chartKind.Owner(chart)}, Spec: spec})
 	if err != nil {
+		return err
+	}
+	if b, err = c.bundles.Update(ctx, b, func(b *bundle) { b.Spec = spec }); err != nil {
 		return err
 	}
 	digest := standin.Digest(chart.Spec.Version, chart.Spec.TimeoutSeconds, chart.Spec.Values)
@@ -112,7 +134,6 @@ func (c *chartController) syncChart(ctx context.Context, chart *managedChart) er
 		}
 	}
 	b, err = c.bundles.Update(ctx, b, func(b *bundle) {
-		b.Spec.Paused, b.Spec.Helm.Chart, b.Spec.Helm.Version = chart.Spec.Paused, chart.Spec.Chart, chart.Spec.Version
 		if obstacle == "" {
 			metav1.SetMetaDataAnnotation(&b.ObjectMeta, deployedDigest, digest)
 			metav1.SetMetaDataAnnotation(&b.ObjectMeta, deployedVersion, chart.Spec.Version)
@@ -125,7 +146,11 @@ func (c *chartController) syncChart(ctx context.Context, chart *managedChart) er
 	if _, err := c.bundles.UpdateStatus(ctx, b, func(b *bundle) { b.Status.report(b.Generation, obstacle) }); err != nil {
 		return err
 	}
-	_, err = c.charts.UpdateStatus(ctx, chart, func(chart *managedChart) { chart.Status.report(chart.Generation, obstacle) })
+	_, err = c.charts.UpdateStatus(ctx, chart, func(chart *managedChart) {
+		// The status is a copy of the Bundle's, its observed generation included.
+		chart.Status.report(b.Generation, obstacle)
+		chart.Status.Conditions.Set("Defined", true, "", "")
+	})
 	return err
 }
 
@@ -138,13 +163,11 @@ func (c *chartController) obstacle(chart *managedChart, b *bundle) string {
 	switch {
 	case chart.Spec.Paused:
 		return "OutOfSync" + where
-	case newVersion && !c.offered(chart):
-		return fmt.Sprintf("no chart version found for %s-%s", chart.Spec.Chart, chart.Spec.Version)
 	case newVersion && deployed != "" && chart.Name == c.scenario.Fleet.StuckChart:
 		return "ErrApplied" + where + ": another operation (install/upgrade/rollback) is in progress"
 	case cluster == nil || !cluster.Status.Conditions.IsTrue("Ready"),
 		// A new generation always shows as observed and not ready first.
-		chart.Status.ObservedGeneration != chart.Generation,
+		b.Status.ObservedGeneration != b.Generation,
 		!c.loop.Elapsed(standin.Digest(chart.UID, chart.Generation), c.scenario.Fleet.ChartDelay.Duration):
 		return "WaitApplied" + where
 	}

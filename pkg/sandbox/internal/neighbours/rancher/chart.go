@@ -22,6 +22,8 @@ var (
 	chartValues string
 	//go:embed chart/templates/deployment.yaml
 	chartDeployment string
+	//go:embed chart/templates/secret.yaml
+	chartSecret string
 )
 
 // What Harvester's installer sets. The keys for the image changed in v1.8.
@@ -44,6 +46,7 @@ func Chart(version string) ([]byte, error) {
 		{"Chart.yaml", fmt.Sprintf("apiVersion: v2\nname: rancher\nversion: %q\nappVersion: %q\n", strings.TrimPrefix(version, "v"), version)},
 		{"values.yaml", chartValues},
 		{"templates/deployment.yaml", chartDeployment},
+		{"templates/secret.yaml", chartSecret},
 	} {
 		if err := archive.WriteHeader(&tar.Header{Name: "rancher/" + file.name, Mode: 0o644, Size: int64(len(file.content))}); err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package rancher
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +18,7 @@ import (
 const FleetController = "fleet-controller"
 
 // stuckFor backdates a stranded upgrade, so that nobody has to wait for it to count as stuck.
+// An upgrade this old has lost its process, and Rancher leaves it alone.
 const stuckFor = time.Hour
 
 // dependency is a chart that Rancher keeps at the version that goes with its own.
@@ -47,18 +49,16 @@ func (r *server) upgrade(ctx context.Context, d dependency) error {
 		return err
 	}
 	release := helmrelease.Next(history, d.namespace, helmrelease.NewChart(d.name, d.version.Chart, d.version.App))
-	stuck := func(release helmrelease.Release) bool {
-		return d.name == r.scenario.Fleet.StuckRelease && release.Revision == 2
-	}
+	firstTry := !slices.ContainsFunc(history, func(earlier helmrelease.Release) bool { return earlier.Chart.Metadata.Version == d.version.Chart })
 	if len(history) > 0 {
 		last := history[len(history)-1]
 		switch {
 		case last.Info.Status == helmrelease.Deployed && last.Chart.Metadata.Version != d.version.Chart:
-			if stuck(release) {
+			if firstTry && d.name == r.scenario.Fleet.StuckRelease {
 				release.Info.LastDeployed = time.Now().Add(-stuckFor)
 			}
 			return r.releases.Save(ctx, release)
-		case last.Info.Status != helmrelease.PendingUpgrade || stuck(last):
+		case last.Info.Status != helmrelease.PendingUpgrade || time.Since(last.Info.LastDeployed) >= stuckFor:
 			return nil
 		}
 		release = last

@@ -28,6 +28,9 @@ var SettingKind = standin.Kind{APIVersion: "management.cattle.io/v3", Name: "Set
 type server struct {
 	cluster  *standin.Cluster
 	scenario *scenario.Scenario
+	loop     *standin.Loop
+	// lateRefreshes counts the downloads since the server of Harvester's charts was replaced.
+	lateRefreshes int
 
 	deployments  *standin.Store[appsv1.Deployment]
 	configMaps   *standin.Store[corev1.ConfigMap]
@@ -41,6 +44,7 @@ type server struct {
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
 	r := &server{cluster: cluster, scenario: s}
 	loop := cluster.NewLoop("Rancher", r.sync)
+	r.loop = loop
 	r.deployments = standin.WatchSome(loop, standin.Deployments, func(d *appsv1.Deployment) bool { return d.Name == "rancher" })
 	r.configMaps = standin.WatchSome(loop, standin.ConfigMaps, func(c *corev1.ConfigMap) bool { return c.Name == FleetController })
 	r.settings = standin.Watch[standin.Setting](loop, SettingKind)

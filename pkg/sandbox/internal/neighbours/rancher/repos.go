@@ -5,6 +5,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
@@ -21,37 +22,60 @@ type ClusterRepo struct {
 	Spec              struct {
 		GitRepo     string      `json:"gitRepo,omitempty"`
 		GitBranch   string      `json:"gitBranch,omitempty"`
+		Enabled     *bool       `json:"enabled,omitempty"`
 		ForceUpdate metav1.Time `json:"forceUpdate,omitzero"`
 	} `json:"spec"`
 	Status struct {
-		ObservedGeneration int64       `json:"observedGeneration,omitempty"`
-		DownloadTime       metav1.Time `json:"downloadTime,omitzero"`
+		ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+		DownloadTime       metav1.Time        `json:"downloadTime,omitzero"`
+		NextRetryAt        metav1.Time        `json:"nextRetryAt,omitzero"`
+		Conditions         standin.Conditions `json:"conditions,omitempty"`
 		// Commit says what was downloaded: for HarvesterRepo, the tag of the image that served it.
 		Commit string `json:"commit,omitempty"`
 	} `json:"status,omitzero"`
 }
 
-// syncRepo looks at each generation once, so a forceUpdate that lies in the future by then has no effect.
+// retryAfter is how long Rancher waits after a failed download.
+const retryAfter = 5 * time.Minute
+
+// syncRepo downloads once for each generation, whatever has changed in it.
 func (r *server) syncRepo(ctx context.Context, repo *ClusterRepo) error {
-	if repo.Status.ObservedGeneration == repo.Generation {
+	if retry := repo.Status.NextRetryAt; repo.Status.ObservedGeneration == repo.Generation && (retry.IsZero() || !r.loop.Reached(retry.Time)) {
 		return nil
 	}
-	status, forced := repo.Status, repo.Spec.ForceUpdate.Time
-	status.ObservedGeneration = repo.Generation
-	if first := status.DownloadTime.IsZero(); first || forced.After(status.DownloadTime.Time) && !forced.After(time.Now()) {
-		status.DownloadTime, status.Commit = metav1.Now(), repo.Spec.GitBranch
-		if repo.Name == HarvesterRepo {
-			// The cache could still show the rollout that the caller has seen end.
-			served, err := r.deployments.Fetch(ctx, standin.CattleSystem, "harvester-cluster-repo")
-			if err != nil {
-				return err
-			}
-			status.Commit = repo.Status.Commit
-			if first || standin.RolledOut(served) {
-				status.Commit = standin.ImageTag(served)
-			}
+	content, lag := repo.Spec.GitBranch, 0
+	if repo.Name == HarvesterRepo {
+		// The cache could still show the rollout that the caller has seen end.
+		served, err := r.deployments.Fetch(ctx, standin.CattleSystem, "harvester-cluster-repo")
+		if err != nil {
+			return err
+		}
+		switch content = standin.ImageTag(served); {
+		case repo.Status.Commit == "" || content == repo.Status.Commit:
+		case !standin.RolledOut(served):
+			content = repo.Status.Commit
+		case r.scenario.Fleet.RepoLags:
+			lag = r.lateRefreshes + 1
 		}
 	}
-	_, err := r.repos.UpdateStatus(ctx, repo, func(repo *ClusterRepo) { repo.Status = status })
+	_, err := r.repos.UpdateStatus(ctx, repo, func(repo *ClusterRepo) {
+		status := &repo.Status
+		status.ObservedGeneration, status.NextRetryAt = repo.Generation, metav1.Time{}
+		switch {
+		case !ptr.Deref(repo.Spec.Enabled, true):
+			return
+		case lag == 1:
+			status.NextRetryAt = metav1.NewTime(time.Now().Add(retryAfter))
+			status.Conditions.Set("Downloaded", false, "Error", "dial tcp: connect: connection refused. Will retry after "+retryAfter.String())
+			return
+		case lag != 2:
+			status.Commit = content
+		}
+		status.DownloadTime = metav1.Now()
+		status.Conditions.Set("Downloaded", true, "", "")
+	})
+	if err == nil && lag > 0 {
+		r.lateRefreshes = lag
+	}
 	return err
 }

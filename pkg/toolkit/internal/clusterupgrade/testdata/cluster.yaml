@@ -48,12 +48,12 @@ metadata: {name: rancher-partner-charts}
 apiVersion: catalog.cattle.io/v1
 kind: ClusterRepo
 metadata: {name: rancher-charts}
-status: {downloadTime: "2020-01-01T00:00:00Z"}
+status: {observedGeneration: 1, downloadTime: "2020-01-01T00:00:00Z"}
 ---
 apiVersion: catalog.cattle.io/v1
 kind: ClusterRepo
 metadata: {name: harvester-charts}
-status: {downloadTime: "2020-01-01T00:00:00Z"}
+status: {observedGeneration: 1, downloadTime: "2020-01-01T00:00:00Z"}
 ---
 apiVersion: management.cattle.io/v3
 kind: Setting
@@ -187,6 +187,7 @@ spec:
     image:
       tag: old
     driverLocation: http://files/driver.run # ours
+status: {status: AddonDeploySuccessful}
 ---
 apiVersion: harvesterhci.io/v1beta1
 kind: Addon
