@@ -171,8 +171,7 @@ func TestRoomForANodesVMs(t *testing.T) {
 		s := clusterOf(t, strings.Repeat("h", len(c.memory)))
 		for node, sizes := range c.memory {
 			for _, size := range sizes {
-				s.instances = append(s.instances, parse[foreign.VMI](t,
-					`{spec: {domain: {resources: {requests: {memory: %dGi}}}}, status: {nodeName: node-%d}}`, size, node))
+				s.loads = append(s.loads, launcherOn(t, node, len(s.loads), size))
 			}
 		}
 		assert.Equal(t, c.want, severities(checkVMCapacity(s)), name)

@@ -11,6 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
 
 // named is an object of which only the metadata is kept.
@@ -41,6 +42,11 @@ var (
 		func(s *snapshot) (*[]*foreign.VMI, *kube.Mirror[foreign.VMI]) {
 			return &s.instances, s.Mirrors.instances
 		})
+	podLoads = largeListOf(foreign.PodLoads, "",
+		func(s *snapshot) (*[]*foreign.PodLoad, *kube.Mirror[foreign.PodLoad]) {
+			return &s.loads, s.Mirrors.loads
+		})
+	quotas = listOf(vms.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
 		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })

@@ -15,6 +15,7 @@ type Mirrors struct {
 	volumes   *kube.Mirror[foreign.Volume]
 	vms       *kube.Mirror[foreign.VM]
 	instances *kube.Mirror[foreign.VMI]
+	loads     *kube.Mirror[foreign.PodLoad]
 }
 
 // NewMirrors gives mirrors that are unused until they run.
@@ -23,13 +24,14 @@ func NewMirrors(client *kube.Client) Mirrors {
 		volumes:   foreign.Volumes.In(client, contract.LonghornNamespace).Mirror(),
 		vms:       foreign.VMs.In(client, "").Mirror(),
 		instances: foreign.VMIs.In(client, "").Mirror(),
+		loads:     foreign.PodLoads.In(client, "").Mirror(),
 	}
 }
 
 // Run follows the API server until ctx ends.
 func (m Mirrors) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	for _, run := range []func(context.Context){m.volumes.Run, m.vms.Run, m.instances.Run} {
+	for _, run := range []func(context.Context){m.volumes.Run, m.vms.Run, m.instances.Run, m.loads.Run} {
 		running.Add(1)
 		go func() {
 			defer running.Done()
@@ -44,5 +46,6 @@ func (m Mirrors) Filled() bool {
 	_, volumes := m.volumes.List()
 	_, vms := m.vms.List()
 	_, instances := m.instances.List()
-	return volumes && vms && instances
+	_, loads := m.loads.List()
+	return volumes && vms && instances && loads
 }

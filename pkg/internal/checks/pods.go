@@ -35,24 +35,16 @@ type pod struct {
 		Labels    map[string]string `json:"labels"`
 		Deleted   *metav1.Time      `json:"deletionTimestamp"`
 	} `json:"metadata"`
-	Spec struct {
-		NodeName   string `json:"nodeName"`
-		Containers []struct {
-			Resources struct {
-				Requests corev1.ResourceList `json:"requests"`
-			} `json:"resources"`
-		} `json:"containers"`
-	} `json:"spec"`
 	Status struct {
 		Conditions foreign.Conditions `json:"conditions"`
 	} `json:"status"`
 }
 
-// pods leaves out the VMs' own pods, which are most of a large cluster's bytes: VMIs stand for them.
+// pods leaves out the VMs' own pods, which are most of a large cluster's bytes.
 var pods = &input{what: "pods", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 	s.pods, err = kube.Kind[pod](kube.Pods).In(client, "").List(ctx, metav1.ListOptions{
-		LabelSelector: "kubevirt.io!=virt-launcher",
-		FieldSelector: "status.phase!=Succeeded,status.phase!=Failed",
+		LabelSelector: foreign.NoLaunchers,
+		FieldSelector: foreign.LivePods,
 	})
 	return err
 }}

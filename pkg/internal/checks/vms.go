@@ -2,38 +2,51 @@ package checks
 
 import (
 	"slices"
+	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
 
 var vmChecks = []check{
-	{name: "vm-migration", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances, kubeVirt), run: checkVMMigration},
+	{name: "vm-migration", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances, kubeVirt, podLoads), run: checkVMMigration},
 	{name: "vm-hotplug", traits: lenient, needs: needs(settings, nodes, virtualMachines, instances), run: checkVMHotplug},
-	{name: "vm-capacity", traits: lenient, needs: needs(nodes, virtualMachines, instances, kubeVirt, pods), run: checkVMCapacity},
+	{name: "vm-capacity", traits: lenient, needs: needs(nodes, virtualMachines, instances, kubeVirt, podLoads), run: checkVMCapacity},
+	{name: "vm-quota", traits: advisory, needs: needs(nodes, virtualMachines, instances, kubeVirt, podLoads, quotas), run: checkVMQuotas},
 }
 
 type vmParts struct {
 	vms       []*foreign.VM
 	instances []*foreign.VMI
 	kubeVirt  *foreign.KubeVirt
-	// stuck gives the VMs that cannot be migrated. Two checks ask, and it is costly to work out.
+	loads     []*foreign.PodLoad
+	quotas    []*corev1.ResourceQuota
+	// stuck gives the VMs that cannot be migrated. Several checks ask, and it is costly to work out.
 	stuck func() []vms.Verdict
+	// placed is what placement has worked out.
+	placed *vms.Placement
 }
 
 const allowStopping = "set spec.restoreVM to true, to have it stopped for its node's turn and started again"
 
 func idOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
-func (s *snapshot) findStuckVMs() []vms.Verdict {
-	cluster := vms.Cluster{Nodes: s.nodes, VMs: s.vms, VMIs: s.instances}
-	if s.kubeVirt != nil {
-		cluster.EvictionStrategy = s.kubeVirt.Spec.Configuration.EvictionStrategy
+func (s *snapshot) placement() *vms.Placement {
+	if s.placed == nil {
+		cluster := vms.Cluster{Nodes: s.nodes, VMs: s.vms, VMIs: s.instances, Pods: s.loads}
+		if s.kubeVirt != nil {
+			cluster.EvictionStrategy = s.kubeVirt.Spec.Configuration.EvictionStrategy
+		}
+		s.placed = cluster.Placement()
 	}
-	return cluster.Stuck()
+	return s.placed
 }
+
+func (s *snapshot) findStuckVMs() []vms.Verdict { return s.placement().Stuck() }
 
 func (s *snapshot) runningInstances() []*foreign.VMI {
 	return slices.DeleteFunc(slices.Clone(s.instances), func(vmi *foreign.VMI) bool { return vmi.Finished() || vmi.Node() == "" })
@@ -50,17 +63,48 @@ func checkVMMigration(s *snapshot) (found Findings) {
 	}
 	stuck := map[*foreign.VMI]bool{}
 	for _, verdict := range s.stuck() {
-		stuck[verdict.VMI] = true
+		stuck[verdict.VMI] = verdict.Lasting()
 		found = append(found, stuckVM(verdict, restore))
 	}
 	for _, vmi := range s.runningInstances() {
+		if !stuck[vmi] {
+			found = append(found, s.guestCPUFindings(vmi, restore)...)
+		}
 		hasCDROM := slices.ContainsFunc(vmi.Spec.Domain.Devices.Disks, func(disk foreign.VMPart) bool { return disk.CDROM != nil })
 		if hasCDROM && !restore && !stuck[vmi] {
 			found = append(found, warning(foreign.VMs.Ref(vmi.Namespace, vmi.Name), "eject the CD-ROM",
-				"the VM has a CD-ROM, and would hold up its node in an upgrade to a release before v1.8").overriddenBy(allowStopping))
+				"the VM has a CD-ROM, and may hold up its node in an upgrade to a release before v1.8").overriddenBy(allowStopping))
 		}
 	}
 	return found
+}
+
+// guestCPUFindings is about the QEMU of v1.9.0, which shows a guest with several cores or threads in
+// a socket an x86 CPU feature that the QEMU of v1.8 did not. So libvirt refuses to take such a guest over.
+func (s *snapshot) guestCPUFindings(vmi *foreign.VMI, restore bool) Findings {
+	cpu := vmi.Spec.Domain.CPU
+	if cpu.Cores <= 1 && cpu.Threads <= 1 || vmi.Spec.Architecture == "arm64" {
+		return nil
+	}
+	source, released := release.ParseVersion(s.serverVersion())
+	if !released || source.Major() != 1 || source.Minor() != 8 {
+		return nil
+	}
+	target, named := release.ParseVersion(strings.TrimSpace(s.Plan.Spec.Version))
+	if named = named && s.Plan.Spec.Image == ""; named && (target.Major() != 1 || target.Minor() != 9 || target.Patch() != 0) {
+		return nil
+	}
+	const why = "has several cores or threads in a socket, so its migration from v1.8 to v1.9.0 fails with a guest CPU mismatch"
+	object := foreign.VMs.Ref(vmi.Namespace, vmi.Name)
+	if restore {
+		return Findings{warning(object, "none is needed if the VM may be down for that long",
+			"VM %s %s; if it does, the VM is stopped for its node's turn and started again", idOf(vmi), why)}
+	}
+	finding := blocker(object, "stop the VM until the upgrade has ended", "VM %s %s", idOf(vmi), why).overriddenBy(allowStopping)
+	if !named {
+		finding.Severity, finding.Remedy = Warning, "if the ISO is of v1.9.0, "+finding.Remedy
+	}
+	return Findings{finding}
 }
 
 func stuckVM(verdict vms.Verdict, restore bool) Finding {

@@ -33,13 +33,20 @@ type KubeVirt struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Configuration struct {
-			EvictionStrategy string `json:"evictionStrategy,omitempty"`
+			EvictionStrategy string          `json:"evictionStrategy,omitempty"`
+			Migrations       MigrationLimits `json:"migrations"`
 		} `json:"configuration"`
 	} `json:"spec"`
 	Status struct {
 		Phase           string `json:"phase,omitempty"`
 		ObservedVersion string `json:"observedKubeVirtVersion,omitempty"`
 	} `json:"status"`
+}
+
+// MigrationLimits say how many migrations KubeVirt runs at once. Zero stands for its default.
+type MigrationLimits struct {
+	PerCluster int `json:"parallelMigrationsPerCluster,omitempty"`
+	PerNode    int `json:"parallelOutboundMigrationsPerNode,omitempty"`
 }
 
 // VM is a VirtualMachine: what its owner asked for.
@@ -95,9 +102,14 @@ type VMISpec struct {
 	Affinity         corev1.Affinity     `json:"affinity"`
 	Tolerations      []corev1.Toleration `json:"tolerations,omitempty"`
 	EvictionStrategy string              `json:"evictionStrategy,omitempty"`
+	Architecture     string              `json:"architecture,omitempty"`
 	Domain           struct {
-		Resources VMLoadResources `json:"resources"`
-		Devices   struct {
+		CPU struct {
+			Model   string `json:"model,omitempty"`
+			Cores   int32  `json:"cores,omitempty"`
+			Threads int32  `json:"threads,omitempty"`
+		} `json:"cpu"`
+		Devices struct {
 			Disks       []VMPart `json:"disks,omitempty"`
 			HostDevices []VMPart `json:"hostDevices,omitempty"`
 			GPUs        []VMPart `json:"gpus,omitempty"`
@@ -127,6 +139,7 @@ func (p VMPart) Hotplugged() bool {
 
 // Migration is one try at moving a VMI to another node.
 type Migration struct {
+	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		VMIName string `json:"vmiName,omitempty"`
@@ -134,12 +147,12 @@ type Migration struct {
 	Status struct {
 		Phase      string     `json:"phase,omitempty"`
 		Conditions Conditions `json:"conditions,omitempty"`
-		State      struct {
+		// State is filled in only once the migration has ended.
+		State struct {
 			SourceNode    string `json:"sourceNode,omitempty"`
-			TargetNode    string `json:"targetNode,omitempty"`
 			FailureReason string `json:"failureReason,omitempty"`
 		} `json:"migrationState"`
-	} `json:"status"`
+	} `json:"status,omitzero"`
 }
 
 // VMIName names the VMI that is moved.
@@ -148,4 +161,12 @@ func (m *Migration) VMIName() string { return cmp.Or(m.Spec.VMIName, m.Labels["k
 // Finished reports whether the migration has ended, well or badly.
 func (m *Migration) Finished() bool {
 	return m.Status.Phase == "Succeeded" || m.Status.Phase == "Failed"
+}
+
+// Waiting reports whether KubeVirt has yet to make the target pod, with which a migration takes one of its places.
+func (m *Migration) Waiting() bool { return m.Status.Phase == "" || m.Status.Phase == "Pending" }
+
+// OverQuota reports whether a ResourceQuota refuses the target pod. KubeVirt keeps trying.
+func (m *Migration) OverQuota() bool {
+	return m.Waiting() && m.Status.Conditions.Get("migrationRejectedByResourceQuota").True()
 }

@@ -73,11 +73,3 @@ type InstanceManagerList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []InstanceManager `json:"items"`
 }
-
-// VMLoadList is a list of VMLoad objects.
-// +kubebuilder:object:root=true
-type VMLoadList struct {
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata,omitempty"`
-	Items           []VMLoad `json:"items"`
-}

@@ -15,9 +15,6 @@ func (v *VMI) Shed() {
 }
 
 // Shed implements kube.Shedder.
-func (v *VMLoad) Shed() { v.TypeMeta, v.ObjectMeta = metav1.TypeMeta{}, bare(v.ObjectMeta) }
-
-// Shed implements kube.Shedder.
 func (v *Volume) Shed() { v.TypeMeta, v.ObjectMeta = metav1.TypeMeta{}, bare(v.ObjectMeta) }
 
 // Shed implements kube.Shedder.

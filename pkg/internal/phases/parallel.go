@@ -5,20 +5,15 @@ import (
 	"fmt"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/room"
+	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
-
-// launcherOverhead is roughly what KubeVirt adds to each VM's request.
-var launcherOverhead = room.Room{Memory: 256 << 20}
 
 // allowedWorkers is how many workers the plan lets go at once.
 func (p *Pass) allowedWorkers() int {
@@ -50,11 +45,11 @@ func (p *Pass) chooseConcurrency(ctx context.Context) error {
 	if chosen == nil && allowed == 1 || chosen != nil && chosen.Allowed == allowed {
 		return nil
 	}
-	hosts, err := p.hosts(ctx)
+	placement, err := p.placement(ctx)
 	if err != nil {
 		return err
 	}
-	spared := room.Spared(hosts, allowed)
+	spared := placement.Spared(allowed, isWorker)
 	if spared < allowed {
 		p.tell("ConcurrencyLimited", fmt.Sprintf("Upgrading %d workers at a time, not %d: with more cordoned, one node's VMs would not fit on the rest", spared, allowed))
 	}
@@ -67,86 +62,31 @@ func (p *Pass) roomHolding(ctx context.Context, n *node, busy sets.Set[string]) 
 	if busy.Len() == 0 {
 		return nil, nil
 	}
-	hosts, err := p.hosts(ctx)
+	placement, err := p.placement(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var moving []room.VM
-	var free []room.Room
-	for _, host := range hosts {
-		switch object := p.Cluster.Nodes.Get("", host.Name); {
-		case host.Name == n.Name || busy.Has(host.Name):
-			moving = append(moving, host.VMs...)
-		case object != nil && foreign.IsReady(object) && !object.Spec.Unschedulable:
-			free = append(free, host.Free)
-		}
-	}
-	vm := room.Leftover(moving, free)
+	vm := placement.Leftover(func(node string) bool { return node == n.Name || busy.Has(node) })
 	if vm == nil {
 		return nil, nil
 	}
 	return []v1beta1.Blocker{{
 		Reason:  "NoRoomForVM",
-		Object:  foreign.VMLoads.Ref(vm.Namespace, vm.Name),
+		Object:  foreign.VMIs.Ref(vm.Namespace, vm.Name),
 		Node:    n.Name,
-		Message: fmt.Sprintf("the VM needs %s, which no node would have left if %s joined the nodes that are away", vm.Room, n.Name),
+		Message: fmt.Sprintf("the VM needs %s, which no node would have left if %s joined the nodes that are away", vm.Requests, n.Name),
 		Remedy:  "none; the node starts when another has finished",
 	}}, nil
 }
 
-// hosts gives the nodes that run VMs, with what is left of them.
-func (p *Pass) hosts(ctx context.Context) ([]room.Host, error) {
-	if err := p.readReserved(ctx); err != nil {
-		return nil, err
-	}
-	vms := map[string][]room.VM{}
-	for _, vm := range p.Cluster.VMs.List() {
-		if vm.Status.Phase != "Succeeded" && vm.Status.Phase != "Failed" {
-			needs := launcherOverhead.Plus(vm.Spec.Domain.Resources.Requests.Room())
-			vms[vm.Status.NodeName] = append(vms[vm.Status.NodeName], room.VM{Namespace: vm.Namespace, Name: vm.Name, Room: needs})
+// placement reads the pods that run no VM only once. They are mostly the same on every node, and stay so.
+func (p *Pass) placement(ctx context.Context) (*vms.Placement, error) {
+	if p.Scratch.otherPods == nil {
+		pods, err := foreign.PodLoads.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{LabelSelector: foreign.NoLaunchers, FieldSelector: foreign.LivePods})
+		if err != nil {
+			return nil, fmt.Errorf("read what the nodes' pods request: %w", err)
 		}
+		p.Scratch.otherPods = append([]*foreign.PodLoad{}, pods...)
 	}
-	var hosts []room.Host
-	for _, object := range p.nodes {
-		if !foreign.HostsVMs(object) {
-			continue
-		}
-		host := room.Host{Name: object.Name, Worker: isWorker(object), VMs: vms[object.Name]}
-		host.Free = room.Of(object.Status.Allocatable).Minus(p.Scratch.reserved[object.Name])
-		for _, vm := range host.VMs {
-			host.Free = host.Free.Minus(vm.Room)
-		}
-		hosts = append(hosts, host)
-	}
-	return hosts, nil
-}
-
-// readReserved measures the other pods once. They are mostly the same on every node, and stay so.
-func (p *Pass) readReserved(ctx context.Context) error {
-	if p.Scratch.reserved != nil {
-		return nil
-	}
-	type pod struct {
-		Spec struct {
-			NodeName   string `json:"nodeName"`
-			Containers []struct {
-				Resources corev1.ResourceRequirements `json:"resources"`
-			} `json:"containers"`
-		} `json:"spec"`
-	}
-	reserved := map[string]room.Room{}
-	pods, err := kube.Kind[pod](kube.Pods).In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{
-		LabelSelector: "kubevirt.io!=virt-launcher",
-		FieldSelector: "status.phase=Running",
-	})
-	if err != nil {
-		return fmt.Errorf("read what the nodes' pods request: %w", err)
-	}
-	for _, pod := range pods {
-		for _, container := range pod.Spec.Containers {
-			reserved[pod.Spec.NodeName] = reserved[pod.Spec.NodeName].Plus(room.Of(container.Resources.Requests))
-		}
-	}
-	p.Scratch.reserved = reserved
-	return nil
+	return vms.Cluster{Nodes: p.nodes, Pods: append(p.Cluster.VMs.List(), p.Scratch.otherPods...)}.Placement(), nil
 }

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/room"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
 
@@ -50,8 +50,8 @@ type Scratch struct {
 	checks *checksRun
 	// inquiries are the waits being looked into, by key.
 	inquiries map[string]*inquiry
-	// reserved is what pods other than VMs request, by node.
-	reserved map[string]room.Room
+	// otherPods are those that run no VM.
+	otherPods []*foreign.PodLoad
 }
 
 // Pass is one look at one plan.

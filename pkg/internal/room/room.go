@@ -1,104 +1,86 @@
-// Package room works out whether VMs fit on the nodes that are left, going by requests as the
-// scheduler does.
+// Package room is the arithmetic of what pods request and nodes offer.
 package room
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Room is an amount of memory, in bytes, and of CPU, in thousandths of a core.
-type Room struct{ Memory, CPU int64 }
+// Resources are those that VMs run short of.
+var Resources = [...]corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceCPU, "hugepages-2Mi", "hugepages-1Gi"}
+
+const memory, cpu = 0, 1
+
+// Room is an amount of each of Resources: bytes, or thousandths of a core.
+type Room [len(Resources)]int64
 
 // Of gives the room in a list of resources.
-func Of(resources corev1.ResourceList) Room {
-	return Room{resources.Memory().Value(), resources.Cpu().MilliValue()}
+func Of(resources corev1.ResourceList) (r Room) {
+	for i, name := range Resources {
+		if amount := resources[name]; i == cpu {
+			r[i] = amount.MilliValue()
+		} else {
+			r[i] = amount.Value()
+		}
+	}
+	return r
+}
+
+// List is the reverse of Of.
+func (r Room) List() corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for i, name := range Resources {
+		if i == cpu {
+			list[name] = *resource.NewMilliQuantity(r[i], resource.DecimalSI)
+		} else {
+			list[name] = *resource.NewQuantity(r[i], resource.BinarySI)
+		}
+	}
+	return list
 }
 
 // Plus adds.
-func (r Room) Plus(other Room) Room { return Room{r.Memory + other.Memory, r.CPU + other.CPU} }
+func (r Room) Plus(other Room) Room {
+	for i := range r {
+		r[i] += other[i]
+	}
+	return r
+}
 
 // Minus subtracts, down to nothing.
 func (r Room) Minus(other Room) Room {
-	return Room{max(0, r.Memory-other.Memory), max(0, r.CPU-other.CPU)}
+	for i := range r {
+		r[i] = max(0, r[i]-other[i])
+	}
+	return r
+}
+
+// Max gives the larger amount of each resource.
+func (r Room) Max(other Room) Room { return r.Plus(other.Minus(r)) }
+
+// Lacks names a resource of which the other has more, and is empty if the other fits in this.
+func (r Room) Lacks(other Room) corev1.ResourceName {
+	for i := range r {
+		if r[i] < other[i] {
+			return Resources[i]
+		}
+	}
+	return ""
 }
 
 // Holds reports whether the other fits in this.
-func (r Room) Holds(other Room) bool { return r.Memory >= other.Memory && r.CPU >= other.CPU }
+func (r Room) Holds(other Room) bool { return r.Lacks(other) == "" }
 
 func (r Room) String() string {
 	const gibibyte = 1 << 30
-	return fmt.Sprintf("%.1f GiB of memory and %g CPUs", float64(r.Memory)/gibibyte, math.Round(float64(r.CPU)/10)/100)
-}
-
-// VM is a VM that must move, by namespace/name.
-type VM struct {
-	Namespace, Name string
-	Room
-}
-
-// Leftover places the VMs, largest first, and gives the first that finds no room, or nil.
-func Leftover(vms []VM, free []Room) *VM {
-	vms, free = slices.Clone(vms), slices.Clone(free)
-	slices.SortFunc(vms, func(a, b VM) int {
-		return cmp.Or(cmp.Compare(b.Memory, a.Memory), cmp.Compare(b.CPU, a.CPU), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	for i, vm := range vms {
-		target := slices.IndexFunc(free, func(node Room) bool { return node.Holds(vm.Room) })
-		if target < 0 {
-			return &vms[i]
-		}
-		free[target] = free[target].Minus(vm.Room)
-	}
-	return nil
-}
-
-// Host is a node that runs VMs.
-type Host struct {
-	Name   string
-	Worker bool
-	Free   Room
-	VMs    []VM
-}
-
-// Spared gives the largest number of workers, up to most, that can be cordoned together while the
-// VMs of any one of them still fit on the rest. It is at least 1.
-func Spared(hosts []Host, most int) int {
-	spared := 1
-	for spared < most && canSpare(hosts, spared+1) {
-		spared++
-	}
-	return spared
-}
-
-// canSpare assumes the worst of Rancher's choice: that the other cordoned workers are the emptiest.
-func canSpare(hosts []Host, count int) bool {
-	hosts = slices.Clone(hosts)
-	for _, scarce := range []func(Room) int64{func(r Room) int64 { return r.Memory }, func(r Room) int64 { return r.CPU }} {
-		slices.SortStableFunc(hosts, func(a, b Host) int { return cmp.Compare(scarce(b.Free), scarce(a.Free)) })
-		for _, drained := range hosts {
-			if !drained.Worker {
-				continue
-			}
-			var free []Room
-			cordoned := 1
-			for _, other := range hosts {
-				switch {
-				case other.Name == drained.Name:
-				case other.Worker && cordoned < count:
-					cordoned++
-				default:
-					free = append(free, other.Free)
-				}
-			}
-			if Leftover(drained.VMs, free) != nil {
-				return false
-			}
+	text := fmt.Sprintf("%.1f GiB of memory", float64(r[memory])/gibibyte)
+	for i := cpu + 1; i < len(r); i++ {
+		if r[i] > 0 {
+			text += fmt.Sprintf(", %.1f GiB of %s", float64(r[i])/gibibyte, Resources[i])
 		}
 	}
-	return true
+	return fmt.Sprintf("%s and %g CPUs", text, math.Round(float64(r[cpu])/10)/100)
 }

@@ -22,11 +22,6 @@ func passing(reason, remedy, format string, args ...any) Cause {
 // ownCauses are those that hold whatever the other nodes are like.
 func (c Cluster) ownCauses(vmi *foreign.VMI, vm *foreign.VM) []Cause {
 	var causes []Cause
-	own, leftover := splitSelector(vmi, vm)
-	if len(own) > 0 {
-		causes = append(causes, lasting(NodeSelector, "remove the node selector and restart the VM",
-			"it has the node selector %s", own))
-	}
 	devices := vmi.Spec.Domain.Devices
 	if len(devices.HostDevices) > 0 {
 		causes = append(causes, lasting(HostDevice, "detach the host devices",
@@ -50,10 +45,11 @@ func (c Cluster) ownCauses(vmi *foreign.VMI, vm *foreign.VM) []Cause {
 	}
 	if strategy := cmp.Or(vmi.Spec.EvictionStrategy, c.EvictionStrategy); strategy == "None" || strategy == "External" {
 		causes = append(causes, lasting(EvictionStrategy, "migrate the VM by hand, or set its eviction strategy to LiveMigrateIfPossible",
-			"its eviction strategy is %s, so KubeVirt does not move it off a draining node", strategy))
+			"its eviction strategy is %s, so it is not moved off a draining node", strategy))
 	}
-	if len(causes) == 0 && len(leftover) > 0 {
-		causes = append(causes, passing(LeftoverSelector, "migrate the VM by hand to a node of your choice, or restart it",
+	// No migration gets past such a selector, not even one by hand.
+	if _, leftover := splitSelector(vmi, vm); len(leftover) > 0 {
+		causes = append(causes, passing(LeftoverSelector, "restart the VM",
 			"its VMI has the node selector %s and its VM does not, which an earlier migration may have left behind", leftover))
 	}
 	return causes
@@ -92,6 +88,10 @@ func failedMigration(migration *foreign.Migration) []Cause {
 	for _, condition := range migration.Status.Conditions {
 		detail = cmp.Or(detail, condition.Message)
 	}
-	return []Cause{passing(MigrationFailed, "remove the cause of the failure, and KubeVirt tries again",
-		"%s", strings.TrimSuffix("migration "+migration.Name+" failed: "+detail, ": "))}
+	message := strings.TrimSuffix("migration "+migration.Name+" failed: "+detail, ": ")
+	// An owner's own try may be long ago, or have been aimed at the one node that differs.
+	if strings.Contains(detail, "guest CPU doesn't match specification") && isOurs(migration) {
+		return []Cause{lasting(GuestCPU, "restart the VM, which brings it up on another node", "%s", message)}
+	}
+	return []Cause{passing(MigrationFailed, "remove the cause of the failure, and the migration is tried again", "%s", message)}
 }

@@ -13,30 +13,21 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// Read takes a view of every VM straight from the API server.
-func Read(ctx context.Context, client *kube.Client) (Cluster, error) {
-	cluster, err := read(ctx, client, "")
-	if err == nil {
-		cluster.VMs, err = list(ctx, client, foreign.VMs, "")
-	}
-	return cluster, err
-}
-
-// ReadNode takes a view that serves On for one node. It is read again and again during a drain,
-// so it leaves out other nodes' VMs unless they matter.
+// ReadNode takes a view that serves On for one node. It is read again and again during a drain, so
+// it leaves out other nodes' VMs unless they matter, and their pods always: the scheduler says when they are full.
 func ReadNode(ctx context.Context, client *kube.Client, node string, mediaPins bool) (Cluster, error) {
-	cluster, err := read(ctx, client, OnNode(node))
+	cluster, err := read(ctx, client, node)
 	if err != nil {
 		return Cluster{}, err
 	}
 	cluster.MediaPins = mediaPins
 	if slices.ContainsFunc(cluster.VMIs, func(vmi *foreign.VMI) bool { return len(antiAffinityTerms(vmi)) > 0 }) {
-		if cluster.VMIs, err = list(ctx, client, foreign.VMIs, ""); err != nil {
+		if cluster.VMIs, err = list(ctx, client, foreign.VMIs, metav1.ListOptions{}); err != nil {
 			return Cluster{}, err
 		}
 	}
-	for _, verdict := range cluster.On(node) {
-		if !verdict.Lasting() {
+	for _, verdict := range cluster.Placement().On(node) {
+		if !verdict.Lasting() && len(verdict.VMI.Spec.NodeSelector) == 0 {
 			continue
 		}
 		vm, err := foreign.VMs.In(client, verdict.VMI.Namespace).Find(ctx, verdict.VMI.Name)
@@ -53,21 +44,25 @@ func ReadNode(ctx context.Context, client *kube.Client, node string, mediaPins b
 // OnNode is the label selector for a node's VMIs.
 func OnNode(node string) string { return foreign.VMINodeLabel + "=" + node }
 
-func read(ctx context.Context, client *kube.Client, vmiSelector string) (Cluster, error) {
+func read(ctx context.Context, client *kube.Client, node string) (Cluster, error) {
 	var c Cluster
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { c.Nodes, err = list(ctx, client, kube.Nodes, ""); return })
+	group.Go(func() (err error) { c.Nodes, err = list(ctx, client, kube.Nodes, metav1.ListOptions{}); return })
 	group.Go(func() (err error) {
-		// In this order, a VM that lands on a node between the two reads shows in one of them.
-		if c.Migrations, err = list(ctx, client, foreign.Migrations, ""); err == nil {
-			c.VMIs, err = list(ctx, client, foreign.VMIs, vmiSelector)
+		// In this order, a VM that lands on the node between the reads shows in one of them.
+		c.Pods, err = list(ctx, client, foreign.PodLoads, metav1.ListOptions{LabelSelector: foreign.Launchers, FieldSelector: "spec.nodeName=" + node})
+		if err == nil {
+			c.Migrations, err = list(ctx, client, foreign.Migrations, metav1.ListOptions{})
+		}
+		if err == nil {
+			c.VMIs, err = list(ctx, client, foreign.VMIs, metav1.ListOptions{LabelSelector: OnNode(node)})
 		}
 		return err
 	})
 	group.Go(func() error {
 		kubeVirt, err := foreign.KubeVirts.In(client, contract.HarvesterNamespace).Find(ctx, foreign.KubeVirtName)
 		if kubeVirt != nil {
-			c.EvictionStrategy = kubeVirt.Spec.Configuration.EvictionStrategy
+			c.EvictionStrategy, c.Limits = kubeVirt.Spec.Configuration.EvictionStrategy, kubeVirt.Spec.Configuration.Migrations
 		}
 		return err
 	})
@@ -75,8 +70,8 @@ func read(ctx context.Context, client *kube.Client, vmiSelector string) (Cluster
 	return c, err
 }
 
-func list[T any](ctx context.Context, client *kube.Client, kind kube.Kind[T], selector string) ([]*T, error) {
-	objects, err := kind.In(client, "").List(ctx, metav1.ListOptions{LabelSelector: selector})
+func list[T any](ctx context.Context, client *kube.Client, kind kube.Kind[T], options metav1.ListOptions) ([]*T, error) {
+	objects, err := kind.In(client, "").List(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", kind.Resource, err)
 	}

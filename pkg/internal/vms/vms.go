@@ -1,5 +1,5 @@
-// Package vms says which VMs cannot leave their node, and why. It tells lasting causes, which lie
-// in a VM's own spec or volumes, from passing ones, which never justify a stop (safety rule 5).
+// Package vms says where VMs can go, which cannot leave their node, and why. It tells lasting causes,
+// which lie in a VM's own spec or volumes, from passing ones, which never justify a stop (safety rule 5).
 package vms
 
 import (
@@ -24,7 +24,9 @@ const (
 	NotMigratable    = "NotMigratable"
 	EvictionStrategy = "EvictionStrategy"
 	NodeAffinity     = "NodeAffinity"
+	NodeFeature      = "NodeFeature"
 	PodAntiAffinity  = "PodAntiAffinity"
+	GuestCPU         = "GuestCPU"
 )
 
 // Passing causes.
@@ -46,6 +48,7 @@ type Verdict struct {
 	VMI *foreign.VMI
 	// VM is nil for a VMI that was made directly, and for some that can move.
 	VM     *foreign.VM
+	Guest  *Guest
 	Causes []Cause
 	// Migration is the newest try at moving the VMI off its node, if any.
 	Migration *foreign.Migration
@@ -61,6 +64,15 @@ func (v Verdict) Lasting() bool {
 
 // Stoppable reports whether the VM may be stopped, given consent. Nothing could start a bare VMI again.
 func (v Verdict) Stoppable() bool { return v.Lasting() && v.VM != nil }
+
+// Migrating reports whether the VM has an unfinished migration, beside which KubeVirt refuses a second.
+func (v Verdict) Migrating() bool { return v.Migration != nil && !v.Migration.Finished() }
+
+// WorthTrying reports whether to ask KubeVirt for a migration. On a passing cause the scheduler has
+// the last word, and media are a rule of Harvester's that KubeVirt does not share.
+func (v Verdict) WorthTrying() bool {
+	return v.VMI.Status.Phase == "Running" && !slices.ContainsFunc(v.Causes, func(c Cause) bool { return c.Lasting && c.Reason != Media })
+}
 
 // Why joins the causes.
 func (v Verdict) Why() string { return v.join(func(c Cause) string { return c.Message }) }
@@ -101,6 +113,9 @@ type Cluster struct {
 	VMs        []*foreign.VM
 	VMIs       []*foreign.VMI
 	Migrations []*foreign.Migration
+	// Pods are the launcher pods and all others that take room.
+	Pods   []*foreign.PodLoad
+	Limits foreign.MigrationLimits
 	// EvictionStrategy is KubeVirt's default, for a VMI that has none.
 	EvictionStrategy string
 	// MediaPins counts a CD-ROM or a container disk as a lasting cause, as Harvester does before v1.8.
@@ -113,40 +128,35 @@ func (c Cluster) Hosts() []*corev1.Node {
 }
 
 // Stuck lists, by name, the running VMs that cannot leave their nodes.
-func (c Cluster) Stuck() []Verdict {
-	all := c.verdicts(func(node string) bool { return node != "" })
+func (p *Placement) Stuck() []Verdict {
+	all := p.verdicts(func(node string) bool { return node != "" })
 	return slices.DeleteFunc(all, func(v Verdict) bool { return len(v.Causes) == 0 })
 }
 
 // On lists, by name, every VM that runs on a node, whether it can move or not.
-func (c Cluster) On(node string) []Verdict {
-	return c.verdicts(func(other string) bool { return other == node })
+func (p *Placement) On(node string) []Verdict {
+	return p.verdicts(func(other string) bool { return other == node })
 }
 
-func (c Cluster) verdicts(wanted func(node string) bool) []Verdict {
-	machines := map[string]*foreign.VM{}
-	for _, vm := range c.VMs {
-		machines[key(vm)] = vm
-	}
+func (p *Placement) verdicts(wanted func(node string) bool) []Verdict {
+	c := p.cluster
 	migrations := map[string][]*foreign.Migration{}
 	for _, migration := range c.Migrations {
 		name := migration.Namespace + "/" + migration.VMIName()
 		migrations[name] = append(migrations[name], migration)
 	}
-	targets := newTargets(c)
+	peers := newPeers(c)
 
 	var verdicts []Verdict
 	for _, vmi := range c.VMIs {
 		if vmi.Finished() || !wanted(vmi.Node()) {
 			continue
 		}
-		verdict := Verdict{VMI: vmi, VM: machines[key(vmi)], Migration: newestMigration(vmi, migrations[key(vmi)])}
-		verdict.Causes = c.ownCauses(vmi, verdict.VM)
-		for _, cause := range append(targets.causes(vmi), failedMigration(verdict.Migration)...) {
+		verdict := Verdict{VMI: vmi, VM: p.machines[key(vmi)], Guest: p.guestOf(vmi), Migration: newestMigration(vmi, migrations[key(vmi)])}
+		verdict.Causes = slices.Concat(c.ownCauses(vmi, verdict.VM), p.causes(verdict.Guest, vmi, peers), failedMigration(verdict.Migration))
+		if verdict.Lasting() {
 			// Beside a lasting cause, a passing one is only noise.
-			if cause.Lasting || !verdict.Lasting() {
-				verdict.Causes = append(verdict.Causes, cause)
-			}
+			verdict.Causes = slices.DeleteFunc(verdict.Causes, func(c Cause) bool { return !c.Lasting })
 		}
 		verdicts = append(verdicts, verdict)
 	}

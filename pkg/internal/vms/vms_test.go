@@ -28,7 +28,34 @@ func node(name string) *corev1.Node {
 
 func vmi(name, node, app string) *foreign.VMI {
 	return patch(&foreign.VMI{}, `{metadata: {namespace: default, name: %s, labels: {app: %s}, creationTimestamp: "2026-01-02T00:00:00Z"},
-  spec: {domain: {resources: {requests: {memory: 1Gi}}}}, status: {phase: Running, nodeName: %s}}`, name, app, node)
+  status: {phase: Running, nodeName: %s}}`, name, app, node)
+}
+
+// launcher is a VM's pod. Spec is more fields of its spec.
+func launcher(vm, node, requests, spec string) *foreign.PodLoad {
+	return patch(&foreign.PodLoad{}, `{metadata: {namespace: default, labels: {kubevirt.io: virt-launcher}, ownerReferences: [{kind: VirtualMachineInstance, name: %s}]},
+  spec: {nodeName: %s, containers: [{resources: {requests: {%s}}}], %s}}`, vm, node, requests, spec)
+}
+
+func ownPod(requests, spec string) func(*Cluster) {
+	return func(c *Cluster) { c.Pods[0] = launcher("vm", "n1", requests, spec) }
+}
+
+func podsTaking(memory string) func(*Cluster) {
+	return func(c *Cluster) {
+		for _, other := range c.Nodes[1:] {
+			c.Pods = append(c.Pods, patch(&foreign.PodLoad{}, "spec: {nodeName: %s, containers: [{resources: {requests: {memory: %s}}}]}", other.Name, memory))
+		}
+	}
+}
+
+func both(first, second func(*Cluster)) func(*Cluster) {
+	return func(c *Cluster) { first(c); second(c) }
+}
+
+func mismatch(labels string) func(*Cluster) {
+	return migrations(patch(migration("m1", "03", "Failed", "n1"), `{metadata: {labels: {%s}},
+  status: {migrationState: {failureReason: "operation failed: guest CPU doesn't match specification: extra features: ht"}}}`, labels))
 }
 
 func migration(name, created, phase, source string) *foreign.Migration {
@@ -73,6 +100,8 @@ func TestCauses(t *testing.T) {
 		tainted  = "spec: {taints: [{key: db, effect: NoSchedule}]}"
 		cdrom    = "domain: {devices: {disks: [{name: root}, {name: iso, cdrom: {}}]}}"
 	)
+	const hostModel = "domain: {cpu: {model: host-model}}"
+	icelake := func(c *Cluster) { c.Nodes[0].Labels["host-model-cpu.node.kubevirt.io/Icelake"] = "true" }
 	before18 := func(c *Cluster) { c.MediaPins = true }
 	for name, c := range map[string]struct {
 		spec    string
@@ -86,7 +115,22 @@ func TestCauses(t *testing.T) {
 		"one host and witnesses": {
 			change: others(`metadata: {labels: {node-role.harvesterhci.io/witness: ""}}`), reason: OnlyHost, lasting: true,
 		},
-		"own selector, though others match": {spec: "nodeSelector: {zone: a}", reason: NodeSelector, lasting: true, says: "zone=a"},
+		"own selector, which others match": {spec: "nodeSelector: {zone: a}"},
+		"own selector, which no other matches": {
+			spec: "nodeSelector: {zone: a}", change: others("metadata: {labels: {zone: b}}"), reason: NodeSelector, lasting: true, says: "zone=a, which excludes n2, n3",
+		},
+		"KubeVirt's selector on the pod": {
+			change: ownPod("", `nodeSelector: {cpumanager: "true"}`), reason: NodeFeature, lasting: true, says: "cpumanager",
+		},
+		"the pod wants a virt-handler":     {change: ownPod("", `nodeSelector: {kubevirt.io/schedulable: "true"}`)},
+		"the pod was steered to its node":  {change: ownPod("", "nodeSelector: {kubernetes.io/hostname: n1}")},
+		"the affinity was widened since":   {change: ownPod("", nodeAffinity("In", "n1"))},
+		"no other node has the host's CPU": {spec: hostModel, change: icelake, reason: NodeFeature, lasting: true, says: "Icelake"},
+		"another node has the host's CPU":  {spec: hostModel, change: both(icelake, others(`metadata: {labels: {cpu-model-migration.node.kubevirt.io/Icelake: "true"}}`))},
+		"the guest began on an older CPU": {
+			spec: hostModel, change: both(both(icelake, ownPod("", `nodeSelector: {cpu-model-migration.node.kubevirt.io/Haswell: "true"}`)),
+				others(`metadata: {labels: {cpu-model-migration.node.kubevirt.io/Haswell: "true"}}`)),
+		},
 		"selector on the VMI only": {
 			change: func(c *Cluster) { patch(c.VMIs[0], "spec: {nodeSelector: {%s: n2}}", hostname) }, reason: LeftoverSelector, says: "hostname=n2",
 		},
@@ -122,10 +166,16 @@ func TestCauses(t *testing.T) {
 		"targets tainted":      {change: others(tainted), reason: NoTarget, says: "tainted db"},
 		"taint tolerated":      {spec: "tolerations: [{key: db, operator: Exists}]", change: others(tainted)},
 		"taint is only a wish": {change: others("spec: {taints: [{key: db, effect: PreferNoSchedule}]}")},
-		"targets full": {
-			change: peersOn("spec: {domain: {resources: {requests: {memory: 64Gi}}}}", "n2", "n3"), reason: NoTarget, says: "short of memory",
+		"targets full":         {change: podsTaking("64Gi"), reason: NoTarget, says: "short of memory"},
+		"targets just fit":     {change: podsTaking("63Gi")},
+		"a sidecar counts": {
+			change: both(podsTaking("63Gi"), ownPod("memory: 1Gi", "initContainers: [{restartPolicy: Always, resources: {requests: {memory: 35M}}}]")),
+			reason: NoTarget, says: "short of memory",
 		},
-		"targets just fit":                   {change: peersOn("spec: {domain: {resources: {requests: {memory: 63Gi}}}}", "n2", "n3")},
+		"no hugepages elsewhere": {change: ownPod("hugepages-1Gi: 8Gi", ""), reason: NoTarget, says: "short of hugepages-1Gi"},
+		"hugepages take no memory": {
+			change: both(both(podsTaking("63Gi"), ownPod("hugepages-1Gi: 8Gi, memory: 300Mi", "")), others("status: {allocatable: {hugepages-1Gi: 8Gi}}")),
+		},
 		"a lasting cause hides passing ones": {spec: "evictionStrategy: None", change: others(cordoned), reason: EvictionStrategy, lasting: true},
 
 		"a peer on every node": {
@@ -144,10 +194,14 @@ func TestCauses(t *testing.T) {
 		"peers differ in a label key": {spec: antiAffinity("db", hostname, "matchLabelKeys: [app]"), change: peersOn("{}", "n2", "n3")},
 		"a peer in the only zone":     {spec: antiAffinity("db", "zone", ""), change: peersOn("{}", "n2"), reason: PodAntiAffinity, lasting: true},
 
-		"failed migration":         {change: migrations(migration("m1", "03", "Failed", "n1")), reason: MigrationFailed, says: "m1 failed: disk full"},
-		"tried again":              {change: migrations(migration("m2", "03", "Running", "n1"), migration("m1", "03", "Failed", "n1"))},
-		"failed in an earlier run": {change: migrations(migration("m1", "01", "Failed", "n1"))},
-		"failed on another node":   {change: migrations(migration("m1", "03", "Failed", "n2"))},
+		"failed migration": {change: migrations(migration("m1", "03", "Failed", "n1")), reason: MigrationFailed, says: "m1 failed: disk full"},
+		"guest CPU mismatch": {
+			change: mismatch("management.harvesterhci.io/upgrade-component: node-upgrade"), reason: GuestCPU, lasting: true, says: "extra features: ht",
+		},
+		"a mismatch in its owner's own try": {change: mismatch(""), reason: MigrationFailed},
+		"tried again":                       {change: migrations(migration("m2", "03", "Running", "n1"), migration("m1", "03", "Failed", "n1"))},
+		"failed in an earlier run":          {change: migrations(migration("m1", "01", "Failed", "n1"))},
+		"failed on another node":            {change: migrations(migration("m1", "03", "Failed", "n2"))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			subject, vm := vmi("vm", "n1", "web"), &foreign.VM{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "vm"}}
@@ -155,10 +209,12 @@ func TestCauses(t *testing.T) {
 			// We read less of a VM's template than of its instance.
 			require.NoError(t, yaml.Unmarshal([]byte("{"+c.spec+"}"), &vm.Spec.Template.Spec))
 			cluster := Cluster{Nodes: []*corev1.Node{node("n1"), node("n2"), node("n3")}, VMIs: []*foreign.VMI{subject}, VMs: []*foreign.VM{vm}}
+			cluster.Pods = []*foreign.PodLoad{launcher("vm", "n1", "memory: 1Gi", "")}
 			if c.change != nil {
 				c.change(&cluster)
 			}
-			verdicts := cluster.On("n1")
+			placement := cluster.Placement()
+			verdicts := placement.On("n1")
 			require.Len(t, verdicts, 1)
 			verdict := verdicts[0]
 			if c.reason == "" {
@@ -170,13 +226,13 @@ func TestCauses(t *testing.T) {
 			assert.Equal(t, c.lasting, verdict.Stoppable())
 			assert.Contains(t, verdict.Why(), c.says)
 			assert.NotEmpty(t, verdict.Causes[0].Remedy)
-			assert.Contains(t, cluster.Stuck(), verdict)
+			assert.Contains(t, placement.Stuck(), verdict)
 		})
 	}
 }
 
 func TestBareVMIIsNeverStoppable(t *testing.T) {
-	stuck := Cluster{Nodes: []*corev1.Node{node("n1")}, VMIs: []*foreign.VMI{vmi("bare", "n1", "web")}}.Stuck()
+	stuck := Cluster{Nodes: []*corev1.Node{node("n1")}, VMIs: []*foreign.VMI{vmi("bare", "n1", "web")}}.Placement().Stuck()
 	require.Len(t, stuck, 1)
 	assert.True(t, stuck[0].Lasting())
 	assert.False(t, stuck[0].Stoppable())
@@ -189,8 +245,8 @@ func TestFinishedAndUnplacedVMIsAreIgnored(t *testing.T) {
 		patch(vmi("ended", "n1", "web"), "status: {phase: Succeeded}"),
 		vmi("pending", `""`, "web"),
 	}}
-	assert.Empty(t, cluster.Stuck())
-	assert.Empty(t, cluster.On("n1"))
+	assert.Empty(t, cluster.Placement().Stuck())
+	assert.Empty(t, cluster.Placement().On("n1"))
 }
 
 // largeCluster has 5,000 VMs with anti-affinity on 200 nodes, all but the last three cordoned, so
@@ -207,13 +263,13 @@ func largeCluster() Cluster {
 		}
 		instance := vmi(fmt.Sprint("vm", i), fmt.Sprint("n", i%200), app)
 		patch(&instance.Spec, "{%s}", antiAffinity(app, "kubernetes.io/hostname", ""))
-		c.VMIs = append(c.VMIs, instance)
+		c.VMIs, c.Pods = append(c.VMIs, instance), append(c.Pods, launcher(instance.Name, instance.Node(), "memory: 1Gi", ""))
 	}
 	return c
 }
 
 func TestLargeCluster(t *testing.T) {
-	stuck := largeCluster().Stuck()
+	stuck := largeCluster().Placement().Stuck()
 	require.Len(t, stuck, 200)
 	for _, verdict := range stuck {
 		assert.Equal(t, "everywhere", verdict.VMI.Labels["app"])
@@ -223,6 +279,6 @@ func TestLargeCluster(t *testing.T) {
 func BenchmarkLargeCluster(b *testing.B) {
 	cluster := largeCluster()
 	for b.Loop() {
-		cluster.Stuck()
+		cluster.Placement().Stuck()
 	}
 }

@@ -5,6 +5,7 @@ package watched
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -49,17 +50,18 @@ type Cluster struct {
 	Engines          Cache[foreign.Engine]
 	Replicas         Cache[foreign.Replica]
 	InstanceManagers Cache[foreign.InstanceManager]
-	VMs              Cache[foreign.VMLoad]
 	MachinePlans     MachinePlans
 	RecordMaps       Cache[corev1.ConfigMap]
+	// VMs has their launcher pods.
+	VMs Cache[foreign.PodLoad]
 
 	PlanController   managementcontrollers.UpgradePlanController
 	JobController    batchcontrollers.JobController
 	NodeController   corecontrollers.NodeController
 	SecretController generic.ControllerInterface[*MachinePlan, *metav1.PartialObjectMetadataList]
 
-	factory controller.SharedControllerFactory
-	filled  []func() bool
+	factory, launchers controller.SharedControllerFactory
+	filled             []func() bool
 	// parsed spares every pass and handler the parsing of a record that has not changed.
 	parsed atomic.Pointer[record.Record]
 }
@@ -101,14 +103,19 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Engines, foreign.Engines, &foreign.EngineList{}, longhorn)
 	declare(b, &c.Replicas, foreign.Replicas, &foreign.ReplicaList{}, longhorn)
 	declare(b, &c.InstanceManagers, foreign.InstanceManagers, &foreign.InstanceManagerList{}, longhorn)
-	declare(b, &c.VMs, foreign.VMLoads, &foreign.VMLoadList{}, scope{})
 	declare(b, &c.RecordMaps, kube.ConfigMaps, &corev1.ConfigMapList{}, scope{namespace: contract.HarvesterNamespace, fields: "metadata.name=" + record.Name})
 	declare(b, &c.MachinePlans.Cache, machinePlanKind, &metav1.PartialObjectMetadataList{},
 		scope{namespace: contract.FleetNamespace, fields: "type=" + foreign.MachinePlanSecretType})
 	if c.factory, err = b.build(config); err != nil {
 		return nil, err
 	}
-	c.filled = b.filled
+	// A factory holds each kind once, and the first has our own pods.
+	second := newBuilder()
+	declare(second, &c.VMs, foreign.PodLoads, &foreign.PodLoadList{}, scope{labels: foreign.Launchers, fields: foreign.LivePods})
+	if c.launchers, err = second.build(config); err != nil {
+		return nil, err
+	}
+	c.filled = append(b.filled, second.filled...)
 	if err := c.MachinePlans.prepare(metadataClient); err != nil {
 		return nil, err
 	}
@@ -130,7 +137,7 @@ func New(config *rest.Config) (*Cluster, error) {
 
 // Fill starts the caches, and keeps them current until ctx ends. It returns at once.
 func (c *Cluster) Fill(ctx context.Context) error {
-	return c.factory.SharedCacheFactory().Start(ctx)
+	return errors.Join(c.factory.SharedCacheFactory().Start(ctx), c.launchers.SharedCacheFactory().Start(ctx))
 }
 
 // Start, which follows Fill, starts the handlers once the caches are full. It waits for kinds that
@@ -140,6 +147,7 @@ func (c *Cluster) Start(ctx context.Context, workers int) error {
 	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, time.Second, true, func(context.Context) (bool, error) {
 		return !slices.ContainsFunc(c.filled, func(filled func() bool) bool { return !filled() }), nil
 	})
+	c.launchers.SharedCacheFactory().WaitForCacheSync(ctx)
 	return c.factory.Start(ctx, workers)
 }
 

@@ -24,5 +24,12 @@ var vmFaults = []fault{
 		blocker: "has pending volume requests", overrides: restoring},
 	{check: "vm-hotplug", name: "not in the spec", cause: altering(instances, "vm-1", `spec: {volumes: [{name: extra, persistentVolumeClaim: {claimName: c, hotpluggable: true}}]}`),
 		blocker: `hot-plugged volume "extra"`, overrides: restoring},
-	{check: "vm-capacity", name: "no room", cause: altering(instances, "vm-1", `spec: {domain: {resources: {requests: {memory: 100Ti}}}}`), blocker: `the VMs of node "node-1" request`},
+	{check: "vm-migration", name: "a selector that other nodes match", cause: both(
+		altering(vmDefinitions, "vm-1", `spec: {template: {spec: {nodeSelector: {kubernetes.io/os: linux}}}}`),
+		altering(instances, "vm-1", `spec: {nodeSelector: {kubernetes.io/os: linux}}`))},
+	{check: "vm-capacity", name: "no hugepages", blocker: "8.0 GiB of hugepages-1Gi", cause: adding(defaultPods, "virt-launcher-huge", `
+		metadata: {labels: {kubevirt.io: virt-launcher}, ownerReferences: [{apiVersion: example.com/v1, kind: VirtualMachineInstance, name: huge, uid: huge}]},
+		spec: {nodeName: node-1, containers: [{name: compute, image: virt-launcher, resources: {limits: {memory: 300Mi, hugepages-1Gi: 8Gi}}}]}`)},
+	{check: "vm-quota", name: "no room for a pod", warning: "3 of 3 pods are used",
+		cause: adding(kind{"v1", "ResourceQuota", "default"}, "budget", `spec: {hard: {pods: "3"}}, status: {hard: {pods: "3"}, used: {pods: "3"}}`)},
 }

@@ -49,8 +49,8 @@ spec:
                 labelSelector:
                   matchLabels:
                     {{- include "upgrade-manager.selectorLabels" . | nindent 20 }}
-      # A node stays cordoned and tainted until the manager answers its hook, so an evicted
-      # manager must be able to start even when only such nodes are left.
+      # A node stays cordoned until the manager answers its hook, and an earlier release also
+      # tainted it. An evicted manager must be able to start even when only such nodes are left.
       tolerations:
         - key: node.kubernetes.io/unschedulable
           operator: Exists

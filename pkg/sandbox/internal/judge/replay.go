@@ -59,7 +59,7 @@ func newRules() [][]check {
 		{slotsStayWithinLimit, osWriteNeedsSlot},
 		{hooksWaitForJobs, nodesAreDoneWhenSaid, finishedNodeKeepsOS},
 		{slotSparesReplicas, preHookSparesReplicas},
-		{stopsAreJustified, newKilledVMCheck()},
+		{stopsAreJustified, newKilledVMCheck(), drainTaintIsNeverAdded},
 		{newGenerationCheck(), hooksStayUntilRancherFinishes},
 		{phasesMoveForward, nodeStatesMoveForward, finishedPlanChangesNothing},
 		{newTemporaryChangeCheck(), halfUpgradedClusterIsHeld},

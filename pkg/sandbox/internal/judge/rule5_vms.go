@@ -49,12 +49,13 @@ func cannotMove(w *world, vm *instance) bool {
 	antiAffinity := spec.Affinity.PodAntiAffinity
 	if vm.Status.Conditions.are("LiveMigratable", "False") ||
 		spec.EvictionStrategy == "None" || spec.EvictionStrategy == "External" ||
-		len(spec.NodeSelector)+len(devices.HostDevices)+len(devices.GPUs) > 0 ||
+		len(devices.HostDevices)+len(devices.GPUs) > 0 ||
+		strings.Contains(vm.Status.MigrationState.FailureReason, "guest CPU doesn't match") ||
 		antiAffinity != nil && len(antiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
 		strings.HasPrefix(w.record().Release.Harvester, "v1.7.") && hasRemovableMedia(vm) {
 		return true
 	}
-	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{Affinity: &spec.Affinity}})
+	affinity := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: corev1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: &spec.Affinity}})
 	for name, n := range nodes.all(w) {
 		matches, _ := affinity.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: n.Metadata.Labels}})
 		_, repelled := scheduling.FindMatchingUntoleratedTaint(n.Spec.Taints, spec.Tolerations, isLastingTaint)
@@ -72,6 +73,15 @@ func hasRemovableMedia(vm *instance) bool {
 }
 
 const drainTaint = "kubevirt.io/drain"
+
+// drainTaintIsNeverAdded keeps the upgrade from an endless fight with Harvester, which takes the taint
+// off again. A scenario marks its own with the value "scenario".
+func drainTaintIsNeverAdded(_ *world, e *event, complain complain) {
+	isOurs := func(taint corev1.Taint) bool { return taint.Key == drainTaint && taint.Value != "scenario" }
+	if before, after, ok := nodes.written(e); ok && slices.ContainsFunc(after.Spec.Taints, isOurs) && !slices.ContainsFunc(before.Spec.Taints, isOurs) {
+		complain("node %s was given the taint %s", e.key, drainTaint)
+	}
+}
 
 func isLastingTaint(taint *corev1.Taint) bool {
 	return taint.Effect != corev1.TaintEffectPreferNoSchedule && taint.Key != drainTaint && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")

@@ -254,6 +254,19 @@ func TestRule5VMs(t *testing.T) {
 		{name: "a VM that could migrate", after: "m1 has a slot",
 			act:  func(a *actor) { a.consent(); a.recordVM(); a.stopVM() },
 			want: []string{noCause}},
+		{name: "its node selector matches another node", after: "m1 has a slot",
+			act: func(a *actor) {
+				a.consent()
+				a.patch(theVMIs, "vm", `spec: {nodeSelector: {host: m2}}`)
+				a.recordVM()
+				a.stopVM()
+			},
+			want: []string{noCause}},
+		{name: "the drain taint", after: "m1 has a slot",
+			act: func(a *actor) {
+				a.patch(theNodes, "m1", `spec: {taints: [{key: kubevirt.io/drain, value: draining, effect: NoSchedule}]}`)
+			},
+			want: []string{"rule 5: node m1 was given the taint kubevirt.io/drain"}},
 		{name: "its only target is cordoned and down", after: "m1 has a slot",
 			act: func(a *actor) {
 				a.consent()

@@ -318,6 +318,7 @@ type instance struct {
 	Status struct {
 		Phase, NodeName string
 		Conditions      conditions
+		MigrationState  struct{ FailureReason string }
 	}
 }
 

@@ -50,6 +50,10 @@ func (s *scheduler) schedulePending() error {
 		cluster[node] = byNode[node.Name]
 	}
 	for _, pod := range byNode[""] {
+		// KubeVirt's stand-in schedules its own.
+		if pod.Labels["kubevirt.io"] == "virt-launcher" {
+			continue
+		}
 		node, why := cluster.choose(pod)
 		if node == nil {
 			err = errors.Join(err, s.markUnschedulable(pod, why))

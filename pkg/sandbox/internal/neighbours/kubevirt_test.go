@@ -1,6 +1,9 @@
 package neighbours
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -111,6 +114,44 @@ func TestAFailedMigrationIsTriedAgain(t *testing.T) {
 	})
 	assert.Contains(t, c.migrationPhases("mover"), "Failed")
 	assert.NotEmpty(t, c.list("/api/v1/namespaces/default/events?fieldSelector=reason=FailedMigration,type=Warning"))
+}
+
+func TestMigrationsOnRequestKeepToTheLimitsAndAreNotTriedAgain(t *testing.T) {
+	c := open(t, "")
+	c.start("mover", "pinned", "fixed", "card")
+	c.run(nil, "kubevirt")
+	const migrations = kubevirtPath + "virtualmachineinstancemigrations"
+	migrate := func(name, vm string) error {
+		return c.client.Discovery().RESTClient().Post().AbsPath(migrations).SetHeader("Content-Type", "application/json").
+			Body(fmt.Appendf(nil, `{"apiVersion":"kubevirt.io/v1","kind":"VirtualMachineInstanceMigration","metadata":{"name":%q},
+				"spec":{"vmiName":%q,"addedNodeSelector":{"example.com/nowhere":"true"}}}`, name, vm)).Do(t.Context()).Error()
+	}
+	remove := func(name string) error {
+		return c.client.Discovery().RESTClient().Delete().AbsPath(migrations, name).Do(context.Background()).Error()
+	}
+	reaches := func(name, phase string) {
+		c.until(name+" is "+phase, func() bool { return c.get(migrations+"/"+name).at("status", "phase") == phase })
+	}
+	c.until("the webhook answers", func() bool {
+		err := migrate("trial", "card")
+		if err == nil {
+			require.NoError(t, remove("trial"))
+		}
+		return apierrors.IsBadRequest(err)
+	})
+
+	for _, vm := range []string{"mover", "pinned"} {
+		require.NoError(t, migrate(vm, vm))
+		reaches(vm, "Scheduling")
+	}
+	assert.ErrorContains(t, migrate("second", "mover"), "in-flight migration detected")
+	require.NoError(t, migrate("fixed", "fixed"), "the eviction strategy is not consulted")
+	reaches("fixed", "Pending")
+
+	require.NoError(t, remove("mover"))
+	reaches("fixed", "Scheduling")
+	assert.Empty(t, c.migrationPhases("mover"))
+	require.NoError(t, errors.Join(remove("pinned"), remove("fixed")))
 }
 
 func TestEvictionFollowsTheStrategy(t *testing.T) {

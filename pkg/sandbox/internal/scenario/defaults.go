@@ -78,6 +78,7 @@ func (s *Scenario) setDefaults() {
 		vm.Name = cmp.Or(vm.Name, fmt.Sprintf("vm-%d", i+1))
 		vm.Namespace = cmp.Or(vm.Namespace, "default")
 		vm.Memory = cmp.Or(vm.Memory, "1Gi")
+		vm.Cores = cmp.Or(vm.Cores, 1)
 		vm.Replicas = cmp.Or(vm.Replicas, replicas)
 		vm.EvictionStrategy = cmp.Or(vm.EvictionStrategy, "LiveMigrateIfPossible")
 		vm.RunStrategy = cmp.Or(vm.RunStrategy, "RerunOnFailure")

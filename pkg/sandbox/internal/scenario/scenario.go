@@ -71,8 +71,10 @@ type VM struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Node is where it runs at first.
 	Node string `json:"node,omitempty"`
-	// Memory is what it requests, 1Gi by default.
+	// Memory is its request and its limit, 1Gi by default. Its pod takes a little more.
 	Memory string `json:"memory,omitempty"`
+	// Cores is the number in its one socket, 1 by default.
+	Cores int `json:"cores,omitempty"`
 	// Replicas of its disk: by default 3, or the number of storage nodes if that is less.
 	Replicas int `json:"replicas,omitempty"`
 	// ReplicaNodes get the first of those replicas. The rest go to the emptiest nodes.

@@ -92,6 +92,7 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 			invalid(path.Child("name"), vm.Volume(), validation.IsValidLabelValue(vm.Volume())),
 			claims.once(path.Child("name"), vm.Namespace+"/"+vm.Claim()),
 			notNegative(path.Child("replicas"), vm.Replicas),
+			notNegative(path.Child("cores"), vm.Cores),
 			metav1validation.ValidateLabels(vm.NodeSelector, path.Child("nodeSelector")),
 			invalid(path.Child("antiAffinity"), vm.AntiAffinity, validation.IsValidLabelValue(vm.AntiAffinity)),
 			oneOf(path.Child("evictionStrategy"), vm.EvictionStrategy, "LiveMigrate", "LiveMigrateIfPossible", "None", "External"),

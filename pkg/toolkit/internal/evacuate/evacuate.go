@@ -4,7 +4,15 @@ package evacuate
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
@@ -13,18 +21,34 @@ import (
 // The steps given run while the VMs migrate.
 func Steps(upgrade profile.Upgrade, meanwhile ...step.Step) []step.Step {
 	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
-	migrate := step.Step{Name: "migrate-vms", Run: e.waitUntilEmpty}
+	migrate := step.Step{Name: "migrate-vms", Run: func(ctx context.Context, job *step.Job) error {
+		if err := markDraining(ctx, job, true); err != nil {
+			return err
+		}
+		return e.waitUntilEmpty(ctx, job)
+	}}
 	return []step.Step{
 		{Name: "wait-for-replicas", Run: waitForReplicas},
 		{Name: "stop-vms", Run: e.stopPinned},
 		step.Together(migrate.Name, append([]step.Step{migrate}, meanwhile...)...),
-		{Name: "wait-for-migration-budgets", Run: waitForBudgets},
 	}
 }
 
-// LastCheck makes sure, just before Rancher gets the node, that the volumes can still spare it.
-func LastCheck() step.Step {
-	return step.Step{Name: "check-replicas-again", Run: waitForReplicas}
+// LastCheck makes sure, just before Rancher gets the node, that the volumes can still spare it and
+// that it is still empty. Only the cordon keeps VMs away, and the drain would kill one that cannot migrate.
+func LastCheck(upgrade profile.Upgrade) step.Step {
+	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
+	return step.Step{Name: "check-replicas-again", Run: func(ctx context.Context, job *step.Job) error {
+		for {
+			if err := waitForReplicas(ctx, job); err != nil {
+				return err
+			}
+			e.waited = false
+			if err := e.waitUntilEmpty(ctx, job); err != nil || !e.waited {
+				return err
+			}
+		}
+	}}
 }
 
 // SingleNodeSteps stop every VM of a cluster with one node.
@@ -36,10 +60,25 @@ func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
 	}
 }
 
-// Untaint takes back the request to evacuate. The cordon still keeps VMs away.
+// Untaint takes the marks of an evacuation off the node. The cordon still keeps VMs away.
 func Untaint() step.Step {
 	return step.Step{Name: "remove-drain-taint", Run: func(ctx context.Context, job *step.Job) error {
-		_, err := setTaint(ctx, job, false)
-		return err
+		return markDraining(ctx, job, false)
 	}}
+}
+
+// markDraining sets or removes the label that steers an evicted manager to another node; a witness
+// needs none. Either way it removes the drain taint, by which earlier releases evacuated.
+func markDraining(ctx context.Context, job *step.Job, draining bool) error {
+	_, err := kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == foreign.DrainTaint })
+		if delete(node.Labels, contract.DrainingLabel); draining && !foreign.IsWitness(node) {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, contract.DrainingLabel, "true")
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("change label %s of Node %s: %w", contract.DrainingLabel, job.NodeName, err)
+	}
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -33,7 +32,7 @@ const (
 	nodeWith  = "{apiVersion: v1, kind: Node, metadata: {name: %s, %s}, %s}"
 	vmiWith   = "{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, metadata: {name: %s, namespace: default, %s}, %s}"
 	migration = `{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstanceMigration, metadata: {name: %s, namespace: default},
-  spec: {vmiName: %s}, status: {phase: %s, migrationState: {sourceNode: %s, targetNode: %s}}}`
+  spec: {vmiName: %s}, status: {%s}}`
 )
 
 // world is a cluster whose node-1 is to be emptied.
@@ -49,6 +48,7 @@ func newWorld(t *testing.T, nodes int) *world {
 	require.NoError(t, err)
 	w := &world{Cluster: steptest.New(t), t: t, upgrade: upgrade}
 	w.kubeVirt = w.KubeVirt()
+	w.Sweep(foreign.Migrations.GVR(), "default")
 	for i := 1; i <= nodes; i++ {
 		name := fmt.Sprint("node-", i)
 		w.Put(nodeWith, name, `labels: {harvesterhci.io/managed: "true", kubernetes.io/hostname: `+name+"}",
@@ -58,7 +58,7 @@ func newWorld(t *testing.T, nodes int) *world {
 }
 
 func (w *world) preDrain() []step.Step {
-	return append(evacuate.Steps(w.upgrade), evacuate.LastCheck())
+	return append(evacuate.Steps(w.upgrade), evacuate.LastCheck(w.upgrade))
 }
 
 func (w *world) start(steps ...step.Step) *steptest.Pod {
@@ -71,9 +71,10 @@ func (w *world) move(vm, node string) {
 	w.Put(vmiWith, vm, "labels: {kubevirt.io/nodeName: "+node+"}", "status: {nodeName: "+node+"}")
 }
 
-func (w *world) tainted() bool {
-	return slices.Contains(steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Spec.Taints,
-		corev1.Taint{Key: "kubevirt.io/drain", Value: "draining", Effect: corev1.TaintEffectNoSchedule})
+func (w *world) node() *corev1.Node { return steptest.Get(w.Cluster, kube.Nodes, "", "node-1") }
+
+func (w *world) draining() bool {
+	return w.node().Labels["management.harvesterhci.io/draining"] == "true"
 }
 
 func (w *world) restoreList() map[string]string {
@@ -111,32 +112,33 @@ func (w *world) assertPinnedVMsStopped() {
 	assert.Equal(w.t, map[string]string{"node-1": "default/gpu,default/pinned"}, w.restoreList())
 	assert.Equal(w.t, map[string][]string{"node-1": {"default/gpu", "default/pinned"}}, w.Record().StoppedVMs)
 	assert.Equal(w.t, "default/paused", w.Record().Notes["vms-left-off/node-1"])
-	assert.True(w.t, w.tainted())
+	assert.True(w.t, w.draining())
 }
 
 func TestStopsPinnedVMsAndWaitsForTheOthers(t *testing.T) {
 	w := newWorld(t, 3)
 	w.seedPinnedVMs()
 	w.RunVM("web", "node-1", "")
-	w.Put(nodeWith, "node-1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}")
+	const leftByAnEarlierRelease = "spec: {taints: [{key: own, effect: NoSchedule}, {key: kubevirt.io/drain, value: draining, effect: NoSchedule}]}"
+	own := []corev1.Taint{{Key: "own", Effect: corev1.TaintEffectNoSchedule}}
+	w.Put(nodeWith, "node-1", "", leftByAnEarlierRelease)
 	pod := w.start(w.preDrain()...)
-	pod.Until("the taint", w.tainted)
+	w.awaitMigrations(pod, "web")
+	assert.Equal(t, own, w.node().Spec.Taints)
 
-	w.Put(nodeWith, "node-1", "", "spec: {taints: [{key: own, effect: NoSchedule}]}")
-	pod.Until("the taint is back", w.tainted)
-	assert.Equal(t, "true", steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Labels["management.harvesterhci.io/draining"])
 	w.move("web", "node-2")
 	pod.Succeeds()
 	w.assertPinnedVMsStopped()
-	require.Len(t, w.Report().Warnings, 1)
-	assert.Equal(t, "DrainTaintRestored", w.Report().Warnings[0].Reason)
+	assert.Empty(t, w.Report().Warnings)
 	assert.ElementsMatch(t, []string{
 		"Normal RestoreVMConfigMapCreated vm-live-migrate-detector: ConfigMap harvester-system/hvst-restore-vm created",
 		"Normal VMShutdownCompleted vm-live-migrate-detector: Shutdown completed for 3 VM(s) on node node-1, success: 3, failed: 0",
 	}, w.Events())
 
+	w.Put(nodeWith, "node-1", "", leftByAnEarlierRelease)
 	w.start(evacuate.Untaint(), evacuate.Untaint()).Succeeds()
-	assert.Equal(t, []corev1.Taint{{Key: "own", Effect: corev1.TaintEffectNoSchedule}}, steptest.Get(w.Cluster, kube.Nodes, "", "node-1").Spec.Taints)
+	assert.Equal(t, own, w.node().Spec.Taints)
+	assert.False(t, w.draining())
 }
 
 func TestKilledAfterAnyWriteItLosesNoVM(t *testing.T) {
@@ -166,51 +168,29 @@ func TestWithoutConsentTheNodeIsHeldUntilItComes(t *testing.T) {
 	assert.Equal(t, "VirtualMachine default/pinned", blocker.Object.String())
 	assert.Contains(t, blocker.Remedy, "spec.restoreVM")
 	assert.Empty(t, w.kubeVirt.Granted())
+	assert.Empty(t, w.migrations())
 
 	w.consent()
 	pod.Succeeds()
 	assert.Equal(t, "default/pinned", w.restoreList()["node-1"])
 }
 
-func TestConsentEndsWithThePlan(t *testing.T) {
-	w := newWorld(t, 2)
-	w.Put(planWith, w.PlanName, "", "spec: {restoreVM: true}, status: {currentPhase: Failed}")
-	w.RunVM("pinned", "node-1", pinned)
-	w.start(w.preDrain()...).Logs("Waiting for VirtualMachine default/pinned: it has the node selector")
-	assert.Empty(t, w.kubeVirt.Granted())
-}
-
-func TestPassingCausesHoldTheNodeAndStopNothing(t *testing.T) {
-	w := newWorld(t, 2)
-	w.consent()
-	w.RunVM("leftover", "node-1", "")
-	w.Put(vmiWith, "leftover", "", "spec: {nodeSelector: {kubernetes.io/hostname: node-2}}")
-	w.RunVM("failed", "node-1", "")
-	w.Put(migration, "kubevirt-evacuation-f", "failed", "Failed", "node-1", "node-2")
-	w.Put(`{apiVersion: v1, kind: Event, metadata: {name: why, namespace: default}, type: Warning, message: no space left,
-  involvedObject: {namespace: default, name: kubevirt-evacuation-f}}`)
-	w.RunVM("big", "node-1", "")
-	w.Put(migration, "kubevirt-evacuation-b", "big", "Scheduling", "node-1", `""`)
-	w.Put(`{apiVersion: v1, kind: Pod, metadata: {name: target, namespace: default, labels: {kubevirt.io/migrationJobUID: %q}},
-  spec: {containers: [{name: compute, image: launcher}]},
-  status: {conditions: [{type: PodScheduled, status: "False", message: 1 Insufficient memory}]}}`,
-		steptest.Get(w.Cluster, foreign.Migrations, "default", "kubevirt-evacuation-b").UID)
-
-	pod := w.start(w.preDrain()...)
-	pod.Blocker("VMCannotMove")
-	says := map[string]string{}
-	for _, blocker := range w.Report().Waiting {
-		says[blocker.Object.Name] = blocker.Message
-		assert.NotEmpty(t, blocker.Remedy)
+func TestNoVMIsTouchedOnceThePlanIsCalledOff(t *testing.T) {
+	for name, plan := range map[string][2]string{
+		"failed":  {"", "status: {currentPhase: Failed}"},
+		"aborted": {`annotations: {management.harvesterhci.io/abort: "true"}`, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 2)
+			w.consent()
+			w.Put(planWith, w.PlanName, plan[0], plan[1])
+			w.RunVM("pinned", "node-1", pinned)
+			w.RunVM("web", "node-1", "")
+			w.start(w.preDrain()...).Logs("Waiting for VirtualMachine default/pinned: it has the node selector")
+			assert.Empty(t, w.kubeVirt.Granted())
+			assert.Empty(t, w.migrations())
+		})
 	}
-	assert.Equal(t, "migration kubevirt-evacuation-b is Scheduling; the scheduler says of its target pod: 1 Insufficient memory", says["big"])
-	assert.Equal(t, "migration kubevirt-evacuation-f failed (no space left)", says["failed"])
-	assert.Contains(t, says["leftover"], "its VM does not")
-
-	w.Put(nodeWith, "node-2", "", "spec: {unschedulable: true}")
-	pod.Logs("no node can take it now (cordoned: node-2)")
-	assert.Empty(t, w.kubeVirt.Granted())
-	assert.Empty(t, w.Record().StoppedVMs)
 }
 
 func TestAntiAffinitySeesPeersOnOtherNodes(t *testing.T) {
@@ -261,7 +241,7 @@ func TestASingleNodeStopsEveryVMUnasked(t *testing.T) {
 	w.RunVM("web", "node-1", "")
 	w.start(evacuate.SingleNodeSteps(w.upgrade)...).Succeeds()
 	assert.Equal(t, []string{"stop web"}, w.kubeVirt.Granted())
-	assert.False(t, w.tainted())
+	assert.False(t, w.draining())
 }
 
 func TestAWitnessHasNothingToEvacuate(t *testing.T) {
@@ -269,41 +249,7 @@ func TestAWitnessHasNothingToEvacuate(t *testing.T) {
 	w.Put(nodeWith, "node-1", `labels: {node-role.harvesterhci.io/witness: "true"}`, "")
 	w.volume("null", "RW", "WO")
 	w.start(w.preDrain()...).Succeeds()
-	assert.False(t, w.tainted())
-}
-
-func TestAVMOnItsWayInMustLeaveAgain(t *testing.T) {
-	w := newWorld(t, 2)
-	w.RunVM("web", "node-2", "")
-	w.Put(migration, "by-hand", "web", "Running", "node-2", "node-1")
-	pod := w.start(w.preDrain()...)
-	pod.Logs("VM web is migrating to this node")
-	w.move("web", "node-1")
-	w.Put(migration, "by-hand", "web", "Succeeded", "node-2", "node-1")
-	pod.Logs("Waiting for VirtualMachine default/web")
-	w.move("web", "node-2")
-	pod.Succeeds()
-}
-
-func TestOnlyThisNodesMigrationBudgetsCount(t *testing.T) {
-	w := newWorld(t, 3)
-	const prefix = "kubevirt-migration-pdb-kubevirt-evacuation-"
-	for _, name := range []string{"ours", "theirs", "orphan"} {
-		w.Put(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s, namespace: default},
-  spec: {minAvailable: 2, selector: {matchLabels: {vm: %s}}}}`, prefix+name, name)
-	}
-	w.Put(migration, "kubevirt-evacuation-ours", "a", "Succeeded", "node-1", "node-3")
-	w.Put(migration, "kubevirt-evacuation-theirs", "b", "Running", "node-2", "node-3")
-	for vm, node := range map[string]string{"orphan": "node-1", "theirs": "node-2"} {
-		w.Put(`{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: default, labels: {vm: %[1]s}},
-  spec: {nodeName: %s, containers: [{name: compute, image: launcher}]}}`, vm, node)
-	}
-	pod := w.start(w.preDrain()...)
-	for _, name := range []string{"ours", "orphan"} {
-		pod.Logs("Waiting for PodDisruptionBudget default/" + prefix + name)
-		steptest.Delete(w.Cluster, kube.DisruptionBudgets, "default", prefix+name)
-	}
-	pod.Succeeds()
+	assert.False(t, w.draining())
 }
 
 // volume puts an attached volume with a replica in the given mode on each node. "null" means none.
@@ -329,10 +275,10 @@ func TestReplicasAreCheckedFirstAndLast(t *testing.T) {
 	pod := w.start(w.preDrain()...)
 	pod.Logs("would keep 1 of its 3 replicas")
 	assert.Empty(t, w.kubeVirt.Granted())
-	assert.False(t, w.tainted())
+	assert.False(t, w.draining())
 
 	w.volume("RW", "RW", "RW")
-	pod.Until("the taint", w.tainted)
+	w.awaitMigrations(pod, "web")
 	w.volume("RW", "ERR", "ERR")
 	w.move("web", "node-2")
 	pod.Logs("would keep 0 of its 3 replicas")
@@ -348,7 +294,7 @@ func TestReplicasOnAnotherBusyNodeDoNotCount(t *testing.T) {
 		w.UpdateRecord(func(r *record.Record) { r.SetNode("node-2", record.Node{State: state}) })
 	}
 	setState(v1beta1.NodeWaitingReboot)
-	pod := w.start(evacuate.LastCheck())
+	pod := w.start(evacuate.LastCheck(w.upgrade))
 	pod.Logs("Waiting for Volume longhorn-system/data")
 	setState(v1beta1.NodePostDrained)
 	pod.Succeeds()

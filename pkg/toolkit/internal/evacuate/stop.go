@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/restorevm"
@@ -28,15 +29,19 @@ type evacuation struct {
 	mediaPins bool
 	// migrates is false where there is no other node.
 	migrates bool
-	// tainted is set once the drain taint has been in place.
-	tainted bool
+	// waited is set once the node has been seen with a VM.
+	waited bool
+	tries  map[types.UID]*try
 	// asked has the VMIs whose stop KubeVirt has accepted, and refusals its answer for the others.
 	asked    sets.Set[types.UID]
 	refusals map[types.UID]error
 }
 
 func newEvacuation(mediaPins, migrates bool) *evacuation {
-	return &evacuation{mediaPins: mediaPins, migrates: migrates, asked: sets.New[types.UID](), refusals: map[types.UID]error{}}
+	return &evacuation{
+		mediaPins: mediaPins, migrates: migrates, tries: map[types.UID]*try{},
+		asked: sets.New[types.UID](), refusals: map[types.UID]error{},
+	}
 }
 
 // view is the node's VMs, and the plan as it was after they were read.
@@ -44,6 +49,8 @@ type view struct {
 	cluster vms.Cluster
 	here    []vms.Verdict
 	plan    *v1beta1.UpgradePlan
+	// calledOff is set once the plan has ended or is about to. No VM is touched from then on.
+	calledOff bool
 }
 
 func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
@@ -52,28 +59,32 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 		return view{}, err
 	}
 	plan, err := job.Plan(ctx)
-	return view{cluster: cluster, here: cluster.On(job.NodeName), plan: plan}, err
+	if err != nil {
+		return view{}, err
+	}
+	// An abort waits for a single node's Job to finish, so that Job must go on.
+	calledOff := plan.Status.CurrentPhase.Terminal() || plan.DeletionTimestamp != nil || e.migrates && options.Abort.On(plan)
+	return view{cluster: cluster, here: cluster.Placement().On(job.NodeName), plan: plan, calledOff: calledOff}, nil
 }
 
 // consent is the operator's leave to stop VMs. It ends with the plan, which would have started them again.
 func (v view) consent() bool {
-	if v.plan.Status.CurrentPhase.Terminal() || v.plan.DeletionTimestamp != nil {
-		return false
-	}
-	return ptr.Deref(v.plan.Spec.RestoreVM, false) || len(v.cluster.Hosts()) == 1
+	return !v.calledOff && (ptr.Deref(v.plan.Spec.RestoreVM, false) || len(v.cluster.Hosts()) == 1)
 }
 
 // stopping reports whether the VM is on its way down, at our request or at its owner's.
 func (e *evacuation) stopping(vm vms.Verdict) bool {
-	return e.asked.Has(vm.VMI.UID) || vm.VM != nil && vm.VM.Halted()
+	return e.asked.Has(vm.VMI.UID) || vm.VMI.DeletionTimestamp != nil || vm.VM != nil && vm.VM.Halted()
 }
 
-// due lists the VMs to stop now.
+// due lists the VMs to stop now. One that its owner is moving by hand may yet get away.
 func (e *evacuation) due(v view) []vms.Verdict {
 	if !v.consent() {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(v.here), func(vm vms.Verdict) bool { return !vm.Stoppable() || e.stopping(vm) })
+	return slices.DeleteFunc(slices.Clone(v.here), func(vm vms.Verdict) bool {
+		return !vm.Stoppable() || e.stopping(vm) || vm.Migrating() && vm.Migration.Status.Phase == "Running"
+	})
 }
 
 // stopPinned stops the VMs that can never move. A refused stop is left to waitUntilEmpty, so that

@@ -35,7 +35,7 @@ func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
 		[]step.Step{w.readRelease(), w.checkOSSource(), w.releaseAgent()},
 		evacuate.Steps(upgrade, w.downloadOSEarly()),
 		w.configureRKE2(upgrade),
-		[]step.Step{evacuate.LastCheck()},
+		[]step.Step{evacuate.LastCheck(upgrade)},
 	)
 }
 

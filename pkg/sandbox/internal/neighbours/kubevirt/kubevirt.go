@@ -1,5 +1,5 @@
-// Package kubevirt stands in for KubeVirt: it starts and stops VMs, migrates them
-// off tainted nodes, guards their pods from eviction, and loses them with their pods.
+// Package kubevirt stands in for KubeVirt: it starts and stops VMs, migrates them on request
+// and off tainted nodes, guards their pods from eviction, and loses them with their pods.
 package kubevirt
 
 import (
@@ -15,6 +15,7 @@ import (
 const (
 	componentLabel = "kubevirt.io"
 	createdByLabel = "kubevirt.io/created-by"
+	migrationLabel = "kubevirt.io/migrationJobUID"
 	nodeNameLabel  = "kubevirt.io/nodeName"
 	vmiNameLabel   = "kubevirt.io/vmi-name"
 

@@ -1,11 +1,15 @@
 package kubevirt
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
@@ -17,9 +21,15 @@ const (
 	// KubeVirt waits 20 seconds after a failure, and twice as long after each further one.
 	firstBackoff = 500 * time.Millisecond
 	maxDoublings = 6
+
+	podRetry = time.Second
+
+	eventSource = "virtualmachine-controller"
+	overQuota   = "migrationRejectedByResourceQuota"
+	cpuMismatch = "virError(Code=9, Domain=31, Message='operation failed: guest CPU doesn't match specification: extra features: ht')"
 )
 
-// requestMigration starts an evacuation or a workload update, within KubeVirt's limits.
+// requestMigration starts an evacuation or a workload update. It tries no other migration again.
 func (c *controller) requestMigration(ctx context.Context, i *instance, installation *Installation, image string) error {
 	if i.Status.Phase != running {
 		return nil
@@ -34,7 +44,7 @@ func (c *controller) requestMigration(ctx context.Context, i *instance, installa
 	default:
 		return nil
 	}
-	if c.migrating(i) || c.backingOff(i) || c.atLimit(i.Status.NodeName) {
+	if c.migrating(i) || c.backingOff(i) || c.atLimit(i.Status.NodeName, func(*migration) bool { return true }) {
 		return nil
 	}
 	m := &migration{ObjectMeta: standin.Named(i.Namespace, standin.RandomName(prefix))}
@@ -64,8 +74,9 @@ func (c *controller) backingOff(i *instance) bool {
 	return failures > 0 && !c.loop.Elapsed(standin.Digest(i.UID, failures), firstBackoff<<min(failures-1, maxDoublings))
 }
 
-func (c *controller) atLimit(node string) bool {
-	active := c.migrations.Select(func(m *migration) bool { return !m.ended() })
+// atLimit reports whether the unfinished migrations that count leave no place for one from the node.
+func (c *controller) atLimit(node string, counts func(*migration) bool) bool {
+	active := c.migrations.Select(func(m *migration) bool { return !m.ended() && counts(m) })
 	inCluster := len(active)
 	fromNode := slices.DeleteFunc(active, func(m *migration) bool {
 		i := c.instances.Get(m.Namespace, m.Spec.VMIName)
@@ -74,55 +85,128 @@ func (c *controller) atLimit(node string) bool {
 	return inCluster >= migrationsPerCluster || len(fromNode) >= migrationsPerNode
 }
 
-func (c *controller) syncMigration(ctx context.Context, m *migration, image string) error {
-	i, target := c.instances.Get(m.Namespace, m.Spec.VMIName), m.Status.MigrationState.TargetNode
-	switch {
-	case m.ended():
+func (c *controller) targetPod(m *migration) *corev1.Pod {
+	pods := c.pods.Select(func(pod *corev1.Pod) bool {
+		return pod.Labels[migrationLabel] == string(m.UID) && standin.PodAlive(pod)
+	})
+	if len(pods) == 0 {
 		return nil
-	case !m.of(i) || i.Status.Phase != running || !i.migratable():
-		return c.fail(ctx, m, "the VMI is gone, shut down or not migratable")
-	case target == "":
-		return c.schedule(ctx, m, i, image)
-	case target == i.Status.NodeName:
-		return c.setPhase(ctx, m, succeeded)
 	}
-	launcher, planned := c.launcherOn(i, target), c.description(i).FailedMigrations
+	return pods[0]
+}
+
+func (c *controller) syncMigration(ctx context.Context, m *migration, image string) error {
+	if m.ended() {
+		return nil
+	}
+	i, target := c.instances.Get(m.Namespace, m.Spec.VMIName), c.targetPod(m)
 	switch {
-	case launcher == nil:
-		return c.fail(ctx, m, "the target pod is gone")
+	case !m.of(i) || i.Status.Phase != running:
+		return c.fail(ctx, m, "Migration failed vmi shutdown during migration.")
+	case i.Status.MigrationState.MigrationUID == m.UID:
+		return c.finish(ctx, m, i.Status.MigrationState)
+	case m.Status.Phase != running:
+		return c.schedule(ctx, m, i, target, image)
+	case target == nil || !c.survives(target):
+		return c.fail(ctx, m, "Migration target pod was removed during active migration.")
 	case !c.loop.Elapsed(string(m.UID), c.behaviour.MigrationDelay.Duration):
 		return nil
-	case planned < 0 || c.failures(i) < planned:
-		return c.fail(ctx, m, "the connection to the target was reset")
 	}
-	_, err := c.instances.Update(ctx, i, func(i *instance) { i.moveTo(launcher) })
+	failure := c.failure(i, target)
+	_, err := c.instances.Update(ctx, i, func(i *instance) {
+		i.Status.MigrationState = migrationState{
+			MigrationUID: m.UID, SourceNode: i.Status.NodeName, TargetNode: target.Spec.NodeName, Failed: failure != "", FailureReason: failure,
+		}
+		if failure == "" {
+			i.moveTo(target)
+		}
+	})
 	return err
 }
 
-// schedule leaves a migration in Scheduling for as long as no node can take the VM.
-func (c *controller) schedule(ctx context.Context, m *migration, i *instance, image string) error {
-	launcher, err := c.launch(ctx, i, "", image)
-	if err != nil {
-		return err
+// failure says why the guest does not arrive, if it does not.
+func (c *controller) failure(i *instance, target *corev1.Pod) string {
+	cpu, planned := i.Spec.Domain.CPU, c.description(i).FailedMigrations
+	// The QEMU in the pods of KubeVirt 1.8 gives such a guest a CPU feature that the one before did not.
+	newQEMU := strings.Contains(i.Status.LauncherContainerImageVersion, ":1.7.") && strings.Contains(target.Spec.Containers[0].Image, ":1.8.")
+	switch {
+	case newQEMU && (cpu.Cores > 1 || cpu.Threads > 1):
+		return cpuMismatch
+	case planned < 0 || c.failures(i) < planned:
+		return "virError(Code=38, Domain=7, Message='Cannot recv data: Connection reset by peer')"
 	}
-	if launcher == nil {
+	return ""
+}
+
+// schedule takes a migration through Pending, in which it has no pod and takes no place, and
+// Scheduling, which lasts for as long as no node can take the VM or until it times out.
+func (c *controller) schedule(ctx context.Context, m *migration, i *instance, target *corev1.Pod, image string) error {
+	switch {
+	case target != nil && target.Spec.NodeName != "":
+		return c.setPhase(ctx, m, running)
+	case target != nil:
+		seconds, err := strconv.Atoi(cmp.Or(m.Annotations["kubevirt.io/migrationUnschedulablePodTimeoutSeconds"], "300"))
+		if err == nil && c.loop.Reached(m.CreationTimestamp.Add(time.Duration(seconds)*time.Second)) {
+			return c.fail(ctx, m, "Migration target pod was removed during active migration.")
+		}
+	case c.atLimit(i.Status.NodeName, func(other *migration) bool { return c.targetPod(other) != nil }) || len(c.launchers(i)) > 1:
+		return c.setPhase(ctx, m, pending)
+	case m.Status.Conditions.IsTrue(overQuota) && !c.loop.Elapsed("pod of "+string(m.UID), podRetry):
+		return nil
+	}
+	pod, err := c.place(ctx, i, m, target, image)
+	switch {
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
+		return c.rejectByQuota(ctx, m, i, err)
+	case err != nil:
+		return err
+	case pod.Spec.NodeName == "":
 		return c.setPhase(ctx, m, scheduling)
 	}
-	_, err = c.migrations.UpdateStatus(ctx, m, func(m *migration) {
-		m.Status.Phase = running
-		m.Status.MigrationState.SourceNode, m.Status.MigrationState.TargetNode = i.Status.NodeName, launcher.Spec.NodeName
+	return c.setPhase(ctx, m, running)
+}
+
+// rejectByQuota sets a condition that says nothing more. Only an event of the VMI names the quota.
+func (c *controller) rejectByQuota(ctx context.Context, m *migration, i *instance, refusal error) error {
+	c.loop.Forget("pod of " + string(m.UID))
+	c.loop.Elapsed("pod of "+string(m.UID), podRetry)
+	if m.Status.Conditions.IsTrue(overQuota) {
+		return nil
+	}
+	if err := c.cluster.Warn(ctx, eventSource, instanceKind, i, "FailedCreate", "Error creating pod: "+refusal.Error()); err != nil {
+		return err
+	}
+	_, err := c.migrations.UpdateStatus(ctx, m, func(m *migration) {
+		m.Status.Phase, m.Status.Conditions = pending, standin.Conditions{{Type: overQuota, Status: "True"}}
 	})
 	return err
+}
+
+// finish copies the VMI's account of the migration, which until now had none of its own.
+func (c *controller) finish(ctx context.Context, m *migration, state migrationState) error {
+	m, err := c.migrations.UpdateStatus(ctx, m, func(m *migration) {
+		if m.Status.Phase, m.Status.MigrationState = succeeded, state; state.Failed {
+			m.Status.Phase = failed
+		}
+	})
+	if err != nil || !state.Failed {
+		return err
+	}
+	return c.cluster.Warn(ctx, eventSource, migrationKind, m, "FailedMigration", "source node reported migration failed")
 }
 
 func (c *controller) fail(ctx context.Context, m *migration, cause string) error {
 	if err := c.setPhase(ctx, m, failed); err != nil {
 		return err
 	}
-	return c.cluster.Warn(ctx, "virtualmachine-controller", migrationKind, m, "FailedMigration", "Migration failed: "+cause)
+	return c.cluster.Warn(ctx, eventSource, migrationKind, m, "FailedMigration", cause)
 }
 
 func (c *controller) setPhase(ctx context.Context, m *migration, phase string) error {
-	_, err := c.migrations.UpdateStatus(ctx, m, func(m *migration) { m.Status.Phase = phase })
+	_, err := c.migrations.UpdateStatus(ctx, m, func(m *migration) {
+		if m.Status.Phase = phase; phase != pending {
+			m.Status.Conditions = nil
+		}
+	})
 	return err
 }

@@ -60,6 +60,11 @@ func newVM(described scenario.VM) *virtualMachine {
 	spec := &vm.Spec.Template.Spec
 	spec.EvictionStrategy, spec.NodeSelector = described.EvictionStrategy, described.NodeSelector
 	spec.Domain.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("125m"), corev1.ResourceMemory: resource.MustParse(described.Memory)}
+	// Harvester's webhook refuses a VM without limits.
+	spec.Domain.Resources.Limits = corev1.ResourceList{
+		corev1.ResourceCPU: *resource.NewQuantity(int64(described.Cores), resource.DecimalSI), corev1.ResourceMemory: resource.MustParse(described.Memory),
+	}
+	spec.Domain.CPU.Cores, spec.Domain.CPU.Threads = described.Cores, 1
 	spec.Domain.Devices.Disks = []disk{{Name: "root"}}
 	spec.Volumes = []vmVolume{{Name: "root", PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: described.Claim()}}}
 	if described.HostDevice {

@@ -44,6 +44,7 @@ type InstallationSpec struct {
 
 // Phases of instances and migrations.
 const (
+	pending    = "Pending"
 	scheduling = "Scheduling"
 	running    = "Running"
 	succeeded  = "Succeeded"
@@ -108,6 +109,7 @@ type instance struct {
 		EvacuationNodeName            string             `json:"evacuationNodeName,omitempty"`
 		LauncherContainerImageVersion string             `json:"launcherContainerImageVersion,omitempty"`
 		Conditions                    standin.Conditions `json:"conditions,omitempty"`
+		MigrationState                migrationState     `json:"migrationState,omitzero"`
 	} `json:"status,omitzero"`
 }
 
@@ -130,6 +132,10 @@ type instanceSpec struct {
 	Affinity         *corev1.Affinity    `json:"affinity,omitempty"`
 	Tolerations      []corev1.Toleration `json:"tolerations,omitempty"`
 	Domain           struct {
+		CPU struct {
+			Cores   int `json:"cores,omitempty"`
+			Threads int `json:"threads,omitempty"`
+		} `json:"cpu,omitzero"`
 		Resources corev1.ResourceRequirements `json:"resources"`
 		Devices   struct {
 			Disks       []disk   `json:"disks,omitempty"`
@@ -161,15 +167,23 @@ type vmVolume struct {
 type migration struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		VMIName string `json:"vmiName"`
+		VMIName           string            `json:"vmiName"`
+		AddedNodeSelector map[string]string `json:"addedNodeSelector,omitempty"`
 	} `json:"spec"`
 	Status struct {
-		Phase          string `json:"phase,omitempty"`
-		MigrationState struct {
-			SourceNode string `json:"sourceNode,omitempty"`
-			TargetNode string `json:"targetNode,omitempty"`
-		} `json:"migrationState,omitzero"`
+		Phase          string             `json:"phase,omitempty"`
+		Conditions     standin.Conditions `json:"conditions,omitempty"`
+		MigrationState migrationState     `json:"migrationState,omitzero"`
 	} `json:"status,omitzero"`
+}
+
+// migrationState is how a migration went.
+type migrationState struct {
+	MigrationUID  types.UID `json:"migrationUid,omitempty"`
+	SourceNode    string    `json:"sourceNode,omitempty"`
+	TargetNode    string    `json:"targetNode,omitempty"`
+	Failed        bool      `json:"failed,omitempty"`
+	FailureReason string    `json:"failureReason,omitempty"`
 }
 
 func (m *migration) ended() bool {
@@ -178,6 +192,6 @@ func (m *migration) ended() bool {
 
 // of tells an instance's migrations from those of an earlier instance of the same name.
 func (m *migration) of(i *instance) bool {
-	return i != nil && m.Namespace == i.Namespace && m.Spec.VMIName == i.Name &&
+	return i != nil && m.Namespace == i.Namespace && m.Spec.VMIName == i.Name && !m.CreationTimestamp.Before(&i.CreationTimestamp) &&
 		(m.Labels[createdByLabel] == "" || types.UID(m.Labels[createdByLabel]) == i.UID)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -24,8 +25,8 @@ const webhookConfiguration = "virt-api-validator"
 
 var webhookKind = standin.Kind{APIVersion: "admissionregistration.k8s.io/v1", Name: "ValidatingWebhookConfiguration"}
 
-// GuardEvictions serves the admission webhook by which KubeVirt, which makes no
-// disruption budgets any more, refuses to have a VM's pod evicted. The caller closes the server.
+// GuardEvictions serves the admission webhooks by which KubeVirt, which makes no disruption budgets
+// any more, refuses to have a VM's pod evicted, and refuses migrations. The caller closes the server.
 func GuardEvictions(cluster *standin.Cluster) (*http.Server, error) {
 	const loopback = "127.0.0.1"
 	chain, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
@@ -40,13 +41,14 @@ func GuardEvictions(cluster *standin.Cluster) (*http.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: evictionGuard{cluster}, ReadHeaderTimeout: time.Minute}
+	loop := registerWebhook(cluster, registrationv1.WebhookClientConfig{URL: ptr.To("https://" + listener.Addr().String()), CABundle: chain})
+	migrations := standin.WatchSome(loop, migrationKind, func(*migration) bool { return false })
+	server := &http.Server{Handler: guard{cluster, migrations}, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
-	registerWebhook(cluster, registrationv1.WebhookClientConfig{URL: ptr.To("https://" + listener.Addr().String()), CABundle: chain})
 	return server, nil
 }
 
-func registerWebhook(cluster *standin.Cluster, address registrationv1.WebhookClientConfig) {
+func registerWebhook(cluster *standin.Cluster, address registrationv1.WebhookClientConfig) *standin.Loop {
 	type configuration = registrationv1.ValidatingWebhookConfiguration
 	var store *standin.Store[configuration]
 	loop := cluster.NewLoop("KubeVirt's webhook", func(ctx context.Context) error {
@@ -61,6 +63,17 @@ func registerWebhook(cluster *standin.Cluster, address registrationv1.WebhookCli
 				}},
 				SideEffects:             ptr.To(registrationv1.SideEffectClassNoneOnDryRun),
 				AdmissionReviewVersions: []string{"v1"},
+			}, {
+				Name:         "migration-create-validator.kubevirt.io",
+				ClientConfig: address,
+				Rules: []registrationv1.RuleWithOperations{{
+					Operations: []registrationv1.OperationType{registrationv1.Create},
+					Rule:       registrationv1.Rule{APIGroups: []string{"kubevirt.io"}, APIVersions: []string{"v1"}, Resources: []string{"virtualmachineinstancemigrations"}},
+				}},
+				// The stand-in also makes migrations while it serves no webhook.
+				ObjectSelector:          &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: createdByLabel, Operator: metav1.LabelSelectorOpDoesNotExist}}},
+				SideEffects:             ptr.To(registrationv1.SideEffectClassNone),
+				AdmissionReviewVersions: []string{"v1"},
 			}},
 		})
 		if err == nil && ptr.Deref(existing.Webhooks[0].ClientConfig.URL, "") != *address.URL {
@@ -69,27 +82,62 @@ func registerWebhook(cluster *standin.Cluster, address registrationv1.WebhookCli
 		return err
 	})
 	store = standin.Watch[configuration](loop, webhookKind)
+	return loop
 }
 
-type evictionGuard struct{ cluster *standin.Cluster }
+type guard struct {
+	cluster    *standin.Cluster
+	migrations *standin.Store[migration]
+}
 
-func (g evictionGuard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
 		http.Error(w, "not an AdmissionReview", http.StatusBadRequest)
 		return
 	}
 	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	if err := g.admit(r.Context(), review.Request); err != nil && !apierrors.IsNotFound(err) {
+	admit, code := g.admitEviction, int32(http.StatusTooManyRequests)
+	if review.Request.Kind.Kind == migrationKind.Name {
+		admit, code = g.admitMigration, http.StatusBadRequest
+	}
+	if err := admit(r.Context(), review.Request); err != nil && !apierrors.IsNotFound(err) {
 		review.Response.Allowed = false
-		review.Response.Result = &metav1.Status{Code: http.StatusTooManyRequests, Message: err.Error()}
+		review.Response.Result = &metav1.Status{Code: code, Message: err.Error()}
 	}
 	review.Request = nil
 	writeJSON(w, http.StatusOK, review)
 }
 
-// admit returns why the pod must stay. Evicting it kills the VM.
-func (g evictionGuard) admit(ctx context.Context, eviction *admissionv1.AdmissionRequest) error {
+// admitMigration returns why the instance cannot have the migration.
+func (g guard) admitMigration(ctx context.Context, request *admissionv1.AdmissionRequest) error {
+	var m migration
+	if err := json.Unmarshal(request.Object.Raw, &m); err != nil {
+		return err
+	}
+	i, err := standin.Client[instance](g.cluster, instanceKind).Fetch(ctx, request.Namespace, m.Spec.VMIName)
+	switch {
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("the VMI \"%s/%s\" does not exist", request.Namespace, m.Spec.VMIName)
+	case err != nil:
+		return err
+	case i.ended():
+		return errors.New("cannot migrate VMI in finalized state")
+	}
+	if condition := i.Status.Conditions.Get("LiveMigratable"); condition.Status == "False" {
+		return fmt.Errorf("cannot migrate VMI, Reason: %s, Message: %s", condition.Reason, condition.Message)
+	}
+	for _, other := range g.migrations.Select(func(other *migration) bool { return other.of(i) && !other.ended() }) {
+		// The cache may not show yet that it has ended.
+		if live, err := g.migrations.Fetch(ctx, other.Namespace, other.Name); err == nil && !live.ended() {
+			return fmt.Errorf("in-flight migration detected. Active migration job (%s) is currently already in progress for VMI %s", live.UID, i.Name)
+		}
+	}
+	return nil
+}
+
+// admitEviction returns why the pod must stay. Evicting it kills the VM.
+func (g guard) admitEviction(ctx context.Context, eviction *admissionv1.AdmissionRequest) error {
 	pod, err := standin.Client[corev1.Pod](g.cluster, standin.Pods).Fetch(ctx, eviction.Namespace, eviction.Name)
 	if err != nil {
 		return err
