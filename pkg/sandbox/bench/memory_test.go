@@ -76,26 +76,39 @@ func (r rig) addBallast(nodes, vms int) {
 		node := func(offset int) string { return fmt.Sprint("node-", (i+offset)%nodes+1) }
 		names := strings.NewReplacer("$INERT", standin.InertLabel, "$VM", fmt.Sprint("ballast-", i), "$VOLUME", "pvc-"+string(uuid.NewUUID()),
 			"$A", node(0), "$B", node(1), "$C", node(2))
-		for _, template := range templates {
-			group.Go(func() error { return r.createWithStatus(ctx, []byte(names.Replace(template))) })
-		}
+		group.Go(func() (err error) {
+			var last types.UID
+			for _, template := range templates {
+				if last, err = r.createWithStatus(ctx, []byte(strings.ReplaceAll(names.Replace(template), "$UID", string(last)))); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
 	require.NoError(r.b, group.Wait())
 }
 
-func (r rig) createWithStatus(ctx context.Context, object []byte) error {
+func (r rig) createWithStatus(ctx context.Context, object []byte) (types.UID, error) {
 	var header metav1.PartialObjectMetadata
 	if err := json.Unmarshal(object, &header); err != nil {
-		return err
+		return "", err
 	}
-	collection := path.Join("/apis", header.APIVersion, "namespaces", header.Namespace, strings.ToLower(header.Kind)+"s")
+	root := "/apis"
+	if header.APIVersion == "v1" {
+		root = "/api"
+	}
+	collection := path.Join(root, header.APIVersion, "namespaces", header.Namespace, strings.ToLower(header.Kind)+"s")
 	created, err := r.client.RESTClient().Post().AbsPath(collection).SetHeader("Content-Type", "application/json").Body(object).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(created, &header)
+	}
 	if err != nil {
-		return fmt.Errorf("create a %s: %w: %s", header.Kind, err, created)
+		return "", fmt.Errorf("create a %s: %w: %s", header.Kind, err, created)
 	}
 	// A kind with a status subresource drops the status of a new object.
 	if status := []byte(`"status":{`); bytes.Contains(object, status) && !bytes.Contains(created, append([]byte(","), status...)) {
-		return r.client.RESTClient().Patch(types.MergePatchType).AbsPath(collection, header.Name, "status").Body(object).Do(ctx).Error()
+		err = r.client.RESTClient().Patch(types.MergePatchType).AbsPath(collection, header.Name, "status").Body(object).Do(ctx).Error()
 	}
-	return nil
+	return header.UID, err
 }

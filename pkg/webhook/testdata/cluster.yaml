@@ -21,7 +21,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: $NODE
-  labels: {harvesterhci.io/managed: "true", network.harvesterhci.io/mgmt: "true"}
+  labels: {harvesterhci.io/managed: "true", network.harvesterhci.io/mgmt: "true", kubevirt.io/schedulable: "true", kubernetes.io/arch: amd64}
   annotations: {cluster.x-k8s.io/machine: $NODE}
 status:
   allocatable: {cpu: "32", memory: 128Gi}
@@ -95,6 +95,30 @@ status:
   phase: Running
   nodeName: $NODE
   conditions: [{type: Ready, status: "True"}, {type: LiveMigratable, status: "True"}]
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: virt-launcher-$VM
+  namespace: default
+  labels: {kubevirt.io: virt-launcher, kubevirt.io/created-by: $VM, kubevirt.io/nodeName: $NODE, harvesterhci.io/vmName: $VM}
+  annotations: {kubevirt.io/domain: $VM, k8s.v1.cni.cncf.io/networks: '[{"name":"vlan","namespace":"default","interface":"pod37a8eec1ce1"}]'}
+  ownerReferences: [{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, name: $VM, uid: $VM, controller: true}]
+spec:
+  nodeName: $NODE
+  automountServiceAccountToken: false
+  nodeSelector: {kubevirt.io/schedulable: "true", kubernetes.io/arch: amd64}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions: [{key: network.harvesterhci.io/mgmt, operator: In, values: ["true"]}]
+  containers:
+    - name: compute
+      image: virt-launcher
+      resources: {limits: {cpu: "2", memory: 4400Mi, devices.kubevirt.io/kvm: "1"}, requests: {cpu: 125m, memory: 3010Mi}}
+      volumeDevices: [{name: root, devicePath: /dev/root}]
+  volumes: [{name: root, persistentVolumeClaim: {claimName: $VM-root}}]
 ---
 apiVersion: longhorn.io/v1beta2
 kind: Volume

@@ -69,6 +69,31 @@ status:
   nodeName: elsewhere
   conditions: [{type: Ready, status: "True"}, {type: LiveMigratable, status: "True"}]
 ---
+# $UID is that of the object before.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: virt-launcher-$VM
+  namespace: default
+  labels: {$INERT: "", kubevirt.io: virt-launcher, kubevirt.io/created-by: $UID, kubevirt.io/nodeName: elsewhere, harvesterhci.io/vmName: $VM}
+  annotations: {kubevirt.io/domain: $VM, k8s.v1.cni.cncf.io/networks: '[{"name":"vlan","namespace":"default","interface":"pod37a8eec1ce1"}]'}
+  ownerReferences: [{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, name: $VM, uid: $UID, controller: true}]
+spec:
+  nodeName: elsewhere
+  automountServiceAccountToken: false
+  nodeSelector: {kubevirt.io/schedulable: "true", kubernetes.io/arch: amd64}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions: [{key: harvesterhci.io/managed, operator: In, values: ["true"]}]
+  containers:
+    - name: compute
+      image: virt-launcher
+      resources: {limits: {cpu: "2", memory: 4400Mi, devices.kubevirt.io/kvm: "1"}, requests: {cpu: 125m, memory: 3010Mi}}
+      volumeDevices: [{name: root, devicePath: /dev/root}]
+  volumes: [{name: root, persistentVolumeClaim: {claimName: $VM-root}}]
+---
 apiVersion: longhorn.io/v1beta2
 kind: Volume
 metadata:
