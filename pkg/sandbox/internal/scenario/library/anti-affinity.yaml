@@ -24,4 +24,4 @@ incidents:
   shows: {blocker: VMNotMigratable, node: node-1, text: anti-affinity}
   advice: stop the VM
   remedy:
-  - patch: {<<: *vm, name: web-1, with: {spec: {runStrategy: Halted}}}
+  - patch: {apiVersion: kubevirt.io/v1, kind: VirtualMachine, namespace: default, name: web-1, with: {spec: {runStrategy: Halted}}}
