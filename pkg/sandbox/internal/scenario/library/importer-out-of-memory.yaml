@@ -8,8 +8,7 @@ incidents:
   - holdImport: true
   - await:
       exists:
-        <<: &pod {apiVersion: v1, kind: Pod, namespace: harvester-system, match: {metadata: &labelled {labels: {cdi.kubevirt.io: importer}}}}
-        match: {metadata: *labelled, status: {phase: Running}}
+        <<: &pod {apiVersion: v1, kind: Pod, namespace: harvester-system, match: {metadata: {labels: {cdi.kubevirt.io: importer}}, status: {phase: Running}}}
   - patch:
       <<: *pod
       subresource: status
