@@ -25,6 +25,8 @@ func (o Outlook) Detail() string { return strings.Join(append([]string{""}, o.fa
 
 // OutlookOf judges a volume by its own replicas. The node named leaving, if any, is about to be drained.
 func OutlookOf(volume *foreign.Volume, replicas []*foreign.Replica, nodes []*corev1.Node, leaving string) (o Outlook) {
+	storageNodes, away := outOfService(nodes, leaving)
+	// failed has the replicas that are not just waiting for their node.
 	var failed []string
 	var rebuilding bool
 	copies := sets.New[string]()
@@ -36,7 +38,9 @@ func OutlookOf(volume *foreign.Volume, replicas []*foreign.Replica, nodes []*cor
 		case replica.Spec.FailedAt == "":
 			rebuilding = true
 		default:
-			failed = append(failed, replica.Name)
+			if !slices.Contains(away, replica.Spec.NodeID) {
+				failed = append(failed, replica.Name)
+			}
 			o.facts = append(o.facts, fmt.Sprintf("replica %s on %s has failed", replica.Name, replica.Spec.NodeID))
 		}
 	}
@@ -49,7 +53,6 @@ func OutlookOf(volume *foreign.Volume, replicas []*foreign.Replica, nodes []*cor
 	}
 
 	wanted := volume.Spec.NumberOfReplicas
-	storageNodes, away := outOfService(nodes, leaving)
 	// A volume that wants more replicas than there are nodes is never Scheduled, and is rebuilt all the same.
 	hopeless := unplaced && (wanted <= storageNodes || failed == nil)
 	switch {
@@ -57,6 +60,9 @@ func OutlookOf(volume *foreign.Volume, replicas []*foreign.Replica, nodes []*cor
 		o.Remedy = "waiting will not help: " + AddReplica(volume)
 	case rebuilding:
 		o.Remedy = "let Longhorn finish rebuilding"
+	case !hopeless && failed != nil && copies.Len() > 0:
+		o.Remedy = "let Longhorn rebuild it; if that has not begun after a few minutes: " +
+			Kubectl("delete", "replicas", strings.Join(failed, " "))
 	case away != nil:
 		// Uncordoning is no advice: the cordon may be that of a node in mid-upgrade.
 		o.Remedy = "Longhorn can rebuild it once these nodes are back in service: " + strings.Join(away, ", ")
@@ -66,9 +72,6 @@ func OutlookOf(volume *foreign.Volume, replicas []*foreign.Replica, nodes []*cor
 		if copies.Len() > 1 && copies.Len() < wanted {
 			o.Remedy += "; or settle for the replicas that it has: " + SetReplicas(volume, copies.Len())
 		}
-	case failed != nil && copies.Len() > 0:
-		o.Remedy = "let Longhorn rebuild it; if that has not begun after a few minutes: " +
-			Kubectl("delete", "replicas", strings.Join(failed, " "))
 	default:
 		o.Remedy = "let Longhorn rebuild it"
 	}
