@@ -31,7 +31,7 @@ func checkVMQuotas(s *snapshot) (found Findings) {
 	guests, stays := s.placement().Guests(), s.staying()
 	for _, quota := range s.quotas {
 		if message, remedy := vms.QuotaShortage(quota, guests, stays); message != "" {
-			found = append(found, warning(vms.Quotas.Ref(quota.Namespace, quota.Name), remedy, "a VM could not move off its node. %s", message))
+			found = append(found, warning(vms.Quotas.Ref(quota.Namespace, quota.Name), remedy, "a VM may be unable to migrate, or to start again. %s", message))
 		}
 	}
 	return found

@@ -13,8 +13,8 @@ const (
 	EtcdLabel         = "node-role.kubernetes.io/etcd"
 	ControlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	MachineAnnotation = "cluster.x-k8s.io/machine"
-	// DrainTaint makes KubeVirt migrate the VMs off a node. We only ever remove it: Harvester takes it
-	// off Ready nodes, and before v1.9 crashes on one that has it and is down.
+	// DrainTaint makes KubeVirt migrate the VMs off a node. We never add it: Harvester uses it for
+	// nodes that are down, and before v1.9 takes it off all others.
 	DrainTaint = "kubevirt.io/drain"
 )
 

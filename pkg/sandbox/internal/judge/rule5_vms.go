@@ -75,10 +75,11 @@ func hasRemovableMedia(vm *instance) bool {
 const drainTaint = "kubevirt.io/drain"
 
 // drainTaintIsNeverAdded keeps the upgrade from an endless fight with Harvester, which takes the taint
-// off again. A scenario marks its own with the value "scenario".
+// off a Ready node again. Harvester itself taints a node that is down, and a scenario marks its own
+// taint with the value "scenario".
 func drainTaintIsNeverAdded(_ *world, e *event, complain complain) {
 	isOurs := func(taint corev1.Taint) bool { return taint.Key == drainTaint && taint.Value != "scenario" }
-	if before, after, ok := nodes.written(e); ok && slices.ContainsFunc(after.Spec.Taints, isOurs) && !slices.ContainsFunc(before.Spec.Taints, isOurs) {
+	if before, after, ok := nodes.written(e); ok && after.ready() && slices.ContainsFunc(after.Spec.Taints, isOurs) && !slices.ContainsFunc(before.Spec.Taints, isOurs) {
 		complain("node %s was given the taint %s", e.key, drainTaint)
 	}
 }

@@ -267,6 +267,11 @@ func TestRule5VMs(t *testing.T) {
 				a.patch(theNodes, "m1", `spec: {taints: [{key: kubevirt.io/drain, value: draining, effect: NoSchedule}]}`)
 			},
 			want: []string{"rule 5: node m1 was given the taint kubevirt.io/drain"}},
+		{name: "right: Harvester taints a node that is down", after: "m1 has a slot",
+			act: func(a *actor) {
+				a.nodeIs("m1", "Unknown", "")
+				a.patch(theNodes, "m1", `spec: {taints: [{key: kubevirt.io/drain, effect: NoSchedule}]}`)
+			}},
 		{name: "its only target is cordoned and down", after: "m1 has a slot",
 			act: func(a *actor) {
 				a.consent()
