@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha512"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,8 +103,27 @@ func waitForLonghornManager(ctx context.Context, job *step.Job) error {
 			if err != nil {
 				return nil, err
 			}
+			if job.Rehearsing() {
+				return nil, taintFindings(daemonSet, storageNodes)
+			}
 			return managerBlockers(daemonSet, image, storageNodes), nil
 		})
+}
+
+// taintFindings catch a taint that came after the checks, or got past them.
+func taintFindings(daemonSet *appsv1.DaemonSet, storageNodes []*corev1.Node) error {
+	var findings []error
+	for _, node := range storageNodes {
+		if taints := foreign.TaintsAgainst(daemonSet, node); len(taints) > 0 && foreign.IsReady(node) {
+			list, command := foreign.Untaint(node.Name, taints)
+			findings = append(findings, step.Finding{
+				Object:  kube.Nodes.Ref("", node.Name),
+				Message: fmt.Sprintf("the new pod of %s would never start on %s, which has the taint %s", daemonSet.Name, node.Name, list),
+				Remedy:  command,
+			})
+		}
+	}
+	return errors.Join(findings...)
 }
 
 // managerBlockers wants the new pod on every storage node, also on one that is down: a new
@@ -164,13 +184,31 @@ func waitForInstanceManagers(ctx context.Context, job *step.Job) error {
 				return nil, err
 			}
 			var volumes []*foreign.Volume
-			if slices.ContainsFunc(managers, func(m *instanceManager) bool { return m.Labels[dataEngineLabel] == "v2" && !runs(m) }) {
+			if job.Rehearsing() || slices.ContainsFunc(managers, func(m *instanceManager) bool { return m.Labels[dataEngineLabel] == "v2" && !runs(m) }) {
 				if volumes, err = foreign.Volumes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{}); err != nil {
 					return nil, err
 				}
 			}
+			if job.Rehearsing() {
+				return nil, v2Findings(volumes)
+			}
 			return missingInstanceManagers(storageNodes, managers, volumes, image), nil
 		})
+}
+
+// v2Findings catch a volume that was attached after the checks, or got past them.
+func v2Findings(volumes []*foreign.Volume) error {
+	var findings []error
+	for _, volume := range volumes {
+		if volume.HoldsV2Engine() {
+			findings = append(findings, step.Finding{
+				Object:  foreign.Volumes.Ref(volume.Namespace, volume.Name),
+				Message: "Longhorn cannot upgrade its v2 data engine while volume " + volume.Name + " is attached",
+				Remedy:  replicas.StopUsers(volume),
+			})
+		}
+	}
+	return errors.Join(findings...)
 }
 
 // imageLabel is how Longhorn fits an instance manager's image into a label.

@@ -47,6 +47,14 @@ func TestLonghornsWaitsNameWhatHoldsThem(t *testing.T) {
 	w.Put(daemonSet, 1)
 	w.Put(v2ManagerManifest, "error")
 	w.Put(`{apiVersion: longhorn.io/v1beta2, kind: Volume, metadata: {name: fast, namespace: longhorn-system}, spec: {dataEngine: v2}, status: {state: attached}}`)
+
+	require.Error(t, w.Start(steptest.PodSpec{}, Inspection(w.upgrade, w)...).Result())
+	var found []string
+	for _, finding := range w.Report().Findings {
+		found = append(found, finding.Object.String())
+	}
+	assert.Subset(t, found, []string{"Node node-2", "Volume longhorn-system/fast"}, "the inspection finds both beforehand")
+
 	pod := w.start("wait-for-harvester")
 	assert.Equal(t, "waiting will not help: kubectl taint node node-2 team=a:NoSchedule-", pod.Blocker("LonghornNotUpgraded").Remedy)
 	assert.Equal(t, "waiting will not help: stop what uses volume fast", pod.Blocker("InstanceManagerNotRunning").Remedy)
