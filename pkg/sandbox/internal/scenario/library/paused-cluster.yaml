@@ -14,7 +14,7 @@ incidents:
   when: {pod: {run: cluster-upgrade}}
   do: [*pause]
   shows: {blocker: ClusterAPIPaused}
-  remedy: [runAdvice: kubectl patch]
+  remedy: [runAdvice: kubectl]
 - name: paused-cluster/node-phase
   when: {pod: {run: skip-manifests}}
   do: [*pause]
