@@ -259,10 +259,12 @@ func testRetry(b bench) {
 	b.expect(1, "left nothing to resume", "retry")
 	b.leaveHalfUpgraded("b")
 	b.expect(0, "Resuming the upgrade of plan b, with its options", "retry --dry-run")
-	// With the checks on, some cannot run here. Admission would let that pass, and so must retry.
-	report := b.expect(1, "", "retry --dry-run -o json --annotation", options.SkipWebhook.Key+"=false")
-	assert.Contains(b, report, "the check could not run")
-	assert.NotContains(b, report, "Unchecked")
+	// Admission lets a plan pass whose checks cannot all run, and so must retry.
+	require.NoError(b, b.client.REST().Delete().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/schedulevmbackups.harvesterhci.io").Do(b.Context()).Error())
+	require.Eventually(b, func() bool {
+		return b.client.REST().Get().AbsPath("/apis/harvesterhci.io/v1beta1/schedulevmbackups").Do(b.Context()).Error() != nil
+	}, time.Minute, 50*time.Millisecond)
+	b.expect(0, "WARNING backup-schedules Problem the check could not run", "retry --dry-run --annotation", options.SkipWebhook.Key+"=false")
 	require.NoError(b, b.plans.Delete(b.Context(), "b", ""))
 	b.expect(0, "was deleted", "retry --name c", unchecked...)
 	assert.Equal(b, v1beta1.UpgradePlanSpec{Version: "v1.8.0"}, b.get("c").Spec, "the older plan's options are not this upgrade's")
