@@ -12,6 +12,37 @@ status: {ready: true}
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata: {name: local, namespace: fleet-local}
+status: {phase: Provisioned}
+---
+apiVersion: rke.cattle.io/v1
+kind: RKEControlPlane
+metadata: {name: local, namespace: fleet-local}
+status: {observedGeneration: 1, conditions: [{type: Ready, status: "True"}]}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: longhorn-manager, namespace: longhorn-system}
+spec:
+  selector: {matchLabels: {app: longhorn-manager}}
+  template: {metadata: {labels: {app: longhorn-manager}}, spec: {containers: [{name: main, image: example}]}}
+status: {observedGeneration: 1}
+---
+apiVersion: longhorn.io/v1beta2
+kind: Setting
+metadata: {name: default-engine-image, namespace: longhorn-system}
+value: engine
+---
+apiVersion: longhorn.io/v1beta2
+kind: EngineImage
+metadata: {name: engine, namespace: longhorn-system}
+spec: {image: engine}
+status: {state: deployed}
+---
+apiVersion: longhorn.io/v1beta2
+kind: Node
+metadata: {name: $NODE, namespace: longhorn-system}
+spec: {allowScheduling: true, disks: {default: {allowScheduling: true}}}
+status: {conditions: [{type: Ready, status: "True"}]}
 ---
 apiVersion: v1
 kind: Secret
@@ -21,7 +52,7 @@ apiVersion: v1
 kind: Node
 metadata:
   name: $NODE
-  labels: {harvesterhci.io/managed: "true", network.harvesterhci.io/mgmt: "true", kubevirt.io/schedulable: "true", kubernetes.io/arch: amd64}
+  labels: {kubernetes.io/hostname: $NODE, harvesterhci.io/managed: "true", network.harvesterhci.io/mgmt: "true", kubevirt.io/schedulable: "true", kubernetes.io/arch: amd64}
   annotations: {cluster.x-k8s.io/machine: $NODE}
 status:
   allocatable: {cpu: "32", memory: 128Gi}
