@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -145,8 +146,11 @@ func (p *Pass) objectionToEvicting(manager *foreign.InstanceManager, storage rep
 	for _, engine := range liveEngines(manager, storage) {
 		objections = append(objections, "engine "+engine.Name+" is not dead")
 	}
+	storageNodes := len(slices.DeleteFunc(slices.Clone(storage.Nodes), func(node *corev1.Node) bool { return !foreign.HostsVMs(node) }))
 	for _, volume := range storage.Volumes {
-		if volume.Status.State == "attached" && volume.Status.Robustness != "healthy" {
+		// With more replicas than nodes it is never healthy, and only has to spare the node.
+		neverHealthy := volume.Status.Robustness == "degraded" && volume.Spec.NumberOfReplicas > storageNodes
+		if volume.Status.State == "attached" && volume.Status.Robustness != "healthy" && !neverHealthy {
 			objections = append(objections, "volume "+volume.Name+" is "+volume.Status.Robustness)
 		}
 	}
