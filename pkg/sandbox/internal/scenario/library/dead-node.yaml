@@ -13,6 +13,9 @@ incidents:
   remedy: [runAdvice: kubectl delete node]
 - name: dead-node/removed
   shows: {event: NodeRemoved}
+  # As Kubernetes' pod collector does within a minute. Until then a DaemonSet still counts the node.
+  then:
+  - delete: {apiVersion: v1, kind: Pod, namespace: longhorn-system, match: {spec: {nodeName: node-2}}}
 - name: dead-node/machine
   shows: {blocker: DrainAbandoned}
   remedy: [runAdvice: kubectl delete machines]
