@@ -2,6 +2,7 @@ package phases
 
 import (
 	"context"
+	"strconv"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -10,13 +11,18 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/hostplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
 )
 
 // inspect has the toolkit try, on every host and against the cluster, what later steps will read
 // and run. It waits for all the answers, so that the plan fails with every finding at once.
 func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
 	pods := p.targetPods()
-	run, err := p.ensureHostPlan(ctx, pods.HostPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost}))
+	// A value that cannot be read gives the usual window here, and is refused by the checks.
+	days, _ := options.CertificateDays(p.Plan)
+	run, err := p.ensureHostPlan(ctx, pods.HostPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},
+		podspec.Literal(contract.EnvCertificateDays, strconv.Itoa(days))))
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -11,7 +11,7 @@ type RepoStatus struct {
 	Release *v1beta1.ReleaseMetadata `json:"release,omitempty"`
 	// Architecture is the one that the ISO is for, as Go and Kubernetes spell it, if the ISO shows it.
 	Architecture string `json:"architecture,omitempty"`
-	// ToolkitImage is the toolkit image that the ISO's image lists name, if any.
+	// ToolkitImage is the ISO's image of this project's toolkit, if any. Another of that name does not count.
 	ToolkitImage string `json:"toolkitImage,omitempty"`
 	// EmbedsManager is whether the release's Harvester binary holds the upgrade manager.
 	EmbedsManager bool `json:"embedsManager,omitempty"`

@@ -1,12 +1,29 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 )
 
+func init() { fieldGroups["hosts"] = []string{"unfit-hosts", "upstream-toolkit"} }
+
 var hostCases = map[string]fieldCase{
+	"unfit-hosts/state-partition": {
+		shown: func(r *fieldRun, t *testing.T) {
+			r.assertBlocker(t, "InspectionFailed", "node-2", "Node node-2", "passive.img", "COS_STATE", "of 7.80 GiB")
+			plan := r.plan(t, r.current)
+			assert.False(t, plan.reached("ClusterUpgrading"))
+			assert.Regexp(t, `node-2.*COS_STATE`, plan.condition("Degraded").Message)
+		},
+		ended: func(r *fieldRun, t *testing.T) { r.assertHostsUpgradedOnce(t) },
+	},
+	"unfit-hosts/certificates": {shown: blocks("InspectionFailed", "node-3", "Node node-3", "rotateCertificates", "5 more days", "kube-controller-manager.crt")},
+	"unfit-hosts/elemental":    {shown: blocks("InspectionFailed", "node-1", "Node node-1", "noexec", "elemental version")},
+	"upstream-toolkit": {ended: func(r *fieldRun, t *testing.T) {
+		assert.NotContains(t, fmt.Sprint(r.imagesRun()), r.scenario.ISO.OtherToolkitImage)
+	}},
 	"full-disk/before":         {says: []string{"node-1", "threshold 85%", "GiB"}},
 	"failed-boot/not-rebooted": {shown: blocks("NodeNotRebooted", "node-1", "Node node-1", "upgrade-reboot", "Harvester v1.8.0")},
 	"failed-boot/not-back":     {shown: blocks("NodeNotBack", "node-2", "Node node-2", "console", "has not come back")},

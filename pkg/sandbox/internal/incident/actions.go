@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
@@ -48,6 +50,12 @@ func (p *Player) do(ctx context.Context, i *Incident, a scenario.Action) (err er
 		err = p.kill(*a.KillPod)
 	case a.RunAdvice != "":
 		err = p.runAdvice(ctx, i, a.RunAdvice)
+	case a.RunAdviceOnHost != nil:
+		err = p.runAdviceOnHost(ctx, i, *a.RunAdviceOnHost)
+	case a.AgeCertificates != "":
+		machine := p.stage.Host(a.AgeCertificates)
+		i.undos = append(i.undos, func(context.Context) error { return machine.IssueCertificates(host.CertificateLife) })
+		err = machine.IssueCertificates(48 * time.Hour)
 	case a.RollBack != nil:
 		err = p.stage.RollBack(ctx, a.RollBack.Namespace, a.RollBack.Name)
 	case a.AnnotatePlans != nil:

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
 // printedRemedies gives the remedies in the incident's symptom, or all of it if it sets none apart.
@@ -27,9 +29,8 @@ var (
 	word = regexp.MustCompile(`(?:[^\s']|'[^']*')+`)
 )
 
-// runAdvice runs each different command that begins so, as an operator would paste it.
-func (p *Player) runAdvice(ctx context.Context, i *Incident, beginning string) error {
-	var commands []string
+// advised gives each different command of the printed remedies that begins so.
+func (i *Incident) advised(beginning string) (commands []string, _ error) {
 	for _, remedy := range i.printedRemedies() {
 		for _, clause := range commandEnd.Split(remedy, -1) {
 			if at := strings.Index(clause, beginning); at >= 0 && !slices.Contains(commands, clause[at:]) {
@@ -38,7 +39,24 @@ func (p *Player) runAdvice(ctx context.Context, i *Incident, beginning string) e
 		}
 	}
 	if commands == nil {
-		return fmt.Errorf("the upgrade advised no command that begins with %q, but: %q", beginning, i.printedRemedies())
+		return nil, fmt.Errorf("the upgrade advised no command that begins with %q, but: %q", beginning, i.printedRemedies())
+	}
+	return commands, nil
+}
+
+func (p *Player) runAdviceOnHost(ctx context.Context, i *Incident, beginning scenario.Command) error {
+	commands, err := i.advised(beginning.Run)
+	if err != nil {
+		return err
+	}
+	return p.stage.Host(beginning.Node).Shell(ctx, strings.Join(commands, " && "))
+}
+
+// runAdvice runs the commands as an operator would paste them.
+func (p *Player) runAdvice(ctx context.Context, i *Incident, beginning string) error {
+	commands, err := i.advised(beginning)
+	if err != nil {
+		return err
 	}
 	for _, command := range commands {
 		words := word.FindAllString(command, -1)

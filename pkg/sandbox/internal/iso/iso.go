@@ -70,7 +70,7 @@ func Build(opts Options) (*ISO, error) {
 		Elemental: fmt.Appendf(nil, "#!/bin/sh\necho 'the elemental of %s is a stand-in: run it through the launcher' >&2\nexit 126\n", s.Release.Harvester),
 		fault:     s.ISO.Fault,
 	}
-	source, target := archivesOf(s.Source(), nodeArch), archivesOf(s.Release, arch, s.ISO.ToolkitImage)
+	source, target := archivesOf(s.Source(), nodeArch), archivesOf(s.Release, arch, s.ISO.ToolkitImage, s.ISO.OtherToolkitImage)
 	image.Images = Images{Source: imagesIn(source, "common", "rke2"), Current: imagesIn(target, "common", "rke2")}
 	image.Images.Stale = slices.DeleteFunc(idleImages(s.Source()), func(name string) bool { return slices.Contains(image.Images.Current, name) })
 
@@ -95,6 +95,12 @@ func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files
 			"/helm": []byte("#!/bin/sh\nexec " + host.ShellQuote(opts.Helm) + " \"$@\"\n"),
 			"/rancher-" + strings.TrimPrefix(release.Rancher, "v") + ".tgz": opts.RancherChart,
 		},
+	}
+	if image := s.ISO.ToolkitImage; image != "" {
+		contents[host.Qualify(image)] = tree{"/usr/bin/upgrade-toolkit": nil, "/usr/share/harvester-upgrade-manager/toolkit": nil}
+	}
+	if image := s.ISO.OtherToolkitImage; image != "" {
+		contents[host.Qualify(image)] = tree{"/usr/local/bin/upgrade-toolkit": nil, "/usr/local/bin/upgrade_node.sh": nil}
 	}
 	maps.Copy(contents[upgradeImage(release)], opts.UpgradeImageFiles)
 

@@ -112,13 +112,16 @@ type Action struct {
 	FailCommand *Command `json:"failCommand,omitempty"`
 	HoldImport  bool     `json:"holdImport,omitempty"`
 	// These name a node.
-	PowerOff  string `json:"powerOff,omitempty"`
-	BootOldOS string `json:"bootOldOS,omitempty"`
-	FillDisk  string `json:"fillDisk,omitempty"`
+	PowerOff        string `json:"powerOff,omitempty"`
+	BootOldOS       string `json:"bootOldOS,omitempty"`
+	FillDisk        string `json:"fillDisk,omitempty"`
+	AgeCertificates string `json:"ageCertificates,omitempty"`
 
 	// RunAdvice runs the kubectl or helm command of the printed remedy that begins with these words.
-	RunAdvice string       `json:"runAdvice,omitempty"`
-	RollBack  *HelmRelease `json:"rollBack,omitempty"`
+	RunAdvice string `json:"runAdvice,omitempty"`
+	// RunAdviceOnHost does the same with a command for root on a node.
+	RunAdviceOnHost *Command     `json:"runAdviceOnHost,omitempty"`
+	RollBack        *HelmRelease `json:"rollBack,omitempty"`
 	// AnnotatePlans applies to the plans that the sandbox creates from then on.
 	AnnotatePlans map[string]string `json:"annotatePlans,omitempty"`
 	// Retry creates a new plan, once the last one has ended.
@@ -166,7 +169,7 @@ func (s *Scenario) validateActions(path *field.Path, actions []Action) (errs fie
 }
 
 func (s *Scenario) validateAction(path *field.Path, action Action) (errs field.ErrorList) {
-	nodes := []string{action.PowerOff, action.BootOldOS, action.FillDisk}
+	nodes := []string{action.PowerOff, action.BootOldOS, action.FillDisk, action.AgeCertificates}
 	if program, _, _ := strings.Cut(action.RunAdvice, " "); program != "" {
 		errs = oneOf(path.Child("runAdvice"), program, "kubectl", "helm")
 	}
@@ -179,7 +182,7 @@ func (s *Scenario) validateAction(path *field.Path, action Action) (errs field.E
 			errs = append(errs, oneOf(path.Child("run"), pods.Run, append([]string{"upgrade-manager"}, subcommands...)...)...)
 		}
 	}
-	for _, command := range []*Command{action.HoldCommand, action.FailCommand} {
+	for _, command := range []*Command{action.HoldCommand, action.FailCommand, action.RunAdviceOnHost} {
 		if command != nil {
 			errs = slices.Concat(errs, validCommand(path.Child("run"), command.Run), s.knownNodes(path.Child("node"), []string{command.Node}))
 		}

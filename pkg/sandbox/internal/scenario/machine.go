@@ -36,6 +36,8 @@ type ISO struct {
 	Fault ISOFault `json:"fault,omitempty"`
 	// ToolkitImage is an image of the toolkit that the ISO brings.
 	ToolkitImage string `json:"toolkitImage,omitempty"`
+	// OtherToolkitImage is an image of upstream's toolkit that the ISO brings.
+	OtherToolkitImage string `json:"otherToolkitImage,omitempty"`
 	// SourceList is "missing" for an ISO that has no image list of the source release.
 	SourceList string `json:"sourceList,omitempty"`
 	// CurrentList is "empty" for an ISO whose own image list has no lines.

@@ -11,9 +11,6 @@ const ReleaseListsDir = "bundle/harvester/images-lists-archive"
 // CurrentRelease stands for the ISO's own release in ReleaseList.
 const CurrentRelease = "current"
 
-// ToolkitName is the last element of the toolkit image's repository.
-const ToolkitName = "harvester-upgrade-toolkit"
-
 // keptNames are images that may be needed long after their release has gone.
 var keptNames = []string{
 	// Jobs of this upgrade and of the built-in one.

@@ -12,6 +12,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/iso9660"
@@ -29,9 +31,11 @@ type contents struct {
 	metadata *bundle.Metadata
 	// images are those in the lists of all archives.
 	images []string
+	// toolkit is the one among them that the manager can run, if any.
+	toolkit string
 }
 
-// inspect does the checks that take moments before the one that reads the whole ISO.
+// inspect leaves for last the check that reads the whole ISO.
 func inspect(ctx context.Context, disk *os.File, options Options) (*contents, error) {
 	size, err := disk.Seek(0, io.SeekEnd)
 	if err != nil {
@@ -53,7 +57,7 @@ func inspect(ctx context.Context, disk *os.File, options Options) (*contents, er
 	} else if err != nil {
 		return nil, err
 	}
-	if err := iso.readBundle(); err != nil {
+	if err := iso.readBundle(ctx); err != nil {
 		return nil, err
 	}
 	return iso, verifyChecksum(ctx, io.NewSectionReader(disk, 0, size), options.Checksum)
@@ -75,7 +79,7 @@ func describeOther(head []byte, size int64) error {
 	}
 }
 
-func (c *contents) readBundle() error {
+func (c *contents) readBundle(ctx context.Context) error {
 	content, err := c.readSmall(release.File)
 	if err != nil {
 		return err
@@ -95,7 +99,7 @@ func (c *contents) readBundle() error {
 	if missing := c.missingFiles(); len(missing) > 0 {
 		return fmt.Errorf("it lacks %s", strings.Join(missing, ", "))
 	}
-	return c.readImageLists()
+	return c.readImageLists(ctx)
 }
 
 func (c *contents) has(name string) bool {
@@ -137,7 +141,7 @@ func (c *contents) missingFiles() []string {
 	return missing
 }
 
-func (c *contents) readImageLists() error {
+func (c *contents) readImageLists(ctx context.Context) error {
 	listed := map[bundle.Group][]string{}
 	for _, group := range bundle.Groups {
 		for _, entry := range c.metadata.Images[group] {
@@ -146,10 +150,13 @@ func (c *contents) readImageLists() error {
 				return err
 			}
 			listed[group] = append(listed[group], images...)
+			if err := c.findToolkit(ctx, entry.Archive, images); err != nil {
+				return err
+			}
 		}
 		c.images = append(c.images, listed[group]...)
 	}
-	if c.toolkitImage() != "" {
+	if c.toolkit != "" {
 		// What the ISO's own toolkit needs from it is not ours to know.
 		return nil
 	}
@@ -160,6 +167,42 @@ func (c *contents) readImageLists() error {
 		return fmt.Errorf("it lacks image %s, which has Rancher's chart", image)
 	}
 	return nil
+}
+
+// findToolkit reads an archive only if it lists an image with the toolkit's name.
+func (c *contents) findToolkit(ctx context.Context, archive string, images []string) error {
+	file, _ := c.index.Find(archive)
+	for _, image := range images {
+		if c.toolkit != "" || bundle.ParseReference(image).Name() != bundle.ToolkitName {
+			continue
+		}
+		err := bundle.Decompress(archive, stoppable{ctx, file.Open(c.disk)}, func(content io.Reader) error {
+			ours, err := bundle.IsToolkit(content, image)
+			if ours {
+				c.toolkit = image
+			} else if err == nil {
+				logrus.Infof("Image %s is not a toolkit that the manager can run", image)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stoppable ends a read of gigabytes with its context.
+type stoppable struct {
+	ctx    context.Context
+	reader io.Reader
+}
+
+func (s stoppable) Read(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return s.reader.Read(p)
 }
 
 func (c *contents) readImageList(name string) ([]string, error) {
@@ -182,14 +225,9 @@ func verifyChecksum(ctx context.Context, iso io.Reader, expected string) error {
 	if expected = strings.ToLower(strings.TrimSpace(expected)); expected == "" {
 		return nil
 	}
-	const chunk = 64 << 20
-	digest, buffer := sha512.New(), make([]byte, 1<<20)
-	for copied := int64(chunk); copied == chunk; {
-		var err error
-		copied, err = io.CopyBuffer(digest, io.LimitReader(iso, chunk), buffer)
-		if err = errors.Join(err, ctx.Err()); err != nil {
-			return err
-		}
+	digest := sha512.New()
+	if _, err := io.CopyBuffer(digest, stoppable{ctx, iso}, make([]byte, 1<<20)); err != nil {
+		return err
 	}
 	if actual := hex.EncodeToString(digest.Sum(nil)); actual != expected {
 		return fmt.Errorf("its SHA-512 checksum does not match: expected %s, actual %s", expected, actual)

@@ -67,7 +67,8 @@ func (s *server) judge(ctx context.Context, disk *os.File, options Options) erro
 	case ctx.Err() != nil || isUnreadable(err):
 		return err
 	case err != nil:
-		problem := "the ISO cannot be used: " + err.Error()
+		const prefix = "the ISO cannot be used: "
+		problem := prefix + strings.TrimPrefix(err.Error(), prefix)
 		logrus.Error(problem)
 		s.verdict.Store(&verdict{problem: problem})
 	default:

@@ -226,9 +226,11 @@ func TestNamesWhatIsWrongWithAnISO(t *testing.T) {
 
 func TestStatusOfAUsableISO(t *testing.T) {
 	files := fixture.Release("v1.8.0")
+	toolkit := withImages("v1.8.0", toolkitWith("v2", bundle.ToolkitMark))
 	repo := serve(t, Options{ISO: changed(t, "v1.8.0", fixture.Files{
-		fixture.CommonList:  files[fixture.CommonList] + "docker.io/rancher/harvester-upgrade-toolkit:v2\n",
-		fixture.CurrentList: "docker.io/rancher/shell:v1\n",
+		fixture.CommonList:    toolkit[fixture.CommonList],
+		fixture.CommonArchive: toolkit[fixture.CommonArchive],
+		fixture.CurrentList:   "docker.io/rancher/shell:v1\n",
 		sourceList: "docker.io/rancher/harvester:v1.7.1\ndocker.io/rancher/shell:v1\ndocker.io/longhornio/longhorn-engine:v1\n" +
 			files[fixture.RKE2List],
 	})})

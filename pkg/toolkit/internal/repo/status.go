@@ -18,7 +18,7 @@ func (c *contents) status(source string) (release.RepoStatus, error) {
 	status := release.RepoStatus{
 		Release:       c.release.Metadata(),
 		Architecture:  c.architecture(),
-		ToolkitImage:  c.toolkitImage(),
+		ToolkitImage:  c.toolkit,
 		EmbedsManager: c.release.EmbedsManager(),
 		Lines:         profile.Lines(),
 	}
@@ -53,15 +53,6 @@ func (c *contents) architecture() string {
 		return "amd64"
 	case c.has("EFI/BOOT/bootaa64.efi"):
 		return "arm64"
-	}
-	return ""
-}
-
-func (c *contents) toolkitImage() string {
-	for _, image := range c.images {
-		if bundle.ParseReference(image).Name() == bundle.ToolkitName {
-			return image
-		}
 	}
 	return ""
 }
