@@ -39,6 +39,8 @@ const (
 const (
 	// EnvStaleImages gives cleanup the images to remove, separated by spaces.
 	EnvStaleImages = "IMAGES"
+	// EnvCertificateDays tells inspect-host for how many days RKE2's certificates must stay valid.
+	EnvCertificateDays = "HARVESTER_UPGRADE_CERTIFICATE_DAYS"
 	// EnvToolkitImage gives cluster-upgrade the image for the Plan that it makes.
 	EnvToolkitImage = "HARVESTER_UPGRADE_TOOLKIT_IMAGE"
 	// EnvCAPIWindow gives cluster-upgrade the time for which Cluster API must stay settled.

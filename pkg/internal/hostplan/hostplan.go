@@ -98,7 +98,7 @@ func (r Run) Blockers(podsOf func(*batchv1.Job) []*corev1.Pod) (blockers []v1bet
 		blockers = append(blockers, v1beta1.Blocker{
 			Reason: "NodeNotReady", Object: kube.Nodes.Ref("", node.Name), Node: node.Name,
 			Message: "the node is not Ready, so its Job cannot run",
-			Remedy:  "bring the node back; if it is dead for good, delete its Node and its Machine, and the upgrade goes on without it",
+			Remedy:  "look at the node's console, and bring it back; if it is dead for good, power it off, and the upgrade goes on without it after: kubectl delete node " + node.Name,
 		})
 	}
 	unstarted := r.In(NoJob)

@@ -47,11 +47,19 @@ func notRunning(job *batchv1.Job, pods []*corev1.Pod) (why, remedy string) {
 	describe := fmt.Sprintf("kubectl describe pod -n %s %s", pod.Namespace, pod.Name)
 	switch pod.Status.Phase {
 	case corev1.PodPending:
+		if slices.ContainsFunc(pod.Status.ContainerStatuses, lacksImage) {
+			describe = "let the node reach a registry that has the image, or free space on the node and import the image again; for the kubelet's reason: " + describe
+		}
 		return cmp.Or(PodTrouble(pod), "pod "+pod.Name+" has not started"), describe
 	case corev1.PodFailed:
 		return "pod " + pod.Name + " has failed, and the Job has yet to start another", fmt.Sprintf("kubectl logs -n %s %s", pod.Namespace, pod.Name)
 	}
 	return PodTrouble(pod), describe
+}
+
+func lacksImage(container corev1.ContainerStatus) bool {
+	waiting := container.State.Waiting
+	return waiting != nil && (waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff")
 }
 
 // OldestFirst sorts the pods in place.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -83,6 +85,9 @@ func (s *Sandbox) pendingWorkload(ctx context.Context) (string, error) {
 			return "Deployment " + deployment.Name, nil
 		}
 	}
+	if !slices.Contains(s.opts.Without, "fleet") && !fleetAgentIsCurrent(pods.Items, deployments.Items) {
+		return "Fleet's agent", nil
+	}
 	daemonSets, err := s.client.AppsV1().DaemonSets("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "DaemonSets", err
@@ -98,6 +103,14 @@ func (s *Sandbox) pendingWorkload(ctx context.Context) (string, error) {
 		}
 	}
 	return s.pendingGuest(ctx)
+}
+
+// fleetAgentIsCurrent is false until Fleet has replaced the agent, as it does once its controller has started.
+func fleetAgentIsCurrent(pods []corev1.Pod, deployments []appsv1.Deployment) bool {
+	agent := slices.IndexFunc(deployments, func(d appsv1.Deployment) bool { return d.Name == "fleet-agent" })
+	return agent >= 0 && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Labels["app"] == "fleet-controller" && deployments[agent].CreationTimestamp.Before(pod.Status.StartTime)
+	})
 }
 
 // pendingGuest waits for KubeVirt and Longhorn, without which a plan made at once would find idle volumes.

@@ -12,4 +12,5 @@ incidents:
 - name: full-disk/during
   do: [holdPods: {run: post-drain, node: node-1, reason: ImagePullBackOff, message: Back-off pulling image}]
   shows: {blocker: PodNotRunning, node: node-1, text: ImagePullBackOff}
+  advice: import the image again
   remedy: [runAdvice: kubectl describe pod, undo: true]
