@@ -25,6 +25,9 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 	case plan.Message != "":
 		sections = append(sections, wrapLines("Error: ", plan.Message))
 	}
+	for _, notice := range plan.Notices {
+		sections = append(sections, wrapLines("Note: ", notice))
+	}
 	var held []v1beta1.Blocker
 	for _, blocker := range plan.Blockers {
 		if isHeld(blocker) {

@@ -16,9 +16,9 @@ import (
 )
 
 var chartChecks = []check{
-	{name: "charts", traits: lenient, needs: needs(managedCharts, bundles, upgradeLogs), run: checkCharts},
-	{name: "helm-releases", traits: lenient, needs: needs(helmReleases), run: checkHelmReleases},
-	{name: "addons", traits: lenient, needs: needs(addons), run: checkAddons},
+	{name: "charts", traits: lenient | health, needs: needs(managedCharts, bundles, upgradeLogs), run: checkCharts},
+	{name: "helm-releases", traits: lenient | health, needs: needs(helmReleases), run: checkHelmReleases},
+	{name: "addons", traits: lenient | health, needs: needs(addons), run: checkAddons},
 }
 
 type chartParts struct {

@@ -55,6 +55,8 @@ const (
 	advisory
 	// lenient checks only warn a plan that resumes: the failure left the cluster as they find it.
 	lenient
+	// health checks pass on what components report of themselves, and run again at the end.
+	health
 )
 
 type check struct {
@@ -71,7 +73,7 @@ func (c check) is(t trait) bool { return c.traits&t != 0 }
 func (c check) applies(r Request) bool {
 	switch {
 	case r.Stage == End:
-		return slices.Contains(healthChecks, c.name)
+		return c.is(health)
 	case options.SkipWebhook.On(r.Plan) && !c.is(essential):
 		return false
 	}

@@ -14,8 +14,8 @@ import (
 )
 
 var componentChecks = []check{
-	{name: "operators", traits: lenient, needs: needs(operators), run: checkOperators},
-	{name: "system-workloads", traits: lenient, needs: needs(systemDeployments, systemDaemonSets), run: checkSystemWorkloads},
+	{name: "operators", traits: lenient | health, needs: needs(operators), run: checkOperators},
+	{name: "system-workloads", traits: lenient | health, needs: needs(systemDeployments, systemDaemonSets), run: checkSystemWorkloads},
 }
 
 type componentParts struct {

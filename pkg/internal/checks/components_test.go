@@ -1,11 +1,15 @@
 package checks
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 )
 
 func TestSystemWorkloads(t *testing.T) {
@@ -32,4 +36,23 @@ func TestSystemWorkloads(t *testing.T) {
 		}
 		assert.Equal(t, c.want, got, name)
 	}
+}
+
+func TestTheEndBlamesOnlyWhatWasHealthyAndCannotHealByItself(t *testing.T) {
+	var s snapshot
+	require.NoError(t, yaml.Unmarshal([]byte(`[{metadata: {labels: &managed {harvesterhci.io/managed: "true"}}}, {metadata: {labels: *managed}}]`), &s.nodes))
+	s.Plan = &v1beta1.UpgradePlan{}
+	report := func(stage Stage, robustness ...string) Report {
+		s.Stage, s.volumes = stage, nil
+		for i, state := range robustness {
+			volume := &foreign.Volume{}
+			volume.Name, volume.Spec.NumberOfReplicas, volume.Status.Robustness = fmt.Sprint("volume-", i), 2, state
+			s.volumes = append(s.volumes, volume)
+		}
+		return Report{Findings: check{name: "volume-health", run: checkVolumeHealth}.evaluate(&s)}
+	}
+	before := report(Initialize, "faulted", "healthy", "healthy")
+	broken := report(End, "faulted", "faulted", "degraded").NewSince(before.Unhealthy())
+	require.Len(t, broken, 1)
+	assert.Equal(t, "volume-1", broken[0].Object.Name)
 }

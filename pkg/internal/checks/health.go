@@ -1,15 +1,11 @@
 package checks
 
-import (
-	"slices"
-)
-
-var healthChecks = []string{"charts", "helm-releases", "addons", "operators", "system-workloads", "storage-health"}
+import "slices"
 
 // Unhealthy identifies the components that the report finds fault with, for comparison with a later one.
 func (r Report) Unhealthy() (components []string) {
 	for _, finding := range r.Findings {
-		if slices.Contains(healthChecks, finding.Check) {
+		if slices.ContainsFunc(all, func(c check) bool { return c.name == finding.Check && c.is(health) }) {
 			components = append(components, finding.component())
 		}
 	}

@@ -19,11 +19,11 @@ import (
 )
 
 var storageChecks = []check{
-	{name: "storage-health", traits: lenient, needs: needs(nodes, longhornNodes, longhornManager, longhornSettings, engineImages), run: checkStorageHealth},
+	{name: "storage-health", traits: lenient | health, needs: needs(nodes, longhornNodes, longhornManager, longhornSettings, engineImages), run: checkStorageHealth},
 	{name: "storage-nodes", traits: lenient, needs: needs(nodes, longhornNodes, longhornManager, volumes), run: checkStorageNodes},
 	{name: "storage-settings", traits: lenient, needs: needs(nodes, longhornSettings, volumes), run: checkStorageSettings},
 	{name: "data-engine", traits: lenient, needs: needs(nodes, volumes), run: checkV2Volumes},
-	{name: "volume-health", traits: lenient, needs: needs(nodes, volumes, doubtfulReplicas), run: checkVolumeHealth},
+	{name: "volume-health", traits: lenient | health, needs: needs(nodes, volumes, doubtfulReplicas), run: checkVolumeHealth},
 	{name: "single-replica", traits: lenient, needs: needs(nodes, volumes), run: checkSingleReplicas},
 	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, doubtfulReplicas), run: checkIdleVolumes},
 	{name: "backing-images", traits: lenient, needs: needs(nodes, backingImages), run: checkBackingImages},
@@ -78,6 +78,8 @@ func checkVolumeHealth(s *snapshot) (found Findings) {
 		switch {
 		case robustness == "faulted":
 			found = append(found, warning(volumeRef(volume), "salvage or delete it", "the volume of %s is faulted", claimOf(volume)))
+		case s.Stage == End:
+			// After the last node, rebuilding is usual and may take hours.
 		case robustness != "degraded" || volume.Status.State == "detached":
 		case wanted > storageNodes:
 			found = append(found, warning(volumeRef(volume), "the upgrade asks only for what the nodes can hold; to make the volume healthy: "+replicas.SetReplicas(volume, storageNodes),
@@ -148,7 +150,7 @@ var doubtfulReplicas = &input{what: "the replicas of detached and degraded volum
 	var names []string
 	for _, volume := range s.volumes {
 		doubtful := volume.Status.State == "detached" || volume.Status.Robustness == "degraded"
-		if doubtful && len(validation.IsValidLabelValue(volume.Name)) == 0 {
+		if doubtful && s.Stage != End && len(validation.IsValidLabelValue(volume.Name)) == 0 {
 			names = append(names, volume.Name)
 		}
 	}

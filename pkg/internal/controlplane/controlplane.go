@@ -30,12 +30,12 @@ const (
 	portAttempts = 3
 )
 
-// controllers are those that workloads, drains and deletions need. Node
+// controllers are those that workloads, quotas, drains and deletions need. Node
 // lifecycle would evict pods from nodes that send no heartbeat, and the
 // endpoint controllers cannot publish loopback addresses.
 var controllers = []string{
 	"clusterrole-aggregation", "daemonset", "deployment", "disruption", "garbagecollector",
-	"job", "namespace", "replicaset", "serviceaccount", "ttl-after-finished",
+	"job", "namespace", "replicaset", "resourcequota", "serviceaccount", "ttl-after-finished",
 }
 
 // Options says what to start and where.

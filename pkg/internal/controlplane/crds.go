@@ -68,6 +68,7 @@ var foreignGroups = []struct {
 		{name: "BackingImage", shortName: "lhbi"},
 		{name: "BackingImageManager", shortName: "lhbim"},
 		{name: "Engine", shortName: "lhe"},
+		{name: "EngineImage", shortName: "lhei"},
 		{name: "InstanceManager", shortName: "lhim"},
 		{name: "Node", shortName: "lhn"},
 		{name: "Replica", shortName: "lhr"},

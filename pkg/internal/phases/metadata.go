@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/eligibility"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
@@ -20,7 +23,10 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 		}
 		if problem := p.unusable(repo); problem != "" {
 			p.Plan.Status.ReleaseMetadata = repo.Release
-			return failed(problem), nil
+			return failedOn(problem, v1beta1.Blocker{
+				Reason: "ISOCheckFailed", Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
+				Remedy: "give the Version, or a new image, the URL and the checksum that Harvester publishes for the release's full ISO and this architecture, and create a new plan",
+			}), nil
 		}
 		if repo.Development && repo.ToolkitImage == "" {
 			p.Warn("DevelopmentBuild", fmt.Sprintf("%s is a development build; it is upgraded as a %s release", repo.Release.Harvester, repo.Profile))

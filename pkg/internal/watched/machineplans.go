@@ -54,16 +54,6 @@ func (h Hook) Stale(secret *MachinePlan) bool {
 	return secret.Annotations[h.Request] == "" && secret.Annotations[h.Answer] != ""
 }
 
-// Draining reports whether Rancher is anywhere in its drain protocol with the Secret's node.
-func Draining(secret *MachinePlan) bool {
-	for _, key := range []string{foreign.DrainOptionsAnnotation, foreign.PreDrainAnnotation, foreign.UncordonAnnotation, foreign.PostDrainAnnotation} {
-		if secret.Annotations[key] != "" {
-			return true
-		}
-	}
-	return false
-}
-
 // withoutMachinePlanData makes a client ask for only the metadata of the Secrets in fleet-local.
 func withoutMachinePlanData(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)

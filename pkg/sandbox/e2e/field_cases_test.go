@@ -13,7 +13,7 @@ import (
 )
 
 // fieldCases is keyed by the names of the built-in scenarios' incidents.
-var fieldCases = joined(planCases, hostCases, chartCases, rancherCases, storageCases, vmCases)
+var fieldCases = joined(planCases, harvesterCases, hostCases, chartCases, rancherCases, storageCases, vmCases)
 
 func joined(parts ...map[string]fieldCase) map[string]fieldCase {
 	all := map[string]fieldCase{}

@@ -7,10 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func init() {
-	fieldGroups["cluster"] = []string{"doomed-cluster-upgrade", "failed-addon", "lagging-chart-repo"}
-}
-
 var chartCases = map[string]fieldCase{
 	"doomed-cluster-upgrade/pinned": {shown: blocks("InspectionFailed", "", "ManagedChart fleet-local/harvester", "kubectl", "is hotfix")},
 	"doomed-cluster-upgrade/disabled": {shown: func(r *fieldRun, t *testing.T) {

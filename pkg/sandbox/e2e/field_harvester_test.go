@@ -1,16 +1,10 @@
 package e2e
 
 import (
-	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 )
-
-func init() {
-	fieldGroups["harvester"] = []string{"backup-target-down", "orphaned-log-chart", "slow-reboot"}
-	maps.Copy(fieldCases, harvesterCases)
-}
 
 var harvesterCases = map[string]fieldCase{
 	"backup-target-down": {says: []string{"default/weekly", "cannot be reached", "for 5m0s"}, ended: func(r *fieldRun, t *testing.T) {

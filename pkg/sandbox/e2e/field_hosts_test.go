@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func init() { fieldGroups["hosts"] = []string{"unfit-hosts", "upstream-toolkit"} }
-
 var hostCases = map[string]fieldCase{
 	"unfit-hosts/state-partition": {
 		shown: func(r *fieldRun, t *testing.T) {

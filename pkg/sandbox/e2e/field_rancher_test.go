@@ -9,10 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func init() {
-	fieldGroups["rancher"] = []string{"hostname-label", "left-drain-request", "paused-planner", "unready-machine", "workload-budget"}
-}
-
 var rancherCases = map[string]fieldCase{
 	"hostname-label":            {says: []string{"Node node-3", "Node-3.example.net", "node-label"}},
 	"left-drain-request/before": {says: []string{"Secret fleet-local/custom-", `drain node "node-2"`, "harvesterhci.io/pre-hook-"}},

@@ -6,10 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func init() {
-	fieldGroups["storage"] = []string{"last-replica", "no-room-for-replica", "removed-host", "v2-volume"}
-}
-
 var storageCases = map[string]fieldCase{
 	"last-replica/before": {says: []string{"default/lonely-disk", "stop what uses the volume while its replica's node is upgraded"}},
 	"last-replica": {
@@ -54,7 +50,7 @@ var storageCases = map[string]fieldCase{
 	},
 	"importer-out-of-memory": {shown: func(r *fieldRun, t *testing.T) {
 		r.assertNoWrites(t)
-		r.assertBlocker(t, "ImporterFailing", "", "Pod harvester-system/importer-first-iso", "limits.memory", "first failed with OOMKilled")
+		r.assertBlocker(t, "ImporterFailing", "", "Pod harvester-system/importer-prime-", "limits.memory", "first failed with OOMKilled")
 		r.patch(t, plans, r.current, `metadata: {annotations: {%spatience: 1s}}`, ours)
 		r.awaitPlan(t, r.current, "Stalled", func(p *upgradePlan) bool { return p.condition("Stalled").Reason == "ImporterFailing" })
 	}, ended: tellsOnce("UpgradeStalled")},

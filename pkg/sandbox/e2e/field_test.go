@@ -27,6 +27,12 @@ var fieldGroups = map[string][]string{
 	},
 	"resumes":   {"abandoned-upgrade", "deleted-plan", "failed-boot", "failed-node-job", "late-node"},
 	"impatient": {"broken-component", "shared-job-name"},
+	"charts":    {"doomed-cluster-upgrade", "failed-addon", "lagging-chart-repo"},
+	"harvester": {"backup-target-down", "orphaned-log-chart", "slow-reboot"},
+	"hosts":     {"unfit-hosts", "upstream-toolkit"},
+	"rancher":   {"hostname-label", "left-drain-request", "paused-planner", "unready-machine", "workload-budget"},
+	"storage":   {"last-replica", "no-room-for-replica", "removed-host", "v2-volume"},
+	"vms":       {"full-quota", "guest-cpu"},
 	// double-drain changes the order of the nodes, on which many others rely.
 	"reordered": {"double-drain", "healing-off"},
 }

@@ -7,8 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func init() { fieldGroups["vms"] = []string{"full-quota", "guest-cpu"} }
-
 var vmCases = map[string]fieldCase{
 	"anti-affinity/before": {says: []string{"default/web-1", "default/web-2", "default/web-3", "excludes every other node"}},
 	"anti-affinity/during": {

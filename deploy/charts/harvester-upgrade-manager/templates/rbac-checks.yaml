@@ -10,7 +10,10 @@ rules:
     resources: [nodes]
     verbs: [get, list]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, resourcequotas]
+    verbs: [list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list]
   # Each kubelet's disk usage, configuration and clock.
   - apiGroups: [""]
@@ -20,6 +23,10 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [longhorn-manager]
+    verbs: [get]
   - apiGroups: [cdi.kubevirt.io]
     resources: [cdis]
     verbs: [get]
@@ -30,10 +37,13 @@ rules:
     resources: [upgradeplans, versions]
     verbs: [get, list]
   - apiGroups: [harvesterhci.io]
-    resources: [addons, schedulevmbackups, settings, upgrades, versions, virtualmachinebackups, virtualmachineimages]
+    resources: [addons, schedulevmbackups, settings, upgradelogs, upgrades, versions, virtualmachinebackups, virtualmachineimages]
     verbs: [get, list]
   - apiGroups: [provisioning.cattle.io, cluster.x-k8s.io]
     resources: [clusters]
+    verbs: [get]
+  - apiGroups: [rke.cattle.io]
+    resources: [rkecontrolplanes]
     verbs: [get]
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
@@ -51,11 +61,14 @@ rules:
     resources: [kubevirts]
     verbs: [get]
   - apiGroups: [longhorn.io]
-    resources: [backingimagemanagers, backingimages, instancemanagers, nodes, replicas, volumes]
+    resources: [backingimagemanagers, backingimages, engineimages, instancemanagers, nodes, replicas, settings, volumes]
     verbs: [list]
   # Only the webhook watches.
   - apiGroups: [kubevirt.io, longhorn.io]
     resources: [virtualmachines, virtualmachineinstances, volumes]
+    verbs: [watch]
+  - apiGroups: [""]
+    resources: [pods]
     verbs: [watch]
   - apiGroups: [whereabouts.cni.cncf.io]
     resources: [ippools]
@@ -85,12 +98,12 @@ subjects:
     namespace: harvester-system
     name: harvester-upgrade-manager
 {{- /*
-Creating a pod is for the dry run that tries pod security. Listing Secrets is for the labels of
-Helm's release records.
+Creating a pod is for the dry run that tries pod security. Listing Secrets is for the metadata of
+Helm's release records and of Rancher's machine plans.
 */}}
 {{- $tryPod := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "create") }}
-{{- $releases := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list") }}
-{{- range $namespace, $rules := dict "harvester-system" (list $tryPod) "cattle-system" (list $tryPod $releases) "cattle-fleet-system" (list $releases) }}
+{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "list") }}
+{{- range $namespace, $rules := dict "harvester-system" (list $tryPod) "cattle-system" (list $tryPod $secrets) "cattle-fleet-system" (list $secrets) "fleet-local" (list $secrets) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -24,9 +24,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  - apiGroups: [kubevirt.io]
-    resources: [virtualmachineinstances]
-    verbs: [list, watch]
   - apiGroups: [harvesterhci.io]
     resources: [schedulevmbackups]
     verbs: [get, list, patch]
@@ -99,6 +96,7 @@ longhorn-system:
   - {apiGroups: [longhorn.io], resources: [engines], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, delete]}
   - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [replica-replenishment-wait-interval], verbs: [get, patch]}
+  - {apiGroups: [longhorn.io], resources: [settings], resourceNames: [node-drain-policy], verbs: [get]}
 kube-system:
   - {apiGroups: [harvesterhci.io], resources: [addons], resourceNames: [descheduler], verbs: [get, patch]}
 default:

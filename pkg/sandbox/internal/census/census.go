@@ -57,6 +57,7 @@ var kinds = []kind{
 	{"harvesterhci.io", "v1beta1", "addons", "", []string{"spec"}},
 	{"harvesterhci.io", "v1beta1", "virtualmachineimages", "", nil},
 	{"harvesterhci.io", "v1beta1", "schedulevmbackups", "", []string{"spec.suspend"}},
+	{"cdi.kubevirt.io", "v1beta1", "datavolumes", "", nil},
 	{"longhorn.io", "v1beta2", "settings", "", []string{"value"}},
 	{"kubevirt.io", "v1", "virtualmachines", "", []string{"spec.runStrategy"}},
 	{"kubevirt.io", "v1", "virtualmachineinstances", "", []string{"status.phase"}},
@@ -125,7 +126,7 @@ func pick(value any, path []string) any {
 // unsettled reports whether a controller has yet to finish with an object.
 func unsettled(object *unstructured.Unstructured, present, owners map[types.UID]bool) bool {
 	garbage := slices.ContainsFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return slices.Contains([]string{"Plan", "VirtualMachineImage", "ConfigMap"}, owner.Kind) && !present[owner.UID]
+		return slices.Contains([]string{"Plan", "VirtualMachineImage", "DataVolume", "ConfigMap"}, owner.Kind) && !present[owner.UID]
 	})
 	field := func(path string) any { return pick(object.Object, strings.Split(path, ".")) }
 	switch {

@@ -137,6 +137,9 @@ func (h *Host) ElementalRuns() int { return read(h, &h.elementalRuns) }
 // Reboots counts the boots after the first.
 func (h *Host) Reboots() int { return read(h, &h.reboots) }
 
+// AgentHeld reports whether rancher-system-agent runs with the setting that keeps it from restarting RKE2.
+func (h *Host) AgentHeld() bool { return read(h, &h.agentHeld) }
+
 // DiskUsedPercent is how full the kubelet finds the disk.
 func (h *Host) DiskUsedPercent() int { return read(h, &h.diskUsed) }
 

@@ -16,8 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/diskfs/go-diskfs/backend/file"
-	"github.com/diskfs/go-diskfs/filesystem/iso9660"
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
@@ -28,7 +26,6 @@ const (
 	// The sandbox's Nodes are amd64 on any machine.
 	nodeArch, otherArch = "amd64", "arm64"
 
-	blockSize    = 2048
 	listsArchive = "bundle/harvester/images-lists-archive/"
 )
 
@@ -151,24 +148,11 @@ func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files
 func lines(items []string) []byte { return []byte(strings.Join(items, "\n") + "\n") }
 
 func write(path string, files tree) error {
-	workspace := path + ".d"
-	defer os.RemoveAll(workspace)
-	for name, content := range files {
-		name = filepath.Join(workspace, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, content, 0o644)); err != nil {
-			return err
-		}
-	}
-	out, err := os.Create(path)
+	image, err := master(files)
 	if err != nil {
 		return err
 	}
-	defer out.Close()
-	system, err := iso9660.Create(file.New(out, false), 0, 0, blockSize, workspace)
-	if err != nil {
-		return err
-	}
-	return system.Finalize(iso9660.FinalizeOptions{RockRidge: true, VolumeIdentifier: "COS_LIVE"})
+	return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, image, 0o644))
 }
 
 // spoilAndSum applies the faults of the file as a whole. The checksum is that of the result, so

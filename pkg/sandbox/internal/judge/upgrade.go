@@ -265,7 +265,7 @@ func (u *upgrade) hasRancherFinished(w *world) bool {
 	if !u.rollingOut || wanted == nil || plane == nil || len(w.drains) > 0 {
 		return false
 	}
-	applied := plane.Status.AppliedSpec
+	applied := plane.delivered()
 	return applied.KubernetesVersion == wanted.Spec.KubernetesVersion &&
 		applied.ProvisionGeneration == wanted.Spec.RKEConfig.ProvisionGeneration
 }

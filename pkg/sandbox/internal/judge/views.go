@@ -224,12 +224,29 @@ func (c *cluster) hasHooks() bool {
 }
 
 type controlPlane struct {
-	Status struct {
-		AppliedSpec struct {
-			KubernetesVersion   string
-			ProvisionGeneration int
+	Metadata struct{ Generation int64 }
+	Spec     rolloutSpec
+	Status   struct {
+		ObservedGeneration int64
+		AppliedSpec        rolloutSpec
+		Conditions         []struct{ Type, Message string }
+	}
+}
+
+type rolloutSpec struct {
+	KubernetesVersion   string
+	ProvisionGeneration int
+}
+
+// delivered gives the spec whose plans every node runs. A planner that has only a complaint about a
+// Machine left has been through all the nodes, but does not note that in appliedSpec.
+func (c *controlPlane) delivered() rolloutSpec {
+	for _, condition := range c.Status.Conditions {
+		if condition.Type == "Ready" && strings.Contains(condition.Message, " machine(s) ") && c.Status.ObservedGeneration == c.Metadata.Generation {
+			return c.Spec
 		}
 	}
+	return c.Status.AppliedSpec
 }
 
 type managedChart struct {

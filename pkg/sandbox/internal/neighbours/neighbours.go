@@ -39,7 +39,7 @@ func Run(ctx context.Context, config *rest.Config, s *scenario.Scenario, hosts H
 		return err
 	}
 	if !slices.Contains(without, "kubevirt") {
-		webhook, err := kubevirt.GuardEvictions(cluster)
+		webhook, err := kubevirt.ServeWebhooks(cluster)
 		if err != nil {
 			return fmt.Errorf("start KubeVirt's webhook: %w", err)
 		}

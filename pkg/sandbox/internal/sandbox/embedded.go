@@ -79,8 +79,8 @@ func (s *Sandbox) installHarvester(ctx context.Context) error {
 	})
 }
 
-// replaceHarvester plays an embedding Harvester from the outside: its logs, and its replacement.
-func (s *Sandbox) replaceHarvester(ctx context.Context) error {
+// playHarvester plays an embedding Harvester from the outside: its logs, and its replacement.
+func (s *Sandbox) playHarvester(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	// Through the front, which tells the judge that the deletion of a log's chart is not the upgrade's.
 	group.Go(func() error { return neighbours.RunUpgradeLogs(ctx, s.Config()) })

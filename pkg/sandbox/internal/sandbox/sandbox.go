@@ -187,3 +187,8 @@ func (m machines) InstallRKE2(ctx context.Context, node, version string) error {
 	}
 	return fmt.Errorf("node %s has no host", node)
 }
+
+func (m machines) AgentHeld(node string) bool {
+	h := m.hosts[node]
+	return h != nil && h.AgentHeld()
+}

@@ -213,7 +213,7 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	s.onClose(s.front.Stop)
 
 	if s.opts.Scenario.Manager.Embedded {
-		s.runStandIn("Harvester's charts", s.replaceHarvester)
+		s.runStandIn("Harvester's charts", s.playHarvester)
 	}
 	s.runStandIn("image import", s.importer.Run)
 	s.runStandIn("neighbours", func(ctx context.Context) error {

@@ -3,6 +3,7 @@ package scenario_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,6 +38,10 @@ func TestBuiltInScenariosSayWhatToExpect(t *testing.T) {
 		require.NotEmpty(t, s.Incidents, name)
 		for _, incident := range s.Incidents {
 			assert.Equal(t, name, strings.Split(incident.Name, "/")[0])
+			followsAdvice := incident.Advice != "" || slices.ContainsFunc(incident.Remedy, func(action scenario.Action) bool {
+				return action.RunAdvice != "" || action.RunAdviceOnHost != nil
+			})
+			assert.Equal(t, incident.Remedy != nil, followsAdvice, "%s must have a remedy just when it follows the printed one", incident.Name)
 		}
 	}
 }

@@ -150,7 +150,7 @@ func TestPreDrainFetchesTheOSWhileItEvacuates(t *testing.T) {
 	ctx, terminate := context.WithCancel(t.Context())
 	defer terminate()
 	ended := r.start(ctx, preDrain)
-	r.await(func() bool { return r.repo.Fetches()[bundle.RootFSFile] == 1 && drainTainted(r.node()) })
+	r.await(func() bool { return r.repo.Fetches()[bundle.RootFSFile] == 1 && markedDraining(r.node()) })
 	release()
 	require.NoError(t, ended())
 	assert.Contains(t, r.files(), stagedOS)
@@ -161,5 +161,5 @@ func TestAnISOWithoutElementalFailsBeforeTheEvacuation(t *testing.T) {
 	iso[fixture.CommonArchive] = string(fixture.Zstd(fixture.Save(fixture.Layout{}, fixture.Plain("rancher/harvester-upgrade:v1.8.0"))))
 	r := newRig(t, "v1.7.1", "v1.8.0", iso)
 	assert.Contains(t, r.failure(preDrain), "has no "+elementalPath)
-	assert.False(t, drainTainted(r.node()))
+	assert.False(t, markedDraining(r.node()))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -26,8 +25,8 @@ const (
 	rebootUnit = "/run/systemd/system/upgrade-reboot.service"
 )
 
-func drainTainted(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == foreign.DrainTaint })
+func markedDraining(node *corev1.Node) bool {
+	return node.Labels[contract.DrainingLabel] != ""
 }
 
 func TestANodeGoesThroughBothHooks(t *testing.T) {
@@ -35,12 +34,12 @@ func TestANodeGoesThroughBothHooks(t *testing.T) {
 	staged, users := rke2ImagesDir+"/"+filepath.Base(fixture.RKE2Archive), rke2ImagesDir+"/"+filepath.Base(fixture.RKE2List)
 	r.host.Put(fixture.Files{staged: "archive", users: "list", workDir + "/" + stagedFile: staged + "\n"})
 	r.run(holdAgent, preDrain)
-	assert.True(t, drainTainted(r.node()))
+	assert.True(t, markedDraining(r.node()))
 	assert.NoDirExists(t, r.host.Root+"/run/systemd/system/rancher-system-agent.service.d")
 
 	r.repo.Close()
 	r.run(postDrain)
-	assert.False(t, drainTainted(r.node()))
+	assert.False(t, markedDraining(r.node()))
 	assert.Equal(t, contract.Report{Reboot: contract.RebootArmed, BootID: "boot-1"}, r.report())
 	files := r.files()
 	assert.Equal(t, fixture.Elemental, files[stateDir+"/cOS/active.img"], "the release's own elemental ran")
@@ -85,7 +84,7 @@ func TestStoppedAfterAnyStepEndsTheSame(t *testing.T) {
 				r.run(test.of)
 				assert.Equal(t, whole.files(), r.files(), last.Name)
 				assert.Equal(t, whole.report(), r.report(), last.Name)
-				assert.Equal(t, drainTainted(whole.node()), drainTainted(r.node()), last.Name)
+				assert.Equal(t, markedDraining(whole.node()), markedDraining(r.node()), last.Name)
 				assert.Len(t, r.host.Commands("elemental"), test.elementalRuns, last.Name)
 				assert.Equal(t, 1, r.repo.Fetches()[bundle.RootFSFile], last.Name)
 			}
@@ -207,7 +206,7 @@ func TestNoNodeIsEvacuatedWhileTheRepoIsDown(t *testing.T) {
 	r.awaitWait("the repo does not answer")
 	terminate()
 	assert.Equal(t, 1, step.ExitCode(ended()))
-	assert.False(t, drainTainted(r.node()))
+	assert.False(t, markedDraining(r.node()))
 }
 
 func TestASingleNodeAsksForRKE2AndWaitsForIt(t *testing.T) {

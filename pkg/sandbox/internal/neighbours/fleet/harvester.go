@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -125,7 +124,6 @@ func (h *harvesterChart) deployLonghorn(ctx context.Context, values harvesterVal
 	managerImage := values.reference(images.Manager)
 	managers := &appsv1.DaemonSet{ObjectMeta: standin.Named(standin.LonghornSystem, longhornManager)}
 	managers.Spec.Template, managers.Spec.Selector = standin.PodTemplate(longhornManager, managerImage)
-	managers.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "kubevirt.io/drain", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}}
 	managers.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: ptr.To(intstr.FromString("100%"))}
 	managers, err := h.daemonSets.Ensure(ctx, managers)
 	if err != nil {

@@ -25,9 +25,9 @@ const webhookConfiguration = "virt-api-validator"
 
 var webhookKind = standin.Kind{APIVersion: "admissionregistration.k8s.io/v1", Name: "ValidatingWebhookConfiguration"}
 
-// GuardEvictions serves the admission webhooks by which KubeVirt, which makes no disruption budgets
+// ServeWebhooks serves the admission webhooks by which KubeVirt, which makes no disruption budgets
 // any more, refuses to have a VM's pod evicted, and refuses migrations. The caller closes the server.
-func GuardEvictions(cluster *standin.Cluster) (*http.Server, error) {
+func ServeWebhooks(cluster *standin.Cluster) (*http.Server, error) {
 	const loopback = "127.0.0.1"
 	chain, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
 	if err != nil {

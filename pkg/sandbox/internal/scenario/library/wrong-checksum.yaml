@@ -5,7 +5,8 @@ description: |
 iso: {fault: wrong-checksum}
 incidents:
 - name: wrong-checksum
-  shows: {failure: SHA-512}
+  shows: {failure: SHA-512, blocker: ISOCheckFailed}
+  advice: the checksum that Harvester publishes
   remedy:
   - patch: {apiVersion: harvesterhci.io/v1beta1, kind: Version, namespace: harvester-system, with: {spec: {isoChecksum: $(CHECKSUM)}}}
   - retry: true
