@@ -18,12 +18,12 @@ import (
 // fieldGroups share out the built-in scenarios among as few sandboxes as can hold them.
 var fieldGroups = map[string][]string{
 	"refusals": {
-		"anti-affinity", "dead-node", "degraded-volume", "drifted-chart", "expired-certificates", "full-disk", "orphaned-engine",
+		"anti-affinity", "dead-node", "degraded-volume", "drifted-chart", "expired-certificates", "full-disk",
 		"orphaned-machine", "paused-cluster", "replaced-plan", "running-backup", "stuck-fleet-release", "workload-updates",
 	},
 	"witness": {
 		"drain-taint-removed", "http-proxy", "importer-out-of-memory", "leftover-selector", "lost-preload-job", "lost-status-write",
-		"missing-image-list", "rancher-webhook-down", "repo-down", "tainted-nodes", "too-many-replicas", "wrong-checksum",
+		"missing-image-list", "orphaned-engine", "rancher-webhook-down", "repo-down", "tainted-nodes", "too-many-replicas", "wrong-checksum",
 	},
 	"resumes":   {"abandoned-upgrade", "deleted-plan", "failed-boot", "failed-node-job", "late-node"},
 	"impatient": {"broken-component", "shared-job-name"},
