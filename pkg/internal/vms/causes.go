@@ -24,11 +24,11 @@ func (c Cluster) ownCauses(vmi *foreign.VMI, vm *foreign.VM) []Cause {
 	var causes []Cause
 	devices := vmi.Spec.Domain.Devices
 	if len(devices.HostDevices) > 0 {
-		causes = append(causes, lasting(HostDevice, "detach the host devices",
+		causes = append(causes, lasting(HostDevice, "detach the host devices and restart the VM",
 			"it uses the host device %s", names(devices.HostDevices)))
 	}
 	if len(devices.GPUs) > 0 {
-		causes = append(causes, lasting(GPU, "detach the GPUs", "it uses the GPU %s", names(devices.GPUs)))
+		causes = append(causes, lasting(GPU, "detach the GPUs and restart the VM", "it uses the GPU %s", names(devices.GPUs)))
 	}
 	if c.MediaPins {
 		media := slices.DeleteFunc(slices.Concat(devices.Disks, vmi.Spec.Volumes), func(part foreign.VMPart) bool {
@@ -44,7 +44,7 @@ func (c Cluster) ownCauses(vmi *foreign.VMI, vm *foreign.VM) []Cause {
 			"KubeVirt cannot migrate it (%s)", strings.Trim(condition.Reason+": "+condition.Message, ": ")))
 	}
 	if strategy := cmp.Or(vmi.Spec.EvictionStrategy, c.EvictionStrategy); strategy == "None" || strategy == "External" {
-		causes = append(causes, lasting(EvictionStrategy, "migrate the VM by hand, or set its eviction strategy to LiveMigrateIfPossible",
+		causes = append(causes, lasting(EvictionStrategy, "set its eviction strategy to LiveMigrateIfPossible and restart the VM",
 			"its eviction strategy is %s, so it is not moved off a draining node", strategy))
 	}
 	// No migration gets past such a selector, not even one by hand.

@@ -18,6 +18,10 @@ var Quotas = kube.Kind[corev1.ResourceQuota]{Version: "v1", Kind: "ResourceQuota
 // rancherQuotaLabel marks the quota that Rancher keeps for a project's namespace.
 const rancherQuotaLabel = "resourcequota.management.cattle.io/default-resource-quota"
 
+// IsRanchers reports whether Rancher keeps the quota. Harvester refuses a change to such a one while
+// a migration of its namespace is unfinished.
+func IsRanchers(quota *corev1.ResourceQuota) bool { return quota.Labels[rancherQuotaLabel] == "true" }
+
 // QuotaShortage says what a quota lacks for the second pod that a migration needs, and the way out.
 // Both are empty if any one of the guests can migrate. A quota that is exceeded already also keeps
 // a VM from starting again, so it counts those that stay too.
@@ -25,7 +29,7 @@ func QuotaShortage(quota *corev1.ResourceQuota, guests []*Guest, stays func(*Gue
 	if !coversLaunchers(quota) {
 		return "", ""
 	}
-	ranchers := quota.Labels[rancherQuotaLabel] == "true"
+	ranchers := IsRanchers(quota)
 	wanted, lacks := corev1.ResourceList{}, map[corev1.ResourceName]string{}
 	for _, guest := range guests {
 		if guest.Namespace != quota.Namespace {

@@ -51,6 +51,8 @@ func (e *evacuation) explainVM(ctx context.Context, job *step.Job, v view, vm vm
 	case vm.Migrating():
 		return e.explainMigration(ctx, job, v, vm)
 	case vm.Lasting():
+	case t.shortage != nil:
+		say("VMCannotMove", t.shortage.message, t.shortage.remedy)
 	case t.refusal != nil:
 		say("VMCannotMove", fmt.Sprintf("its migration is refused: %v", t.refusal), "remove the cause, and the migration is tried again; or stop the VM yourself")
 	case vm.VMI.Status.Phase != "Running":
@@ -89,13 +91,14 @@ func (e *evacuation) explainMigration(ctx context.Context, job *step.Job, v view
 	switch {
 	case migration.OverQuota():
 		obstacle, remedy, err = quotaRefusal(ctx, job, v, vm)
-	case migration.Status.Phase == "Pending":
-		obstacle, err = podRefusal(ctx, job, vm)
-		remedy = "remove what keeps KubeVirt from making the pod; or stop the VM yourself"
-	case migration.Status.Phase == "Scheduling":
+	// With hot-plugged volumes, a migration stays Pending until its target pod has a node.
+	case migration.Status.Phase == "Pending", migration.Status.Phase == "Scheduling":
 		t := e.tryOf(vm)
 		if t.unschedulable, err = schedulerMessage(ctx, job, migration); t.unschedulable != "" {
 			obstacle, remedy = "the scheduler says of its target pod: "+t.unschedulable, cmp.Or(ownRemedy(vm), makeRoom)
+		} else if err == nil && migration.Waiting() {
+			obstacle, err = podRefusal(ctx, job, vm)
+			remedy = "remove what keeps KubeVirt from making the pod; or stop the VM yourself"
 		}
 	}
 	if len(vm.Causes) > 0 {
@@ -111,26 +114,20 @@ func (e *evacuation) explainMigration(ctx context.Context, job *step.Job, v view
 	return blocker, err
 }
 
-// quotaRefusal names the quota, which KubeVirt's condition does not. The remedy makes room for all
-// of the node's VMs, one after the other.
+// quotaRefusal names the quota, which KubeVirt's condition does not.
 func quotaRefusal(ctx context.Context, job *step.Job, v view, vm vms.Verdict) (message, remedy string, err error) {
-	quotas, err := vms.Quotas.In(job.Client, vm.VMI.Namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
+	short, err := findShortage(ctx, job, v, vm)
+	switch {
+	case err != nil:
 		return "", "", err
+	case short == nil:
+		message, err = podRefusal(ctx, job, vm)
+		return cmp.Or(message, "a ResourceQuota of namespace "+vm.VMI.Namespace+" refuses its target pod"), "raise that quota; or stop the VM yourself", err
+	case short.ranchers:
+		return short.message, fmt.Sprintf("end the migration, which keeps the quota from being changed: kubectl delete vmim -n %s %s; then %s",
+			vm.VMI.Namespace, vm.Migration.Name, short.remedy), nil
 	}
-	var guests []*vms.Guest
-	for _, other := range v.here {
-		if other.WorthTrying() {
-			guests = append(guests, other.Guest)
-		}
-	}
-	for _, quota := range quotas {
-		if message, remedy = vms.QuotaShortage(quota, guests, func(*vms.Guest) bool { return false }); message != "" {
-			return message, remedy + "; or stop the VM yourself", nil
-		}
-	}
-	message, err = podRefusal(ctx, job, vm)
-	return cmp.Or(message, "a ResourceQuota of namespace "+vm.VMI.Namespace+" refuses its target pod"), "raise that quota; or stop the VM yourself", err
+	return short.message, short.remedy, nil
 }
 
 // podRefusal reads why KubeVirt could not make the target pod, which it tells only in an event of the VMI.

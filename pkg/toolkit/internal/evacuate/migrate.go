@@ -27,6 +27,8 @@ type try struct {
 	over time.Time
 	// refusal is KubeVirt's answer if it refused the last try.
 	refusal error
+	// shortage is the quota for whose sake no try is made.
+	shortage *shortage
 	// unschedulable is the scheduler's last word, which goes with the target pod.
 	unschedulable string
 }
@@ -87,7 +89,7 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 	for _, vm := range v.here {
 		switch t := e.tryOf(vm); {
 		case vm.Migrating():
-			t.over, t.refusal = time.Time{}, nil
+			t.over, t.refusal, t.shortage = time.Time{}, nil, nil
 			if vm.Migration.OverQuota() {
 				overQuota.Insert(vm.VMI.Namespace)
 			}
@@ -100,14 +102,28 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 	slices.SortStableFunc(next, func(a, b vms.Verdict) int {
 		return cmp.Or(cmp.Compare(e.tryOf(a).count, e.tryOf(b).count), cmp.Compare(len(a.Causes), len(b.Causes)))
 	})
-	for _, vm := range next[:min(len(next), v.cluster.Places(v.here))] {
+	places := v.cluster.Places(v.here)
+	for _, vm := range next {
+		if places == 0 {
+			break
+		}
+		t := e.tryOf(vm)
+		short, err := findShortage(ctx, job, v, vm)
+		if err != nil {
+			return err
+		}
+		// A migration that waits for Rancher's quota would keep the operator from raising it.
+		if short != nil && short.ranchers {
+			t.shortage = short
+			continue
+		}
+		places--
 		job.Log.Infof("Migrating VM %s", vm.Name())
-		err := vms.Migrate(ctx, job.Client, vm.VMI)
+		err = vms.Migrate(ctx, job.Client, vm.VMI)
 		var answer *apierrors.StatusError
 		if err != nil && !errors.As(err, &answer) {
 			return err
 		}
-		t := e.tryOf(vm)
 		*t = try{count: t.count + 1, refusal: err}
 	}
 	return nil

@@ -145,6 +145,27 @@ func TestAQuotaThatRefusesAMigrationIsNamed(t *testing.T) {
 	assert.Len(t, w.migrations(), 2, "no more pile up")
 }
 
+func TestNoMigrationKeepsRanchersQuotaFromBeingRaised(t *testing.T) {
+	const quota = `{apiVersion: v1, kind: ResourceQuota, metadata: {name: project, namespace: default, labels: {resourcequota.management.cattle.io/default-resource-quota: "true"}},
+  spec: {hard: {requests.memory: %[1]s}}, status: {hard: {requests.memory: %[1]s}, used: {requests.memory: 1Gi}}}`
+	w := newWorld(t, 2)
+	w.Put(nodeWith, "node-2", "", "status: {allocatable: {memory: 8Gi}}")
+	w.RunVM("web", "node-1", "")
+	w.launcher("web", "web", "node-1", "")
+	w.Put(quota, "1Gi")
+	pod := w.start(w.preDrain()...)
+	assert.Contains(t, pod.Blocker("VMCannotMove").Remedy, "raise the quota of namespace default to requests.memory:2Gi in Rancher")
+	assert.Empty(t, w.migrations())
+
+	w.Put(migration, "by-hand", "web", `phase: Pending, conditions: [{type: migrationRejectedByResourceQuota, status: "True"}]`)
+	pod.Until("the advice to end the migration", func() bool {
+		return strings.Contains(pod.Blocker("VMCannotMove").Remedy, "kubectl delete vmim -n default by-hand; then raise")
+	})
+	w.Put(quota, "2Gi")
+	steptest.Delete(w.Cluster, foreign.Migrations, "default", "by-hand")
+	w.awaitMigrations(pod, "web")
+}
+
 func TestTheSchedulerHasTheLastWordOnPassingCauses(t *testing.T) {
 	w := newWorld(t, 2)
 	w.consent()
@@ -153,8 +174,11 @@ func TestTheSchedulerHasTheLastWordOnPassingCauses(t *testing.T) {
 	pod := w.start(w.preDrain()...)
 	m := w.awaitMigrations(pod, "big")["big"]
 	w.launcher("target", "big", "", m.UID)
-	w.progress(m, "phase: Scheduling")
-	pod.Logs("no node can take it now (cordoned: node-2); migration " + m.Name + " is Scheduling; the scheduler says of its target pod: 1 Insufficient memory")
+	// One with hot-plugged volumes gets no further than Pending.
+	for _, phase := range []string{"Pending", "Scheduling"} {
+		w.progress(m, "phase: "+phase)
+		pod.Logs("no node can take it now (cordoned: node-2); migration " + m.Name + " is " + phase + "; the scheduler says of its target pod: 1 Insufficient memory")
+	}
 	w.progress(m, "phase: Failed")
 	pod.Logs("the scheduler said of its target pod: 1 Insufficient memory")
 	assert.Empty(t, w.kubeVirt.Granted())

@@ -140,6 +140,7 @@ func (c *controller) failure(i *instance, target *corev1.Pod) string {
 
 // schedule takes a migration through Pending, in which it has no pod and takes no place, and
 // Scheduling, which lasts for as long as no node can take the VM or until it times out.
+// No VM here has hot-plugged volumes, with which it would stay Pending instead.
 func (c *controller) schedule(ctx context.Context, m *migration, i *instance, target *corev1.Pod, image string) error {
 	switch {
 	case target != nil && target.Spec.NodeName != "":
