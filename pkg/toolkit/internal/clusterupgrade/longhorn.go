@@ -213,7 +213,7 @@ func v2Findings(volumes []*foreign.Volume) error {
 
 // imageLabel is how Longhorn fits an instance manager's image into a label.
 func imageLabel(image string) string {
-	digest := sha512.Sum512([]byte(strings.Replace(strings.ReplaceAll(image, "/", "-"), ":", "-", 1)))
+	digest := sha512.Sum512([]byte(strings.NewReplacer("/", "-", ":", "-").Replace(image)))
 	return fmt.Sprintf("imi-%x", digest[:4])
 }
 

@@ -96,3 +96,7 @@ func TestLonghornsRegistryIsChosenAsItsChartDoes(t *testing.T) {
 		assert.Equal(t, want+"/manager:v1", image, users)
 	}
 }
+
+func TestAnImageFromARegistryWithAPortGetsLonghornsLabel(t *testing.T) {
+	assert.Equal(t, "imi-dd4bfef7", imageLabel("registry.example:5000/longhornio/manager:v1"))
+}

@@ -35,7 +35,7 @@ func newManager(node, image, dataEngine string) *instanceManager {
 		"longhorn.io/node":                   node,
 		"longhorn.io/instance-manager-type":  "aio",
 		"longhorn.io/data-engine":            dataEngine,
-		"longhorn.io/instance-manager-image": "imi-" + checksum(strings.Replace(strings.ReplaceAll(image, "/", "-"), ":", "-", 1)),
+		"longhorn.io/instance-manager-image": "imi-" + checksum(strings.NewReplacer("/", "-", ":", "-").Replace(image)),
 	}
 	manager.Spec.NodeID, manager.Spec.Image, manager.Spec.Type, manager.Spec.DataEngine = node, image, "aio", dataEngine
 	return manager
