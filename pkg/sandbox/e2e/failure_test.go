@@ -125,11 +125,10 @@ func TestEarlyFailuresChangeNothing(t *testing.T) {
 
 	stage(t, "a target with no profile is handed to the toolkit that its ISO brings", func(t *testing.T) {
 		// The sandbox has only today's toolkit to run under that name, so the test ends at the hand-over.
-		defer c.FailPods("", "cluster-upgrade", permanentFailure)()
 		const brought = "rancher/harvester-upgrade-toolkit:v1.99.0"
 		c.offer(t, "own-toolkit", unknownLine+"\niso: {toolkitImage: '"+brought+"'}")
-		c.awaitFailure(t, "own-toolkit", "cluster-upgrade")
-		run := c.imagesRun()["cluster-upgrade"]
+		c.awaitFailure(t, "own-toolkit", "inspect-cluster")
+		run := c.imagesRun()["inspect-cluster"]
 		require.Len(t, run, 1)
 		assert.Equal(t, host.Qualify(brought), host.Qualify(run[0]))
 	})

@@ -36,7 +36,7 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 	if !s.hasManager() {
 		values = "replicas=0,webhook.enabled=false"
 	}
-	if err := s.RunClient(ctx, "helm", "install", chartName, "./charts/"+chartName, "--namespace", managerNamespace, "--set", values); err != nil {
+	if err := s.runClient(ctx, s.plane.Kubeconfig(), "helm", "install", chartName, "./charts/"+chartName, "--namespace", managerNamespace, "--set", values); err != nil {
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, pollPeriod, readyTimeout, true, func(ctx context.Context) (bool, error) {
@@ -45,8 +45,13 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 	})
 }
 
-// RunClient runs kubectl or helm as an administrator.
+// RunClient runs kubectl or helm as an administrator. It goes through the front, which tells the
+// judge that a deletion is not the upgrade's.
 func (s *Sandbox) RunClient(ctx context.Context, program string, args ...string) error {
+	return s.runClient(ctx, s.Kubeconfig(), program, args...)
+}
+
+func (s *Sandbox) runClient(ctx context.Context, kubeconfig, program string, args ...string) error {
 	path, err := controlplane.FindProgram(program)
 	if err != nil {
 		return err
@@ -56,7 +61,7 @@ func (s *Sandbox) RunClient(ctx context.Context, program string, args ...string)
 		return err
 	}
 	client, err := process.Start(process.Spec{
-		Path: path, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + s.plane.Kubeconfig()}, Args: args,
+		Path: path, Dir: dir, Log: log, Env: []string{"HOME=" + dir, "KUBECONFIG=" + kubeconfig}, Args: args,
 	})
 	if err != nil {
 		return err
