@@ -10,6 +10,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -32,7 +33,7 @@ func (p *Pass) importerTrouble(ctx context.Context, image *foreign.Image) []v1be
 			}
 		}
 		blocker := v1beta1.Blocker{
-			Reason: "ImporterFailing", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: podTrouble(pod),
+			Reason: "ImporterFailing", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: jobs.PodTrouble(pod),
 			Remedy: "remove the cause; the import then goes on",
 		}
 		if first := p.Record.Notes[note]; first != "" {

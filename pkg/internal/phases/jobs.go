@@ -85,5 +85,3 @@ func (p *Pass) latestPod(job *batchv1.Job) *corev1.Pod {
 	}
 	return pods[len(pods)-1]
 }
-
-var podTrouble = jobs.PodTrouble

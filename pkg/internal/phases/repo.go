@@ -16,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
@@ -129,7 +130,7 @@ func (p *Pass) repoBlocker() v1beta1.Blocker {
 			"if only one pod can ever have the volume, kubectl scale deployment " + p.Record.Repo + " -n " + contract.HarvesterNamespace + " --replicas=1",
 	}
 	for _, pod := range p.pods(contract.ComponentLabel, contract.ComponentRepo) {
-		if trouble := podTrouble(pod); trouble != "" {
+		if trouble := jobs.PodTrouble(pod); trouble != "" {
 			blocker.Message = trouble
 			break
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
@@ -166,6 +167,11 @@ func (p *Pass) rolloutSeen(cluster *foreign.ProvisioningCluster, plane *foreign.
 
 // rolloutApplied does not wait for the Machines' health, which may never come and has no bearing on the hooks.
 func (p *Pass) rolloutApplied(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
-	return p.rolloutSeen(cluster, plane) &&
-		(plane.Status.Conditions.Get("Ready").True() && plane.Status.AppliedSpec == plane.Spec || rancher.WaitOf(plane).Complaint())
+	// Another of Rancher's handlers sets observedGeneration too, so a complaint may be from before the planner's pass.
+	const plannerPass = 10 * time.Second
+	if !p.rolloutSeen(cluster, plane) {
+		return false
+	}
+	return plane.Status.Conditions.Get("Ready").True() && plane.Status.AppliedSpec == plane.Spec ||
+		rancher.WaitOf(plane).Complaint() && p.lasted(fmt.Sprint("Rancher's complaint at generation ", plane.Generation), plannerPass)
 }
