@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 var chartChecks = []check{
@@ -217,7 +218,8 @@ func addonRemedy(addon *foreign.Addon) string {
 	switch {
 	case addon.Spec.Enabled && (failed || addon.Status.Status == "AddonDisabling"):
 		return "waiting will not help: disable it, which uninstalls it: kubectl patch addons.harvesterhci.io " + object +
-			` --type merge -p '{"spec":{"enabled":false}}'; once it is AddonDisabled, remove the cause and enable it again`
+			` --type merge -p '{"spec":{"enabled":false}}'; once it is AddonDisabled, remove the cause and enable it again. ` +
+			"If Harvester refuses because it is in use, stop what the refusal names first, or " + annotate(options.SkipWebhook.Key, "true")
 	case failed:
 		return "waiting will not help: remove the cause, then have it uninstalled again: kubectl delete job helm-delete-" + object
 	}

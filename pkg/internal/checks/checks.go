@@ -103,13 +103,21 @@ func Run(ctx context.Context, client *kube.Client, request Request) Report {
 	for _, c := range all {
 		if !c.applies(request) {
 			report.Skipped = append(report.Skipped, c.name)
-			continue
 		}
-		active, inputs = append(active, c), append(inputs, c.needs...)
+		// Whatever the plan skips, the end must know what was unhealthy before.
+		if c.applies(request) || c.is(health) && request.Stage == Initialize {
+			active, inputs = append(active, c), append(inputs, c.needs...)
+		}
 	}
 	s := read(ctx, client, request, inputs)
 	for _, c := range active {
 		findings := c.evaluate(s)
+		if c.is(health) && request.Stage == Initialize {
+			report.health = append(report.health, findings...)
+		}
+		if !c.applies(request) {
+			continue
+		}
 		if len(findings) == 0 {
 			report.Passed = append(report.Passed, c.name)
 		}

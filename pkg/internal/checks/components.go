@@ -65,7 +65,8 @@ func checkOperators(s *snapshot) (found Findings) {
 		}
 		found = append(found, blocker(installation.kind.Ref(installation.namespace, installation.name),
 			"repair what its operator names: kubectl logs -n harvester-system deployment/"+installation.deployment,
-			"%s says that it is %s: %s", installation.kind.Kind, state, excerpt(cmp.Or(condition.Message, condition.Reason, "it gives no reason"))))
+			"%s says that it is %s: %s", installation.kind.Kind, state, excerpt(cmp.Or(condition.Message, condition.Reason, "it gives no reason"))).
+			downIf(condition.False()))
 	}
 	return found
 }
@@ -115,11 +116,11 @@ func checkSystemWorkloads(s *snapshot) (found Findings) {
 		repair := "repair its pods: kubectl describe deployment -n " + namespace + " " + name
 		switch {
 		case needed && d.Spec.Replicas == 0:
-			found = append(found, blocker(object, "kubectl scale deployment -n "+namespace+" "+name+" --replicas 1", "it is scaled to zero, and the upgrade needs it"))
+			found = append(found, blocker(object, "kubectl scale deployment -n "+namespace+" "+name+" --replicas 1", "it is scaled to zero, and the upgrade needs it").downIf(true))
 		case needed && status.AvailableReplicas == 0:
-			found = append(found, blocker(object, repair, "none of its pods is available, and the upgrade needs it"))
+			found = append(found, blocker(object, repair, "none of its pods is available, and the upgrade needs it").downIf(true))
 		case d.isComponent() && status.Conditions.Get("Available").False():
-			found = append(found, warning(object, repair, "%d of its %d pods are available", status.AvailableReplicas, d.Spec.Replicas))
+			found = append(found, warning(object, repair, "%d of its %d pods are available", status.AvailableReplicas, d.Spec.Replicas).downIf(status.AvailableReplicas == 0))
 		case d.isComponent() && status.Conditions.Get("Progressing").False():
 			found = append(found, warning(object, repair, "its rollout is stuck: %s", excerpt(status.Conditions.Get("Progressing").Message)))
 		}
@@ -127,7 +128,7 @@ func checkSystemWorkloads(s *snapshot) (found Findings) {
 	for _, d := range s.daemonSets {
 		if namespace, name := d.Metadata.Namespace, d.Metadata.Name; d.isComponent() && d.Status.Available < d.Status.Desired {
 			found = append(found, warning(kube.DaemonSets.Ref(namespace, name), "repair its pods: kubectl describe daemonset -n "+namespace+" "+name,
-				"%d of its %d pods are available", d.Status.Available, d.Status.Desired))
+				"%d of its %d pods are available", d.Status.Available, d.Status.Desired).downIf(d.Status.Available == 0))
 		}
 	}
 	return found

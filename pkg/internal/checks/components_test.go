@@ -2,14 +2,21 @@ package checks
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 func TestSystemWorkloads(t *testing.T) {
@@ -49,10 +56,33 @@ func TestTheEndBlamesOnlyWhatWasHealthyAndCannotHealByItself(t *testing.T) {
 			volume.Name, volume.Spec.NumberOfReplicas, volume.Status.Robustness = fmt.Sprint("volume-", i), 2, state
 			s.volumes = append(s.volumes, volume)
 		}
-		return Report{Findings: check{name: "volume-health", run: checkVolumeHealth}.evaluate(&s)}
+		findings := check{name: "volume-health", run: checkVolumeHealth}.evaluate(&s)
+		return Report{Findings: findings, health: findings}
 	}
-	before := report(Initialize, "faulted", "healthy", "healthy")
-	broken := report(End, "faulted", "faulted", "degraded").NewSince(before.Unhealthy())
-	require.Len(t, broken, 1)
+	before := report(Initialize, "faulted", "healthy", "healthy", "degraded")
+	broken := report(End, "faulted", "faulted", "degraded", "faulted").NewSince(before.Unhealthy())
+	require.Len(t, broken, 2)
 	assert.Equal(t, "volume-1", broken[0].Object.Name)
+	assert.Equal(t, "volume-3", broken[1].Object.Name)
+}
+
+func TestAPlanThatSkipsTheChecksStillNotesWhatIsUnhealthy(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		items := ""
+		if strings.HasSuffix(r.URL.Path, "/deployments") {
+			items = `{"metadata": {"namespace": "cattle-system", "name": "rancher"}}`
+		}
+		_, _ = io.WriteString(w, `{"items": [`+items+`]}`)
+	}))
+	defer server.Close()
+	client, err := kube.NewClient(&rest.Config{Host: server.URL})
+	require.NoError(t, err)
+	plan := &v1beta1.UpgradePlan{}
+	plan.Annotations = map[string]string{options.SkipWebhook.Key: "true"}
+
+	report := Run(t.Context(), client, Request{Plan: plan, Stage: Initialize})
+	assert.Contains(t, report.Unhealthy(), "system-workloads Deployment cattle-system/rancher down")
+	assert.Contains(t, report.Skipped, "system-workloads")
+	assert.NotContains(t, report.Findings.String(), "system-workloads")
 }

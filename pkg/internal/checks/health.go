@@ -2,19 +2,29 @@ package checks
 
 import "slices"
 
-// Unhealthy identifies the components that the report finds fault with, for comparison with a later one.
+// Unhealthy identifies the components that were found so at Initialize, for comparison with a later report.
 func (r Report) Unhealthy() (components []string) {
-	for _, finding := range r.Findings {
-		if slices.ContainsFunc(all, func(c check) bool { return c.name == finding.Check && c.is(health) }) {
-			components = append(components, finding.component())
-		}
+	for _, finding := range r.health {
+		components = append(components, finding.component())
 	}
 	return slices.Compact(components)
 }
 
-// NewSince gives the findings about components that are not among those that were unhealthy.
+// NewSince gives the findings about components that were not unhealthy, or not yet down.
 func (r Report) NewSince(unhealthy []string) Findings {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return slices.Contains(unhealthy, f.component()) })
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool {
+		return slices.Contains(unhealthy, f.component()) || slices.Contains(unhealthy, f.downIf(true).component())
+	})
 }
 
-func (f Finding) component() string { return f.Check + " " + f.Object.String() }
+func (f Finding) component() string {
+	if f.down {
+		return f.Check + " " + f.Object.String() + " down"
+	}
+	return f.Check + " " + f.Object.String()
+}
+
+func (f Finding) downIf(down bool) Finding {
+	f.down = down
+	return f
+}

@@ -15,6 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
 )
 
@@ -99,7 +100,12 @@ func checkClusterReady(s *snapshot) Findings {
 				said += fmt.Sprintf("; %s: %s", machine.Name, own)
 			}
 		}
-		return Findings{blocker(localPlane, rancher.Remedy(said), "cluster is not ready: %s", excerpt(s.withNodeNames(said)))}
+		finding := blocker(localPlane, rancher.Remedy(said), "cluster is not ready: %s", excerpt(s.withNodeNames(said)))
+		// So an abandoned upgrade leaves it, and only another rollout gets it further.
+		if rancher.OnOldKubelet(said) {
+			finding.Severity, finding.Remedy = Warning, "none if an upgrade was abandoned, as this one replaces the kubelet; otherwise, "+finding.Remedy
+		}
+		return Findings{finding}
 	}
 }
 
@@ -115,10 +121,8 @@ func (s *snapshot) leftDrains() (found Findings) {
 		}
 		remedy := rancher.Withdraw(secret, node)
 		if s.provisioningCluster.Spec.RKEConfig.HasHooks() {
-			// Rancher would only ask again. With no hooks it still drains each node before it restarts RKE2.
-			const none = `{"preDrainHooks":null,"postDrainHooks":null}`
-			remedy = "stop the VMs that cannot migrate, and let Rancher finish that rollout by itself: kubectl patch clusters.provisioning.cattle.io -n fleet-local local --type merge " +
-				`-p '{"spec":{"rkeConfig":{"upgradeStrategy":{"controlPlaneDrainOptions":` + none + `,"workerDrainOptions":` + none + `}}}}'; then check again`
+			// Withdrawn, it would be made again. Without hooks, Rancher would take nodes that no volume can spare.
+			remedy = "its rollout is still asked for, so let a plan answer the request: " + annotate(options.SkipWebhook.Key, "true")
 		}
 		found = append(found, blocker(kube.Secrets.Ref(secret.Namespace, secret.Name), remedy,
 			"an earlier upgrade left Rancher's request to drain node %q, and nobody answers its hooks", cmp.Or(node, machine)))

@@ -35,6 +35,8 @@ type Finding struct {
 	Override string `json:"override,omitempty"`
 	// Lasting is set when waiting cannot help.
 	Lasting bool `json:"-"`
+	// down tells a component that does not work at all from one that is only impaired.
+	down bool
 }
 
 // String gives the finding on one line.
@@ -104,6 +106,8 @@ type Report struct {
 	// that the plan turned off.
 	Passed  []string `json:"passed"`
 	Skipped []string `json:"skipped"`
+	// health has the findings of the health checks, even of those that the plan skips.
+	health Findings
 }
 
 // Blockers are the findings that refuse the upgrade.

@@ -77,7 +77,7 @@ func checkVolumeHealth(s *snapshot) (found Findings) {
 		wanted, robustness := volume.Spec.NumberOfReplicas, volume.Status.Robustness
 		switch {
 		case robustness == "faulted":
-			found = append(found, warning(volumeRef(volume), "salvage or delete it", "the volume of %s is faulted", claimOf(volume)))
+			found = append(found, warning(volumeRef(volume), "salvage or delete it", "the volume of %s is faulted", claimOf(volume)).downIf(true))
 		case s.Stage == End:
 			// After the last node, rebuilding is usual and may take hours.
 		case robustness != "degraded" || volume.Status.State == "detached":

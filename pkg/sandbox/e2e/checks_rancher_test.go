@@ -41,10 +41,11 @@ var rancherFaults = []fault{
 				message: "waiting for probes: kube-scheduler", lastTransitionTime: "2026-01-01T00:00:00Z"}]}`)
 		})},
 	{check: "cluster-ready", name: "a stuck planner", cause: plannerWaiting("configuring worker node(s) %s: failure while applying plan"), blocker: "journalctl"},
+	{check: "cluster-ready", name: "an abandoned rollout", cause: plannerWaiting("configuring bootstrap node(s) %s: waiting for kubelet to update"), warning: "this one replaces the kubelet"},
 	{check: "cluster-ready", name: "a failing Machine", cause: plannerWaiting("failing etcd machine(s) %s"), blocker: "kubectl describe machines"},
 	{check: "cluster-ready", name: "a planner that does not run", cause: altering(rkeControlPlanes, "local", `status: {observedGeneration: 99}`), blocker: "has not taken up"},
 	{check: "cluster-ready", name: "a drain request that was left", cause: leavingDrainRequest, blocker: "harvesterhci.io/pre-hook-; kubectl uncordon node-2"},
-	{check: "cluster-ready", name: "hooks that were left with it", blocker: `"preDrainHooks":null`, cause: both(leavingDrainRequest,
+	{check: "cluster-ready", name: "hooks that were left with it", blocker: "let a plan answer the request", cause: both(leavingDrainRequest,
 		altering(clusters, "local", `spec: {rkeConfig: {upgradeStrategy: {workerDrainOptions: {preDrainHooks: [{annotation: harvesterhci.io/pre-hook}]}}}}`))},
 	{check: "nodes", name: "Rancher's cordon is not for the operator to lift", cause: leavingDrainRequest},
 	{check: "hostnames", name: "another name", cause: altering(nodes, "node-2", `metadata: {labels: {kubernetes.io/hostname: Node-2.example.net}}`), blocker: "kubernetes.io/hostname=node-2;"},
