@@ -14,11 +14,20 @@ type hostJob struct {
 
 var hostJobs = kindOf[hostJob]("batch/v1", "cattle-system", "jobs", "")
 
-// countedOnly are further kinds of which an upgrade creates objects. No rule reads them. Helm's
-// release Secrets are left out: like a pod, there is one for each try.
+type rancherSecret struct {
+	Metadata struct {
+		Annotations struct {
+			Hook string `json:"helm.sh/hook"`
+		}
+	}
+}
+
+var rancherSecrets = kindOf[rancherSecret]("v1", "cattle-system", "secrets", "type!=helm.sh/release.v1")
+
+// countedOnly are further kinds of which an upgrade creates objects. No rule reads them.
 var countedOnly = []*source{
 	hostJobs.source,
-	kindOf[present]("v1", "cattle-system", "secrets", "type!=helm.sh/release.v1").source,
+	rancherSecrets.source,
 	kindOf[present]("v1", "", "persistentvolumeclaims", "").source,
 	kindOf[present]("harvesterhci.io/v1beta1", "", "settings", "").source,
 	kindOf[present]("helm.cattle.io/v1", "", "helmchartconfigs", "").source,
@@ -54,8 +63,7 @@ func count(observations []observation) Counts {
 			continue
 		}
 		e := &event{observation: o, before: before}
-		// A pod's kept log is named after the pod, and like it is not counted.
-		if e.created() && (o.source != configMaps.source || !strings.HasSuffix(o.key, "-log")) {
+		if e.created() && !madeForEachTry(o) {
 			counts.Created[stableName(o)]++
 		}
 		if was, is, ok := machinePlans.written(e); ok && is.busy() && !was.busy() {
@@ -66,6 +74,13 @@ func count(observations []observation) Counts {
 		}
 	}
 	return counts
+}
+
+// madeForEachTry is true of a pod's kept log and of a Helm hook. Like pods and Helm's release
+// Secrets, they are not counted.
+func madeForEachTry(o observation) bool {
+	return o.source == configMaps.source && strings.HasSuffix(o.key, "-log") ||
+		o.source == rancherSecrets.source && rancherSecrets.viewOf(o.object).Metadata.Annotations.Hook != ""
 }
 
 func stableName(o observation) string {
