@@ -45,7 +45,7 @@ func TestTroubleshootingHasEachBlockerReason(t *testing.T) {
 // blockerReasons knows the ways in which the source names one: in a Blocker or an awaited, in an
 // assignment to blocker.Reason, and as an argument of a function that makes blockers.
 func blockerReasons(file *ast.File) (reasons []string) {
-	makers := sets.New("blocker", "findingBlockers", "nodeDown")
+	makers := sets.New("blocker", "findingBlockers", "nodeDown", "say")
 	constants := map[string]ast.Expr{}
 	var named []ast.Expr
 	ast.Inspect(file, func(node ast.Node) bool {
