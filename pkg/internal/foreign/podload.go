@@ -146,5 +146,5 @@ type PodLoadList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (l *PodLoadList) DeepCopyObject() runtime.Object {
-	return &PodLoadList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: append([]PodLoad(nil), l.Items...)}
+	return &PodLoadList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: append([]PodLoad(nil), l.Items...)}
 }

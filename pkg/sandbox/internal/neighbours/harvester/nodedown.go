@@ -53,9 +53,9 @@ type plan struct {
 
 // resetPolicy is the Setting vm-force-reset-policy. Its times are in seconds.
 type resetPolicy struct {
-	Enable           bool          `json:"enable"`
-	Period           time.Duration `json:"period"`
-	MigrationTimeout time.Duration `json:"vmMigrationTimeout"`
+	Enable           bool `json:"enable"`
+	Period           int  `json:"period"`
+	MigrationTimeout int  `json:"vmMigrationTimeout"`
 }
 
 // Register adds the stand-in's loops to the cluster, but for that of RegisterLogs.
@@ -122,11 +122,11 @@ func (d *nodeDown) handle(ctx context.Context, node *corev1.Node) (again bool, e
 	case err != nil || !policy.Enable:
 		return false, err
 	case !has(node, drainTaint):
-		return d.markAt(ctx, ready.LastTransitionTime.Add(policy.Period*time.Second), node, drainTaint, corev1.ConditionFalse, "HarvesterNodeIsDraining")
+		return d.markAt(ctx, ready.LastTransitionTime.Add(time.Duration(policy.Period)*time.Second), node, drainTaint, corev1.ConditionFalse, "HarvesterNodeIsDraining")
 	case draining == nil:
 		return false, fmt.Errorf("node %s is down with somebody else's taint %s, on which Harvester panics", node.Name, drainTaint.Key)
 	case !has(node, outOfServiceTaint):
-		return d.markAt(ctx, draining.LastTransitionTime.Add(policy.MigrationTimeout*time.Second), node, outOfServiceTaint, corev1.ConditionTrue, "HarvesterNodeIsDrained")
+		return d.markAt(ctx, draining.LastTransitionTime.Add(time.Duration(policy.MigrationTimeout)*time.Second), node, outOfServiceTaint, corev1.ConditionTrue, "HarvesterNodeIsDrained")
 	}
 	return false, nil
 }
