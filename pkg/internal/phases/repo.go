@@ -126,7 +126,8 @@ func (p *Pass) repoBlocker() v1beta1.Blocker {
 		Reason:  "RepoNotReady",
 		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
 		Message: "the repo's pods are starting, or verifying the ISO",
-		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; delete a pod whose log says that the volume cannot be read; " +
+		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that the scheduler names; " +
+			"delete a pod whose log says that the volume cannot be read; " +
 			"if only one pod can ever have the volume, kubectl scale deployment " + p.Record.Repo + " -n " + contract.HarvesterNamespace + " --replicas=1",
 	}
 	for _, pod := range p.pods(contract.ComponentLabel, contract.ComponentRepo) {

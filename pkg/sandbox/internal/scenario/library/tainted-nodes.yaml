@@ -20,6 +20,7 @@ incidents:
   - *taint
   - delete: {apiVersion: v1, kind: Pod, namespace: harvester-system, match: {metadata: {labels: {management.harvesterhci.io/upgrade-component: repo}}}}
   shows: {blocker: RepoNotReady, text: cannot be scheduled}
+  advice: remove any taint that the scheduler names
   remedy:
   - patch: {<<: *servers, with: {spec: {taints: null}}}
 - name: tainted-nodes/longhorn
