@@ -85,6 +85,9 @@ const (
 	PatienceAnnotation = Prefix + "patience"
 	// HostJobDeadlineAnnotation is how long a preload or cleanup Job may take on one node, such as "6h".
 	HostJobDeadlineAnnotation = Prefix + "host-job-deadline"
+	// ReleaseVMsAnnotation lists stopped VMs, as namespace/name, that the plan need not start again.
+	// The manager removes it once it has been obeyed.
+	ReleaseVMsAnnotation = Prefix + "release-vms"
 	// SuspendSchedulesAnnotation, when true, suspends the backup schedules for the length of the upgrade.
 	SuspendSchedulesAnnotation = Prefix + "suspend-backup-schedules"
 )

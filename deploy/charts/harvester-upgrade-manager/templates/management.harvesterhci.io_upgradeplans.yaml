@@ -105,8 +105,8 @@ spec:
                   pauseNodes:
                     description: |-
                       pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
-                      Listing a node that has already started has no effect. Rancher chooses the order and cordons
-                      a node before asking for it, so a paused node holds up the nodes behind it.
+                      A node whose VMs have begun to leave goes on. Rancher chooses the order and cordons a node
+                      before asking for it, so a paused node holds up the nodes behind it.
                     items:
                       minLength: 1
                       type: string
@@ -148,8 +148,8 @@ spec:
               restoreVM:
                 description: |-
                   restoreVM consents to stopping the VMs that cannot be live-migrated off a node, and has them
-                  started again after the node's reboot. Without it such a VM holds its node, unless the
-                  cluster has only one node that runs VMs: there every VM is stopped and stays so.
+                  started again after the node's reboot. Without it such a VM holds its node. If only one node
+                  ran VMs when the upgrade began, every VM is stopped, and started again unless this is false.
                 type: boolean
               upgrade:
                 description: |-
@@ -374,6 +374,35 @@ spec:
                 description: singleNode names the node of a cluster that has only
                   one.
                 type: string
+              stoppedVMs:
+                description: |-
+                  stoppedVMs lists every VM that the upgrade has stopped and that does not run again yet. A plan
+                  that has finished keeps the list as it was at its end.
+                items:
+                  description: StoppedVM is a VirtualMachine that is off because of
+                    the upgrade.
+                  properties:
+                    name:
+                      description: name is the VM's.
+                      type: string
+                    namespace:
+                      description: namespace is the VM's.
+                      type: string
+                    node:
+                      description: node is the node for whose upgrade the VM was stopped.
+                      type: string
+                    since:
+                      description: since is when the VM was stopped.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - node
+                  - since
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               version:
                 description: version is the Version as it was when the upgrade began.
                   It is absent with spec.image.
@@ -382,7 +411,8 @@ spec:
                     description: isoChecksum is the SHA-512 of the ISO, in hexadecimal.
                     type: string
                   isoURL:
-                    description: isoURL is where the ISO is downloaded from.
+                    description: isoURL is where the ISO is downloaded from. A plan's
+                      status shows it without credentials or query.
                     type: string
                 required:
                 - isoURL

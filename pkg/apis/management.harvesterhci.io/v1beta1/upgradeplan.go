@@ -70,8 +70,8 @@ type UpgradePlanSpec struct {
 	NodeUpgradeOption *NodeUpgradeOption `json:"nodeUpgradeOption,omitempty"`
 
 	// restoreVM consents to stopping the VMs that cannot be live-migrated off a node, and has them
-	// started again after the node's reboot. Without it such a VM holds its node, unless the
-	// cluster has only one node that runs VMs: there every VM is stopped and stays so.
+	// started again after the node's reboot. Without it such a VM holds its node. If only one node
+	// ran VMs when the upgrade began, every VM is stopped, and started again unless this is false.
 	// +optional
 	RestoreVM *bool `json:"restoreVM,omitempty"`
 }
@@ -88,8 +88,8 @@ type ImagePreloadOption struct {
 // NodeUpgradeOption controls when nodes are upgraded.
 type NodeUpgradeOption struct {
 	// pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
-	// Listing a node that has already started has no effect. Rancher chooses the order and cordons
-	// a node before asking for it, so a paused node holds up the nodes behind it.
+	// A node whose VMs have begun to leave goes on. Rancher chooses the order and cordons a node
+	// before asking for it, so a paused node holds up the nodes behind it.
 	// +listType=set
 	// +kubebuilder:validation:items:MinLength=1
 	// +optional
@@ -181,6 +181,12 @@ type UpgradePlanStatus struct {
 	// +optional
 	ProvisionGeneration *int `json:"provisionGeneration,omitempty"`
 
+	// stoppedVMs lists every VM that the upgrade has stopped and that does not run again yet. A plan
+	// that has finished keeps the list as it was at its end.
+	// +listType=atomic
+	// +optional
+	StoppedVMs []StoppedVM `json:"stoppedVMs,omitempty"`
+
 	// blockers lists what the upgrade is waiting for, sorted and capped. After a failure it lists
 	// what is being held for the plan that will finish the upgrade.
 	// +listType=atomic
@@ -199,7 +205,7 @@ type PhaseTransitionTimestamp struct {
 
 // VersionSnapshot is the part of a Version that an upgrade needs.
 type VersionSnapshot struct {
-	// isoURL is where the ISO is downloaded from.
+	// isoURL is where the ISO is downloaded from. A plan's status shows it without credentials or query.
 	ISOURL string `json:"isoURL"`
 
 	// isoChecksum is the SHA-512 of the ISO, in hexadecimal.
@@ -251,6 +257,21 @@ type NodeUpgradeStatus struct {
 	// message explains the reason.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// StoppedVM is a VirtualMachine that is off because of the upgrade.
+type StoppedVM struct {
+	// namespace is the VM's.
+	Namespace string `json:"namespace"`
+
+	// name is the VM's.
+	Name string `json:"name"`
+
+	// node is the node for whose upgrade the VM was stopped.
+	Node string `json:"node"`
+
+	// since is when the VM was stopped.
+	Since metav1.Time `json:"since"`
 }
 
 // Blocker is one thing that the upgrade is waiting for.
