@@ -27,6 +27,10 @@ rules:
   - apiGroups: [harvesterhci.io]
     resources: [schedulevmbackups]
     verbs: [get, list, patch]
+  # Whether the VMs that the upgrade stopped run again.
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances]
+    verbs: [get]
   # The upgrade's Jobs and pods are in two namespaces, and one watch covers both.
   - apiGroups: [batch]
     resources: [jobs]
