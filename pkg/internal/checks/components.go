@@ -39,6 +39,7 @@ var (
 	operators = &input{what: "KubeVirt's and CDI's status", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		if s.kubeVirtOperator, err = kubeVirtOperators.In(client, contract.HarvesterNamespace).Find(ctx, foreign.KubeVirtName); err == nil {
 			s.cdiOperator, err = cdiOperators.In(client, "").Find(ctx, cdiName)
+			err = cdiOperators.IgnoreNotInstalled(ctx, client, err)
 		}
 		return err
 	}}

@@ -21,7 +21,7 @@ type named struct {
 
 // The inputs that are one list or one object. The others stand beside their checks.
 var (
-	plans           = optional(listOf(kube.UpgradePlans, "", func(s *snapshot) *[]*v1beta1.UpgradePlan { return &s.plans }))
+	plans           = optionalListOf(kube.UpgradePlans, "", func(s *snapshot) *[]*v1beta1.UpgradePlan { return &s.plans })
 	builtInUpgrades = listOf(foreign.Upgrades, contract.HarvesterNamespace, func(s *snapshot) *[]*foreign.Upgrade { return &s.builtInUpgrades })
 	settings        = listOf(foreign.Settings, "", func(s *snapshot) *[]*foreign.Setting { return &s.settings })
 	nodes           = listOf(kube.Nodes, "", func(s *snapshot) *[]*corev1.Node { return &s.nodes })
@@ -32,7 +32,7 @@ var (
 		func(s *snapshot) (*[]*foreign.Volume, *kube.Mirror[foreign.Volume]) {
 			return &s.volumes, s.Mirrors.volumes
 		})
-	backingImages   = optional(listOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages }))
+	backingImages   = optionalListOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages })
 	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
 	backups         = listOf(backupKind, "", func(s *snapshot) *[]*backup { return &s.backups })
 	schedules       = listOf(scheduleKind, "", func(s *snapshot) *[]*schedule { return &s.schedules })
@@ -116,9 +116,10 @@ func oneOf[T any](kind kube.Kind[T], namespace, name string, field func(*snapsho
 	}}
 }
 
-// optional is for a kind that a healthy cluster may lack.
-func optional(in *input) *input {
+// optionalListOf is for a kind that a healthy cluster may lack.
+func optionalListOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[]*T) *input {
+	in := listOf(kind, namespace, field)
 	return &input{what: in.what, read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-		return kube.IgnoreNotFound(in.read(ctx, client, s))
+		return kind.IgnoreNotInstalled(ctx, client, in.read(ctx, client, s))
 	}}
 }

@@ -54,12 +54,14 @@ var storageNetworks = &input{what: "the storage network's addresses", after: set
 	if storage, rwx, _ := s.networkSettings(); storage.Range == "" && rwx.Network.Range == "" {
 		return nil
 	}
-	if s.addressing.pools, err = ipPoolKind.In(client, "").List(ctx, metav1.ListOptions{}); kube.IgnoreNotFound(err) != nil {
+	s.addressing.pools, err = ipPoolKind.In(client, "").List(ctx, metav1.ListOptions{})
+	if err = ipPoolKind.IgnoreNotInstalled(ctx, client, err); err != nil {
 		return err
 	}
 	for _, resource := range []string{"instancemanagers", "backingimagemanagers"} {
-		managers, err := foreign.LonghornKind[struct{}]("", resource).In(client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
-		if kube.IgnoreNotFound(err) != nil {
+		kind := foreign.LonghornKind[struct{}]("", resource)
+		managers, err := kind.In(client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
+		if err = kind.IgnoreNotInstalled(ctx, client, err); err != nil {
 			return err
 		}
 		s.addressing.managers += len(managers)

@@ -97,7 +97,7 @@ func persist(ctx context.Context, try func() error) error {
 }
 
 func lasting(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) ||
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || kube.IsGone(err) ||
 		errors.Is(err, context.DeadlineExceeded)
 }
 

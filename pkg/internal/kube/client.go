@@ -80,7 +80,7 @@ func (r Resource[T]) Get(ctx context.Context, name string) (*T, error) {
 	return decode[T](r.request("GET").Name(name).Do(ctx))
 }
 
-// Find reads one object, and gives nil if there is none.
+// Find reads one object, and gives nil if it is gone. A kind that is not served is an error.
 func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 	object, err := r.Get(ctx, name)
 	return object, IgnoreNotFound(err)

@@ -7,7 +7,6 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -92,14 +91,6 @@ func Difference(before []byte, after any) ([]byte, error) {
 		return nil, err
 	}
 	return patch, nil
-}
-
-// IgnoreNotFound drops the error for an object, or a whole kind, that does not exist.
-func IgnoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return nil
-	}
-	return err
 }
 
 // IgnoreAlreadyExists drops the error for creating what an earlier try created.

@@ -80,7 +80,8 @@ func FindVersion(ctx context.Context, client *kube.Client, typed string) (string
 			return name, &v1beta1.VersionSnapshot{ISOURL: trim(version.Spec.ISOURL), ISOChecksum: version.Spec.ISOChecksum}, nil
 		}
 		ours, err := kube.ClusterVersions.In(client, "").Find(ctx, name)
-		if err != nil {
+		// The checks also run before the manager is installed.
+		if err = kube.ClusterVersions.IgnoreNotInstalled(ctx, client, err); err != nil {
 			return "", nil, err
 		}
 		if ours != nil {

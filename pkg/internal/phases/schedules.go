@@ -33,7 +33,7 @@ func (p *Pass) suspendSchedules(ctx context.Context) error {
 		return nil
 	}
 	schedules, err := backupSchedules.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{})
-	if kube.IgnoreNotFound(err) != nil {
+	if err = backupSchedules.IgnoreNotInstalled(ctx, p.Cluster.Client, err); err != nil {
 		return err
 	}
 	err = p.writeRecord(ctx, func(r *record.Record) {
@@ -62,7 +62,7 @@ func (p *Pass) suspendSchedules(ctx context.Context) error {
 		case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
 			// Harvester refuses every change to a schedule that breaks a rule newer than it.
 			p.Warn("BackupScheduleActive", fmt.Sprintf("%s cannot be suspended, so a node may wait for one of its backups: %v", saved.Ref(), err))
-		case !apierrors.IsNotFound(err):
+		case !kube.IsGone(err):
 			return fmt.Errorf("suspend %s: %w", saved.Ref(), err)
 		}
 	}

@@ -28,8 +28,8 @@ func FieldOf[T any](kind kube.Kind[T], namespace, name string, path ...string) F
 	return Field{kind.Group, kind.Version, kind.Kind, kind.Resource, namespace, name, path}
 }
 
-func (f Field) objects(client *kube.Client) kube.Resource[kube.Untyped] {
-	return kube.Kind[kube.Untyped]{Group: f.Group, Version: f.Version, Kind: f.Kind, Resource: f.Resource}.In(client, f.Namespace)
+func (f Field) kind() kube.Kind[kube.Untyped] {
+	return kube.Kind[kube.Untyped]{Group: f.Group, Version: f.Version, Kind: f.Kind, Resource: f.Resource}
 }
 
 // Ref names the field's object.
@@ -72,7 +72,7 @@ func (r *Record) Keep(name string, saved SavedField) {
 
 // Snapshot reads a field's present value.
 func (s Store) Snapshot(ctx context.Context, field Field) (SavedField, error) {
-	object, err := field.objects(s.client).Get(ctx, field.Name)
+	object, err := field.kind().In(s.client, field.Namespace).Get(ctx, field.Name)
 	if err != nil {
 		return SavedField{}, fmt.Errorf("read %s: %w", field, err)
 	}
@@ -91,12 +91,12 @@ func snapshot(object map[string]any, field Field) (SavedField, error) {
 	return SavedField{Field: field, Value: string(encoded)}, err
 }
 
-// Restore puts a saved value back. An object that has gone is left so.
+// Restore puts a saved value back. An object that has gone, alone or with its CRD, is left so.
 func (s Store) Restore(ctx context.Context, saved SavedField) error {
-	_, err := saved.objects(s.client).Edit(ctx, saved.Name, func(object *kube.Untyped) error {
+	_, err := saved.kind().In(s.client, saved.Namespace).Edit(ctx, saved.Name, func(object *kube.Untyped) error {
 		return restore(*object, saved)
 	})
-	if kube.IgnoreNotFound(err) != nil {
+	if err = saved.kind().IgnoreNotInstalled(ctx, s.client, kube.IgnoreNotFound(err)); err != nil {
 		return fmt.Errorf("put back %s: %w", saved.Field, err)
 	}
 	return nil

@@ -59,6 +59,14 @@ func isUp(ctx context.Context, client *kube.Client, namespace, name string) (boo
 }
 
 func request(ctx context.Context, client *kube.Client, namespace, name, action string) error {
-	return client.REST().Put().AbsPath(subresourceAPI).Namespace(namespace).Resource("virtualmachines").Name(name).SubResource(action).
+	err := client.REST().Put().AbsPath(subresourceAPI).Namespace(namespace).Resource("virtualmachines").Name(name).SubResource(action).
 		SetHeader("Accept", "*/*").SetHeader("Content-Type", "application/json").Body([]byte("{}")).Do(ctx).Error()
+	if !apierrors.IsNotFound(err) {
+		return err
+	}
+	// KubeVirt words any 404 that it gets as a missing VM, also that of an API server that is starting.
+	if _, readErr := foreign.VMs.In(client, namespace).Get(ctx, name); kube.IsGone(readErr) {
+		return readErr
+	}
+	return apierrors.NewServiceUnavailable("KubeVirt's API is not ready: " + err.Error())
 }

@@ -77,6 +77,10 @@ rules:
     resources: [configmaps]
     resourceNames: [harvester-upgrade-record]
     verbs: [get]
+  # Tells a kind that is not installed from one that an API server has yet to load.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
   # Only its labels are read.
   - apiGroups: [""]
     resources: [secrets]

@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -101,8 +100,7 @@ func required(object v1beta1.ObjectReference, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	// A whole kind may be away for a moment, while its CRD changes.
-	case apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err):
+	case kube.IsGone(err):
 		return step.Missing(object)
 	}
 	return fmt.Errorf("%s: %w", object, err)

@@ -111,7 +111,7 @@ func (b bump) run(ctx context.Context, job *step.Job) error {
 		return note(ctx, job, key, generation)
 	})
 	switch {
-	case err != nil && b.optional && kube.IgnoreNotFound(err) == nil:
+	case b.optional && kube.IsGone(err):
 		job.Warn("ChartMissing", "ManagedChart %s/%s does not exist, so it was not upgraded", contract.FleetNamespace, b.chart)
 		return nil
 	case err != nil:

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -24,7 +23,7 @@ func editOrCreate[T any](ctx context.Context, objects kube.Resource[T], name str
 		change(object)
 		return nil
 	})
-	if apierrors.IsNotFound(err) {
+	if kube.IsGone(err) {
 		change(blank)
 		_, err = objects.Create(ctx, blank)
 	}

@@ -28,7 +28,7 @@ func (w *Work) requestRKE2() step.Step {
 			}
 			return nil
 		})
-		if apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		if kube.IsGone(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
 			return step.Permanent(err)
 		}
 		return err

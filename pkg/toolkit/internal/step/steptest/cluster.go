@@ -136,7 +136,7 @@ func (c *Cluster) put(object *unstructured.Unstructured) error {
 	}
 	objects := kube.Kind[kube.Untyped]{Group: resource.Group, Version: resource.Version, Resource: resource.Resource}.In(c.Client, object.GetNamespace())
 	_, err := objects.MergePatch(ctx, name, object.Object)
-	if err != nil && kube.IgnoreNotFound(err) == nil {
+	if kube.IsGone(err) {
 		_, err = objects.Create(ctx, (*kube.Untyped)(&object.Object))
 	}
 	if status := object.Object["status"]; err == nil && status != nil {
