@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -128,6 +129,7 @@ func open(t *testing.T, keys string) *cluster {
 	require.NoError(t, shared.err)
 	s, err := scenario.Parse([]byte(seeded+keys), 0)
 	require.NoError(t, err)
+	s.KubeVirt.StartDelay.Duration = 0 // settle waits for no clock
 	config := shared.plane.Config()
 	config.WarningHandler = rest.NoWarnings{}
 	return &cluster{t: t, config: config, client: kubernetes.NewForConfigOrDie(config), scenario: s, helm: helm}
@@ -235,10 +237,14 @@ func (c *cluster) cordon(node string, cordoned bool) {
 	c.patch(nodes+node, `{"spec":{"unschedulable":%t}}`, cordoned)
 }
 
-// power calls a VM's start or stop subresource and returns the HTTP status.
+// power calls a VM's start, stop, pause or unpause subresource and returns the HTTP status.
 func (c *cluster) power(vm, action string) int {
 	reply := httptest.NewRecorder()
-	path := "/apis/subresources.kubevirt.io/v1/namespaces/default/virtualmachines/" + vm + "/" + action
+	resource := "virtualmachines/"
+	if strings.HasSuffix(action, "pause") {
+		resource = "virtualmachineinstances/"
+	}
+	path := "/apis/subresources.kubevirt.io/v1/namespaces/default/" + resource + vm + "/" + action
 	KubeVirtAPI(c.config).ServeHTTP(reply, httptest.NewRequest("PUT", path, nil))
 	return reply.Code
 }

@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 func instance(vm string) string {
@@ -75,6 +78,93 @@ func TestStartAndStop(t *testing.T) {
 	assert.Equal(t, http.StatusAccepted, c.power("web", "start"))
 	c.settle("kubevirt")
 	assert.Equal(t, "Running", c.get(instance("web")).at("status", "phase"))
+}
+
+func TestAVMsStatusFollowsItsRequestsAndItsInstance(t *testing.T) {
+	c := open(t, "")
+	const web = kubevirtPath + "virtualmachines/web"
+	shows := func(printable, reason string) {
+		t.Helper()
+		c.settle("kubevirt")
+		vm := c.get(web)
+		assert.Equal(t, []string{printable, reason, ""}, []string{vm.at("status", "printableStatus"), vm.condition("Ready").Reason, vm.at("status", "stateChangeRequests")})
+	}
+
+	assert.Equal(t, http.StatusConflict, c.power("web", "unpause"))
+	assert.Equal(t, http.StatusOK, c.power("web", "pause"))
+	shows("Paused", "ReadinessGatesNotReady")
+	assert.Equal(t, http.StatusOK, c.power("web", "unpause"))
+	shows("Running", "")
+
+	c.patch(web+"/status", `{"status":{"stateChangeRequests":[{"action":"Stop","uid":"of-an-earlier-instance"}]}}`)
+	shows("Running", "")
+
+	c.power("web", "stop")
+	assert.Contains(t, c.get(web).at("status", "stateChangeRequests"), c.get(instance("web")).GetUID())
+	shows("Stopped", "VMINotExists")
+
+	t.Log("A start that never came to run still moves the transition time")
+	const longAgo = "2020-01-01T00:00:00Z"
+	c.patch(web+"/status", `{"status":{"conditions":[{"type":"Ready","status":"False","reason":"VMINotExists","lastTransitionTime":%q}]}}`, longAgo)
+	shows("Stopped", "VMINotExists")
+	assert.Equal(t, longAgo, c.get(web).condition("Ready").LastTransitionTime)
+	c.scenario.KubeVirt.StartDelay.Duration = time.Hour
+	c.power("web", "start")
+	assert.Equal(t, http.StatusInternalServerError, c.power("web", "start"), "one is under way")
+	shows("Starting", "GuestNotRunning")
+	c.power("web", "stop")
+	shows("Stopped", "VMINotExists")
+	assert.NotEqual(t, longAgo, c.get(web).condition("Ready").LastTransitionTime)
+
+	c.scenario.KubeVirt.StartDelay.Duration = 0
+	c.power("web", "start")
+	shows("Running", "")
+	c.heal()
+}
+
+func TestAVMLeavesHaltedWithTheStrategyThatItHad(t *testing.T) {
+	c := open(t, "")
+	const web = kubevirtPath + "virtualmachines/web"
+	t.Cleanup(c.heal)
+	c.run(nil, "kubevirt")
+
+	for _, strategy := range []string{"Always", "RerunOnFailure"} {
+		c.patch(web, `{"spec":{"runStrategy":%q}}`, strategy)
+		c.await(web, strategy, "metadata", "annotations", "harvesterhci.io/vmRunStrategy")
+		c.patch(web, `{"spec":{"runStrategy":"Halted"}}`)
+		c.await(web, "Halted", "status", "runStrategy")
+		c.until("the instance is gone and the mutator answers", func() bool {
+			reply, err := c.rest().Patch(types.MergePatchType).RequestURI(web + "?dryRun=All").Body([]byte(`{"spec":{"runStrategy":"Manual"}}`)).DoRaw(t.Context())
+			return err == nil && !strings.Contains(string(reply), "Manual") && !c.exists(instance("web"))
+		})
+
+		assert.Equal(t, http.StatusAccepted, c.power("web", "start"))
+
+		assert.Equal(t, strategy, c.get(web).at("spec", "runStrategy"))
+		c.await(web, "Running", "status", "printableStatus")
+	}
+}
+
+func TestNoVMComesToRunOnANodeThatIsDown(t *testing.T) {
+	c := open(t, "")
+	c.scenario.KubeVirt.StartDelay.Duration = time.Hour
+	c.start("pinned")
+	c.until("the pod runs", func() bool {
+		c.settle("kubevirt")
+		return c.get(instance("pinned")).at("status", "phase") == "Scheduled"
+	})
+	setReady := func(status string) {
+		c.patch(nodes+"node-4/status", `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status)
+	}
+	c.scenario.KubeVirt.StartDelay.Duration = time.Nanosecond
+
+	setReady("Unknown")
+	c.settle("kubevirt")
+	assert.Equal(t, "Scheduled", c.get(instance("pinned")).at("status", "phase"))
+
+	setReady("True")
+	c.run(nil, "kubevirt")
+	c.await(instance("pinned"), "Running", "status", "phase")
 }
 
 func TestTheTaintEvacuatesWhatCanMove(t *testing.T) {

@@ -101,6 +101,7 @@ func (s *Scenario) setDefaults() {
 	s.Manager.Replicas = cmp.Or(s.Manager.Replicas, 1)
 	s.Manager.CAPIWindow.Duration = cmp.Or(s.Manager.CAPIWindow.Duration, 500*time.Millisecond)
 	s.Manager.LogLevel = cmp.Or(s.Manager.LogLevel, "info")
+	s.KubeVirt.StartDelay.Duration = cmp.Or(s.KubeVirt.StartDelay.Duration, time.Second)
 	s.SUC.BackoffLimit = cmp.Or(s.SUC.BackoffLimit, ptr.To[int32](99))
 	s.SUC.JobDeadline.Duration = cmp.Or(s.SUC.JobDeadline.Duration, 15*time.Minute)
 	s.SUC.JobTTL.Duration = cmp.Or(s.SUC.JobTTL.Duration, 15*time.Minute)

@@ -9,9 +9,12 @@ import (
 type KubeVirt struct {
 	// MigrationDelay is how long a live migration takes.
 	MigrationDelay metav1.Duration `json:"migrationDelay,omitzero"`
+	// StartDelay is how long a VM takes to run once its pod does.
+	StartDelay metav1.Duration `json:"startDelay,omitzero"`
 }
 
 func (s *Scenario) validateKubeVirt() field.ErrorList {
 	path := field.NewPath("kubevirt")
-	return notNegative(path.Child("migrationDelay"), s.KubeVirt.MigrationDelay.Duration)
+	return append(notNegative(path.Child("migrationDelay"), s.KubeVirt.MigrationDelay.Duration),
+		notNegative(path.Child("startDelay"), s.KubeVirt.StartDelay.Duration)...)
 }

@@ -21,22 +21,36 @@ type errWrongState string
 
 func (e errWrongState) Error() string { return string(e) }
 
-// API serves the start and stop subresources, which answer before the work is done. It checks no permission.
+// API serves the subresources that start, stop, pause and unpause a VM. The first two answer before
+// the work is done. It checks no permission.
 func API(cluster *standin.Cluster) http.Handler {
 	const root = "/apis/" + subresourceVersion
 	mux := http.NewServeMux()
 	discovery := metav1.APIResourceList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: subresourceVersion}
-	for name, action := range map[string]string{"start": start, "stop": stop} {
-		discovery.APIResources = append(discovery.APIResources, metav1.APIResource{Name: "virtualmachines/" + name, Namespaced: true, Verbs: []string{"update"}})
-		mux.HandleFunc("PUT "+root+"/namespaces/{namespace}/virtualmachines/{name}/"+name, func(w http.ResponseWriter, r *http.Request) {
+	for _, route := range []struct {
+		resource, action string
+		code             int
+		do               func(subject, context.Context) error
+	}{
+		{"virtualmachines", "start", http.StatusAccepted, subject.start},
+		{"virtualmachines", "stop", http.StatusAccepted, subject.stop},
+		{"virtualmachineinstances", "pause", http.StatusOK, subject.pause},
+		{"virtualmachineinstances", "unpause", http.StatusOK, subject.unpause},
+	} {
+		discovery.APIResources = append(discovery.APIResources, metav1.APIResource{Name: route.resource + "/" + route.action, Namespaced: true, Verbs: []string{"update"}})
+		mux.HandleFunc("PUT "+root+"/namespaces/{namespace}/"+route.resource+"/{name}/"+route.action, func(w http.ResponseWriter, r *http.Request) {
 			err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-				return changeState(r.Context(), cluster, r.PathValue("namespace"), r.PathValue("name"), action)
+				s, err := fetchSubject(r.Context(), cluster, r.PathValue("namespace"), r.PathValue("name"))
+				if err != nil {
+					return err
+				}
+				return route.do(s, r.Context())
 			})
 			if err != nil {
 				writeError(w, r.PathValue("name"), err)
 				return
 			}
-			w.WriteHeader(http.StatusAccepted)
+			w.WriteHeader(route.code)
 		})
 	}
 	mux.HandleFunc("GET "+root, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, http.StatusOK, discovery) })
@@ -46,37 +60,83 @@ func API(cluster *standin.Cluster) http.Handler {
 	return mux
 }
 
-func changeState(ctx context.Context, cluster *standin.Cluster, namespace, name, action string) error {
-	vms := standin.Client[virtualMachine](cluster, vmKind)
-	vm, err := vms.Fetch(ctx, namespace, name)
-	if err != nil {
-		return err
-	}
-	i, err := standin.Client[instance](cluster, instanceKind).Fetch(ctx, namespace, name)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	setStrategy := func(strategy string) error {
-		_, err := vms.Update(ctx, vm, func(vm *virtualMachine) { vm.Spec.RunStrategy = strategy })
-		return err
-	}
-	switch up, strategy := i != nil && !i.ended(), vm.Spec.RunStrategy; {
-	case action == start && (up || strategy == always):
-		return errWrongState("VM is already running")
-	case action == start && strategy == halted:
-		return setStrategy(always)
-	case action == stop && strategy == always:
-		return setStrategy(halted)
-	case action == stop && !up:
-		return errWrongState("VM is not running")
-	case action == start && len(vm.Status.StateChangeRequests) > 0:
-		return errWrongState("unable to complete request: stop/start already underway")
-	}
-	return request(ctx, vms, vm, action)
+// subject is the VM of a request, with its instance if it has one.
+type subject struct {
+	vms       *standin.Store[virtualMachine]
+	instances *standin.Store[instance]
+	vm        *virtualMachine
+	i         *instance
 }
 
-func request(ctx context.Context, vms *standin.Store[virtualMachine], vm *virtualMachine, action string) error {
-	_, err := vms.UpdateStatus(ctx, vm, func(vm *virtualMachine) { vm.Status.StateChangeRequests = []stateChange{{action}} })
+func fetchSubject(ctx context.Context, cluster *standin.Cluster, namespace, name string) (s subject, err error) {
+	s.vms, s.instances = standin.Client[virtualMachine](cluster, vmKind), standin.Client[instance](cluster, instanceKind)
+	if s.vm, err = s.vms.Fetch(ctx, namespace, name); err != nil {
+		return s, err
+	}
+	if s.i, err = s.instances.Fetch(ctx, namespace, name); apierrors.IsNotFound(err) {
+		return s, nil
+	}
+	return s, err
+}
+
+func (s subject) start(ctx context.Context) error {
+	switch strategy := s.vm.Spec.RunStrategy; {
+	case s.i != nil && !s.i.ended() && s.i.Status.Phase != "":
+		return errWrongState("VM is already running")
+	case strategy == always:
+		return errWrongState("Always does not support manual start requests")
+	case strategy == halted:
+		return s.setStrategy(ctx, always)
+	case strategy == rerunOnFailure && s.i != nil && s.i.Status.Phase == failed:
+		return errWrongState("RerunOnFailure does not support starting VM from failed state")
+	case len(s.vm.Status.StateChangeRequests) > 0:
+		// Not a 409.
+		return errors.New("unable to complete request: stop/start already underway")
+	case s.i != nil && s.i.ended():
+		return request(ctx, s.vms, s.vm, stateChange{stop, s.i.UID}, stateChange{Action: start})
+	}
+	return request(ctx, s.vms, s.vm, stateChange{Action: start})
+}
+
+func (s subject) stop(ctx context.Context) error {
+	switch strategy := s.vm.Spec.RunStrategy; {
+	case strategy == always:
+		return s.setStrategy(ctx, halted)
+	case s.i == nil || s.i.ended():
+		return errWrongState("VM is not running")
+	case strategy == halted:
+		return errWrongState("Halted only supports manual stop requests with a shorter graceperiod")
+	}
+	return request(ctx, s.vms, s.vm, stateChange{stop, s.i.UID})
+}
+
+func (s subject) pause(ctx context.Context) error {
+	switch {
+	case s.i == nil || s.i.Status.Phase != running:
+		return errWrongState("VM is not running")
+	case s.i.Status.Conditions.IsTrue(paused):
+		return errWrongState("VMI is already paused")
+	}
+	_, err := s.instances.Update(ctx, s.i, (*instance).pause)
+	return err
+}
+
+func (s subject) unpause(ctx context.Context) error {
+	if s.i == nil || !s.i.Status.Conditions.IsTrue(paused) {
+		return errWrongState("VMI is not paused")
+	}
+	_, err := s.instances.Update(ctx, s.i, (*instance).unpause)
+	return err
+}
+
+func (s subject) setStrategy(ctx context.Context, strategy string) error {
+	_, err := s.vms.Update(ctx, s.vm, func(vm *virtualMachine) { vm.Spec.RunStrategy = strategy })
+	return err
+}
+
+// request replaces the VM's requests.
+func request(ctx context.Context, vms *standin.Store[virtualMachine], vm *virtualMachine, changes ...stateChange) error {
+	_, err := vms.UpdateStatus(ctx, vm, func(vm *virtualMachine) { vm.Status.StateChangeRequests = changes })
 	return err
 }
 

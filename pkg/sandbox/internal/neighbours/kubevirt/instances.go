@@ -6,17 +6,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
 
 func (c *controller) syncInstance(ctx context.Context, i *instance, image string) error {
 	switch i.Status.Phase {
 	case succeeded, failed:
 		return nil
-	case running:
+	case scheduled, running:
 		if !slices.ContainsFunc(c.launchers(i), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == i.Status.NodeName }) {
-			return c.end(ctx, i, failed)
+			_, err := c.end(ctx, i, failed)
+			return err
 		}
-		return nil
+		if i.Status.Phase == running {
+			return nil
+		}
 	}
 	var pod *corev1.Pod
 	var err error
@@ -28,22 +33,60 @@ func (c *controller) syncInstance(ctx context.Context, i *instance, image string
 			return err
 		}
 	}
+	phase := c.startPhase(pod)
 	_, err = c.instances.Update(ctx, i, func(i *instance) {
+		if i.Status.Phase = phase; phase == running {
+			setReady(&i.Status.Conditions, true, "", "")
+		} else {
+			setReady(&i.Status.Conditions, false, "GuestNotRunning", "Guest VM is not reported as running")
+		}
 		if pod.Spec.NodeName == "" {
-			i.Status.Phase = scheduling
-			i.Status.Conditions.Set("PodScheduled", false, "Unschedulable", pod.Status.Conditions[0].Message)
+			i.Status.Conditions.Set(podScheduled, false, corev1.PodReasonUnschedulable, pod.Status.Conditions[0].Message)
 			return
 		}
-		i.Status.Phase, i.Status.Conditions = running, nil
-		i.Status.Conditions.Set("Ready", true, "", "")
+		if i.drop(podScheduled); phase == scheduling {
+			return
+		}
+		if i.moveTo(pod); phase == scheduled {
+			return
+		}
 		// True says nothing about whether another node would take the VM.
 		i.Status.Conditions.Set("LiveMigratable", true, "", "")
 		if devices := i.Spec.Domain.Devices; len(devices.HostDevices)+len(devices.GPUs) > 0 {
 			i.Status.Conditions.Set("LiveMigratable", false, "HostDeviceNotLiveMigratable", "VMI uses a PCI host device")
 		}
-		i.moveTo(pod)
 	})
 	return err
+}
+
+// startPhase says how far a new instance has come. It names its node only once its pod runs there.
+func (c *controller) startPhase(pod *corev1.Pod) string {
+	delay := c.behaviour.StartDelay.Duration
+	switch {
+	case pod.Spec.NodeName == "":
+		return scheduling
+	case delay == 0:
+		return running // a cluster is seeded before it has kubelets
+	case pod.Status.Phase != corev1.PodRunning:
+		return scheduling
+	case !c.loop.Elapsed("guest of "+string(pod.UID), delay) || !standin.NodeReady(c.nodes.Get("", pod.Spec.NodeName)):
+		return scheduled
+	}
+	return running
+}
+
+func (i *instance) drop(conditionType string) {
+	i.Status.Conditions = slices.DeleteFunc(i.Status.Conditions, func(c standin.Condition) bool { return c.Type == conditionType })
+}
+
+func (i *instance) pause() {
+	i.Status.Conditions.Set(paused, true, "PausedByUser", "VMI was paused by user")
+	setReady(&i.Status.Conditions, false, "ReadinessGatesNotReady", "")
+}
+
+func (i *instance) unpause() {
+	i.drop(paused)
+	setReady(&i.Status.Conditions, true, "", "")
 }
 
 func (i *instance) moveTo(launcher *corev1.Pod) {
@@ -52,10 +95,10 @@ func (i *instance) moveTo(launcher *corev1.Pod) {
 	i.Status.LauncherContainerImageVersion = launcher.Spec.Containers[0].Image
 }
 
-func (c *controller) end(ctx context.Context, i *instance, phase string) error {
-	_, err := c.instances.Update(ctx, i, func(i *instance) {
+func (c *controller) end(ctx context.Context, i *instance, phase string) (*instance, error) {
+	return c.instances.Update(ctx, i, func(i *instance) {
 		i.Status.Phase = phase
-		i.Status.Conditions.Set("Ready", false, "GuestNotRunning", "")
+		i.drop(paused)
+		setReady(&i.Status.Conditions, false, "PodTerminating", "virt-launcher pod is terminating")
 	})
-	return err
 }

@@ -26,7 +26,7 @@ func Seed(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario) e
 		if err != nil || described.Stopped || described.RunStrategy != manual {
 			return err
 		}
-		return request(ctx, vms, vm, start)
+		return request(ctx, vms, vm, stateChange{Action: start})
 	})
 }
 
@@ -41,9 +41,7 @@ func SeedPauses(ctx context.Context, cluster *standin.Cluster, s *scenario.Scena
 		if err != nil {
 			return err
 		}
-		_, err = instances.Update(ctx, i, func(i *instance) {
-			i.Status.Conditions.Set("Paused", true, "PausedByUser", "VMI was paused by user")
-		})
+		_, err = instances.Update(ctx, i, (*instance).pause)
 		return err
 	})
 }
@@ -51,6 +49,7 @@ func SeedPauses(ctx context.Context, cluster *standin.Cluster, s *scenario.Scena
 func newVM(described scenario.VM) *virtualMachine {
 	vm := &virtualMachine{ObjectMeta: standin.Named(described.Namespace, described.Name)}
 	vm.Spec.RunStrategy = described.RunStrategy
+	storeStrategy(vm)
 	if described.Stopped {
 		vm.Spec.RunStrategy = halted
 	}

@@ -46,9 +46,17 @@ type InstallationSpec struct {
 const (
 	pending    = "Pending"
 	scheduling = "Scheduling"
+	scheduled  = "Scheduled"
 	running    = "Running"
 	succeeded  = "Succeeded"
 	failed     = "Failed"
+)
+
+// Conditions of instances and VMs.
+const (
+	ready        = "Ready"
+	paused       = "Paused"
+	podScheduled = "PodScheduled"
 )
 
 // Run strategies.
@@ -84,20 +92,27 @@ type virtualMachine struct {
 		} `json:"template"`
 	} `json:"spec"`
 	Status struct {
-		Created             bool          `json:"created,omitempty"`
-		Ready               bool          `json:"ready,omitempty"`
-		PrintableStatus     string        `json:"printableStatus,omitempty"`
-		RunStrategy         string        `json:"runStrategy,omitempty"`
-		StateChangeRequests []stateChange `json:"stateChangeRequests,omitempty"`
+		Created             bool               `json:"created,omitempty"`
+		Ready               bool               `json:"ready,omitempty"`
+		PrintableStatus     string             `json:"printableStatus,omitempty"`
+		RunStrategy         string             `json:"runStrategy,omitempty"`
+		StateChangeRequests []stateChange      `json:"stateChangeRequests,omitempty"`
+		Conditions          standin.Conditions `json:"conditions,omitempty"`
 	} `json:"status,omitzero"`
 }
 
 type stateChange struct {
 	Action string `json:"action"`
+	// UID names the instance that is to stop.
+	UID types.UID `json:"uid,omitempty"`
 }
 
 func (vm *virtualMachine) requested(action string) bool {
 	return len(vm.Status.StateChangeRequests) > 0 && vm.Status.StateChangeRequests[0].Action == action
+}
+
+func (vm *virtualMachine) requestsStopOf(i *instance) bool {
+	return i != nil && vm.requested(stop) && vm.Status.StateChangeRequests[0].UID == i.UID
 }
 
 type instance struct {

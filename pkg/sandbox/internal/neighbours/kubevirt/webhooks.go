@@ -26,7 +26,8 @@ const webhookConfiguration = "virt-api-validator"
 var webhookKind = standin.Kind{APIVersion: "admissionregistration.k8s.io/v1", Name: "ValidatingWebhookConfiguration"}
 
 // ServeWebhooks serves the admission webhooks by which KubeVirt, which makes no disruption budgets
-// any more, refuses to have a VM's pod evicted, and refuses migrations. The caller closes the server.
+// any more, refuses to have a VM's pod evicted, and refuses migrations, and Harvester's mutator of
+// VMs. The caller closes the server.
 func ServeWebhooks(cluster *standin.Cluster) (*http.Server, error) {
 	const loopback = "127.0.0.1"
 	chain, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
@@ -41,9 +42,14 @@ func ServeWebhooks(cluster *standin.Cluster) (*http.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	loop := registerWebhook(cluster, registrationv1.WebhookClientConfig{URL: ptr.To("https://" + listener.Addr().String()), CABundle: chain})
+	address := registrationv1.WebhookClientConfig{URL: ptr.To("https://" + listener.Addr().String()), CABundle: chain}
+	loop := registerWebhook(cluster, address)
 	migrations := standin.WatchSome(loop, migrationKind, func(*migration) bool { return false })
-	server := &http.Server{Handler: guard{cluster, migrations}, ReadHeaderTimeout: time.Minute}
+	registerMutator(cluster, address)
+	routes := http.NewServeMux()
+	routes.Handle("/", guard{cluster, migrations})
+	routes.HandleFunc(mutatorPath, restoreStrategy)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // it ends with Close
 	return server, nil
 }
