@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -88,6 +89,9 @@ func runCommand() *cobra.Command {
 				defer cancel()
 				incidents := flags.narrator(s, out)
 				incidents.awaitAdmission(ctx)
+				if slices.Contains(flags.faults, string(faults.Operator)) {
+					return operate(ctx, s, out, incidents)
+				}
 				begin := s.CreatePlan
 				if s.HasButton() {
 					out.printf("Pressing the Upgrade button, with logging on")
@@ -109,7 +113,7 @@ func runCommand() *cobra.Command {
 			if err == nil && report.Phase != succeeded {
 				return fmt.Errorf("the plan ended in phase %q", report.Phase)
 			}
-			for _, fault := range faults.All() {
+			for _, fault := range faults.Known() {
 				if strikes, chosen := report.Strikes[fault]; err == nil && chosen && strikes == 0 {
 					return fmt.Errorf("the fault %s never struck", fault)
 				}
@@ -119,9 +123,25 @@ func runCommand() *cobra.Command {
 	}
 	flags.register(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long the plan may take")
-	cmd.Flags().StringSliceVar(&flags.faults, "faults", nil, fmt.Sprintf("faults to inject: all, or some of %v", faults.All()))
+	cmd.Flags().StringSliceVar(&flags.faults, "faults", nil, fmt.Sprintf("faults to inject: all or some of %v, and %s", faults.All(), faults.Operator))
 	cmd.Flags().Uint64Var(&flags.seed, "seed", 1, "decides when and where the faults strike")
 	return cmd
+}
+
+// operate shows the plans for as long as the operator has to do with them.
+func operate(ctx context.Context, s *sandbox.Sandbox, out *progress, incidents *narrator) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := make(chan error, 1)
+	go func() {
+		result <- s.Operate(ctx, planName, func(what string) { out.printf("OPERATOR %s", what) })
+	}()
+	err := out.follow(ctx, s, func(*plan) bool {
+		incidents.step(ctx)
+		return len(result) > 0 || incidents.unremedied != nil || len(s.Refusals()) > 0
+	})
+	cancel()
+	return errors.Join(err, incidents.unremedied, <-result)
 }
 
 type sandboxFlags struct {

@@ -30,22 +30,28 @@ const (
 	APIRestart      Name = "api-restart"
 	TwoManagers     Name = "two-managers"
 	JobKill         Name = "job-kill"
+	// Operator is played by the package of that name.
+	Operator Name = "operator"
 )
 
-// All lists every fault.
+// All lists the faults that "all" stands for: those under which a run ends like a clean one.
 func All() []Name {
 	return []Name{CrashEveryWrite, LostReply, APIErrors, StaleCache, APIRestart, TwoManagers, JobKill}
 }
 
+// Known lists every fault.
+func Known() []Name { return append(All(), Operator) }
+
 // Parse reads the names of faults, or "all".
 func Parse(words []string) ([]Name, error) {
 	for _, word := range words {
-		if word != "all" && !slices.Contains(All(), Name(word)) {
-			return nil, fmt.Errorf("there is no fault %q: choose all, or from %v", word, All())
+		if word != "all" && !slices.Contains(Known(), Name(word)) {
+			return nil, fmt.Errorf("there is no fault %q: choose all, or from %v", word, Known())
 		}
 	}
-	return slices.DeleteFunc(All(), func(name Name) bool {
-		return !slices.Contains(words, "all") && !slices.Contains(words, string(name))
+	return slices.DeleteFunc(Known(), func(name Name) bool {
+		inAll := slices.Contains(words, "all") && slices.Contains(All(), name)
+		return !inAll && !slices.Contains(words, string(name))
 	}), nil
 }
 
@@ -127,7 +133,8 @@ func (i *Injector) on(fault Name) bool {
 	return i.armed && i.chosen(fault)
 }
 
-func (i *Injector) strike(fault Name, format string, args ...any) {
+// Strike logs and counts a strike.
+func (i *Injector) Strike(fault Name, format string, args ...any) {
 	i.opts.Logf("%s: %s", fault, fmt.Sprintf(format, args...))
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -149,20 +156,20 @@ func (i *Injector) spawn(task func()) (started bool) {
 	return true
 }
 
-// dice gives the random numbers for one decision. They depend on the seed and the key alone, so
+// Dice gives the random numbers for one decision. They depend on the seed and the key alone, so
 // the order in which decisions come up does not matter.
-func (i *Injector) dice(fault Name, key ...string) *rand.Rand {
+func (i *Injector) Dice(fault Name, key ...string) *rand.Rand {
 	return rand.New(rand.NewChaCha8(sha256.Sum256(fmt.Appendf(nil, "%d %s %q", i.opts.Seed, fault, key))))
 }
 
-// nextDice is dice for a decision that comes up again and again. turn counts from 0.
+// nextDice is Dice for a decision that comes up again and again. turn counts from 0.
 func (i *Injector) nextDice(fault Name, key ...string) (dice *rand.Rand, turn int) {
 	decision := string(fault) + " " + strings.Join(key, " ")
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	turn = i.turns[decision]
 	i.turns[decision]++
-	return i.dice(fault, decision, fmt.Sprint(turn)), turn
+	return i.Dice(fault, decision, fmt.Sprint(turn)), turn
 }
 
 func upTo(dice *rand.Rand, longest time.Duration) time.Duration {
@@ -182,7 +189,7 @@ func sleep(ctx context.Context, duration time.Duration) bool {
 // restartWith restarts the API server as a node gets its new RKE2, or else as it reboots.
 func (i *Injector) restartWith(h *host.Host, before host.State) {
 	const limit = 5 * time.Minute
-	withRKE2 := i.dice(APIRestart, h.Name()).IntN(2) == 0
+	withRKE2 := i.Dice(APIRestart, h.Name()).IntN(2) == 0
 	for {
 		state, changed := h.Watch()
 		if !state.Up || state.BootID != before.BootID || withRKE2 && state.Kubernetes != before.Kubernetes {
@@ -196,7 +203,7 @@ func (i *Injector) restartWith(h *host.Host, before host.State) {
 	}
 	i.restarting.Lock()
 	defer i.restarting.Unlock()
-	i.strike(APIRestart, "as %s upgrades", h.Name())
+	i.Strike(APIRestart, "as %s upgrades", h.Name())
 	// A restart that has begun must end, for the judge needs the API server.
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()

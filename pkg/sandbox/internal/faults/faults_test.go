@@ -17,6 +17,10 @@ func TestParse(t *testing.T) {
 	names, err = Parse([]string{"all"})
 	require.NoError(t, err)
 	assert.Equal(t, All(), names)
+	assert.NotContains(t, names, Operator)
+	names, err = Parse([]string{"operator", "all"})
+	require.NoError(t, err)
+	assert.Equal(t, Known(), names)
 	_, err = Parse([]string{"all", "flood"})
 	assert.ErrorContains(t, err, `there is no fault "flood"`)
 }

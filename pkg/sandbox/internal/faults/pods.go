@@ -107,7 +107,7 @@ func (i *Injector) countRequest(p *pod) {
 func (i *Injector) killSoon(p *pod) {
 	i.spawn(func() {
 		if sleep(i.life, p.killDelay) && !p.ended() {
-			i.strike(JobKill, "pod %s", p.name)
+			i.Strike(JobKill, "pod %s", p.name)
 			p.Kill()
 		}
 	})
@@ -121,7 +121,7 @@ func (i *Injector) freezeIfDue(c call) {
 	if !i.on(TwoManagers) {
 		return
 	}
-	dice := i.dice(TwoManagers)
+	dice := i.Dice(TwoManagers)
 	i.mu.Lock()
 	i.managerWrites++
 	due := i.managerWrites > dice.IntN(fewestWrites+perNode*i.opts.Nodes) && i.strikes[TwoManagers] == 0 && !i.freezing
@@ -149,7 +149,7 @@ func (i *Injector) freeze(c call, thawDelay time.Duration) {
 		}
 	}
 	if sleep(i.life, thawDelay); !c.pod.ended() {
-		i.strike(TwoManagers, "thawed %s %s after it lost the Lease, and let through %s", c.pod.name, thawDelay.Round(time.Millisecond), c)
+		i.Strike(TwoManagers, "thawed %s %s after it lost the Lease, and let through %s", c.pod.name, thawDelay.Round(time.Millisecond), c)
 	}
 }
 

@@ -88,7 +88,7 @@ func (i *Injector) refuse(w http.ResponseWriter, c call) (refused bool) {
 	case apierrors.IsTooManyRequests(answer) && dice.IntN(4) == 0:
 		w.Header().Set("Retry-After", "1")
 	}
-	i.strike(APIErrors, "%d for %s", answer.Status().Code, c)
+	i.Strike(APIErrors, "%d for %s", answer.Status().Code, c)
 	front.WriteError(w, answer)
 	return true
 }
@@ -106,7 +106,7 @@ func (i *Injector) write(w http.ResponseWriter, c call, next http.Handler) {
 	next.ServeHTTP(reply, c.Request)
 	if reply.Code < http.StatusMultipleChoices {
 		if managerAtWork && i.on(CrashEveryWrite) {
-			i.strike(CrashEveryWrite, "after %s", c)
+			i.Strike(CrashEveryWrite, "after %s", c)
 			c.pod.Kill()
 			return
 		}
@@ -127,7 +127,7 @@ func (i *Injector) loseReply(w http.ResponseWriter, c call) (lost bool) {
 	if dice.Float64() >= lostReplyShare {
 		return false
 	}
-	i.strike(LostReply, "to %s", c)
+	i.Strike(LostReply, "to %s", c)
 	switch dice.IntN(3) {
 	case 0:
 		front.WriteError(w, apierrors.NewInternalError(errInjected))

@@ -31,7 +31,7 @@ var (
 func (i *Injector) watch(w http.ResponseWriter, c call, next http.Handler) {
 	dice, _ := i.nextDice(StaleCache, c.key()...)
 	if from := c.URL.Query().Get("resourceVersion"); dice.Float64() < expiryShare && from != "" && from != "0" {
-		i.strike(StaleCache, "expired %s", c)
+		i.Strike(StaleCache, "expired %s", c)
 		expire(w)
 		return
 	}
@@ -39,7 +39,7 @@ func (i *Injector) watch(w http.ResponseWriter, c call, next http.Handler) {
 	defer cancel()
 	lagging := &laggingWriter{
 		ResponseWriter: w, ctx: ctx, chunks: make(chan chunk, backlog),
-		lag: lags[i.dice(StaleCache, c.resource).IntN(len(lags))],
+		lag: lags[i.Dice(StaleCache, c.resource).IntN(len(lags))],
 	}
 	delivered := make(chan struct{})
 	go func() {
@@ -51,7 +51,7 @@ func (i *Injector) watch(w http.ResponseWriter, c call, next http.Handler) {
 		close(lagging.chunks)
 		<-delivered
 		if errors.Is(context.Cause(ctx), errDropped) {
-			i.strike(StaleCache, "dropped %s, which lagged by %s", c, lagging.lag)
+			i.Strike(StaleCache, "dropped %s, which lagged by %s", c, lagging.lag)
 		}
 	}()
 	next.ServeHTTP(lagging, c.WithContext(ctx))

@@ -6,6 +6,8 @@ import (
 	"log"
 	"maps"
 	"os"
+	"path/filepath"
+	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -13,6 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
@@ -38,6 +41,27 @@ func (s *Sandbox) armFaults(context.Context) error {
 	}
 	s.faults.Arm(management)
 	return nil
+}
+
+var panicLine = regexp.MustCompile(`(?m)^panic: .*|^fatal error: .*|handler panicked.*`)
+
+// panics searches the logs of a run with faults, where restarts are routine and would hide a program's own crash.
+func (s *Sandbox) panics() (found []judge.Violation) {
+	if len(s.opts.Faults) == 0 {
+		return nil
+	}
+	pods, _ := os.ReadDir(s.path(logsDir, "pods")) // No pod may have run.
+	names := []string{operatorLog}
+	for _, pod := range pods {
+		names = append(names, filepath.Join("pods", pod.Name()))
+	}
+	for _, name := range names {
+		content, _ := os.ReadFile(s.path(logsDir, name))
+		if line := panicLine.Find(content); line != nil {
+			found = append(found, judge.Violation{Message: fmt.Sprintf("%s: %s", filepath.Join(logsDir, name), line)})
+		}
+	}
+	return found
 }
 
 // Settle waits for what follows a plan's success, such as the start of its VMs and the collection of

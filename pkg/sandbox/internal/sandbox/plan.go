@@ -84,16 +84,24 @@ func (s *Sandbox) PressUpgrade(ctx context.Context, name string) error {
 	})
 }
 
-func (s *Sandbox) submitPlan(ctx context.Context, name string, dryRun ...string) error {
+func (s *Sandbox) newPlan(name string) (*unstructured.Unstructured, error) {
 	spec := map[string]any{"version": s.Version().GetName()}
 	if s.hasPlanSpec() {
 		if err := json.Unmarshal(s.opts.Scenario.Plan, &spec); err != nil {
-			return fmt.Errorf("read the scenario's plan: %w", err)
+			return nil, fmt.Errorf("read the scenario's plan: %w", err)
 		}
 	}
 	plan := newObject(plans, "UpgradePlan", name, spec)
 	plan.SetAnnotations(s.opts.Scenario.PlanAnnotations)
-	_, err := s.dynamic.Resource(plans).Create(ctx, plan, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
+	return plan, nil
+}
+
+func (s *Sandbox) submitPlan(ctx context.Context, name string, dryRun ...string) error {
+	plan, err := s.newPlan(name)
+	if err != nil {
+		return err
+	}
+	_, err = s.dynamic.Resource(plans).Create(ctx, plan, metav1.CreateOptions{DryRun: dryRun, FieldValidation: metav1.FieldValidationStrict})
 	if err != nil {
 		return fmt.Errorf("create the plan: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
@@ -65,7 +66,7 @@ func (s *Sandbox) finish() (Report, error) {
 	closeErr := s.close()
 
 	report.Phase, report.HandoffP99Ms, report.RoundTripP99Ms = phase, result.HandoffP99Ms, result.RoundTripP99Ms
-	report.Violations = append(report.Violations, result.Violations...)
+	report.Violations = append(report.Violations, slices.Concat(result.Violations, s.complaints, s.panics())...)
 	for _, refusal := range s.Refusals() {
 		report.Violations = append(report.Violations, judge.Violation{Message: "RBAC: " + refusal})
 	}

@@ -65,6 +65,8 @@ type Sandbox struct {
 	faults    *faults.Injector
 	requests  requestLog
 	endState  census.State
+	// complaints are the operator's.
+	complaints []judge.Violation
 
 	// life ends when the sandbox stops, or with the error of a stand-in that has broken.
 	life     context.Context

@@ -1,0 +1,2 @@
+settings:
+  upgrade-config: '{"imagePreloadOption": {"strategy": {"type": "sequential"}}, "restoreVM": true}'
