@@ -6,13 +6,16 @@ import (
 	"crypto/x509"
 	"os"
 	"os/exec"
+	"regexp"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -32,10 +35,14 @@ func TestHelmRelease(t *testing.T) {
 	require.NoError(t, controlplane.InstallNeighbourCRDs(t.Context(), cluster.Config()))
 	client := kubernetes.NewForConfigOrDie(cluster.Config())
 
-	release := func(t *testing.T, verb string, args ...string) {
+	tryRelease := func(t *testing.T, verb string, args ...string) (string, error) {
 		command := exec.Command(testenv.Program(t, "helm"), append([]string{verb, releaseName, "--namespace=harvester-system"}, args...)...)
 		command.Env = append(os.Environ(), "KUBECONFIG="+cluster.Kubeconfig(), "KUBECACHEDIR="+t.TempDir())
 		output, err := command.CombinedOutput()
+		return string(output), err
+	}
+	release := func(t *testing.T, verb string, args ...string) {
+		output, err := tryRelease(t, verb, args...)
 		require.NoError(t, err, "%s", output)
 	}
 	chart := embeddedChart(t)
@@ -50,6 +57,8 @@ func TestHelmRelease(t *testing.T) {
 		release(t, "upgrade", chart)
 		assert.NotEqual(t, first, trustedCertificate(t, client))
 	})
+
+	t.Run("the manager may do only what it needs", func(t *testing.T) { testManagerRights(t, client) })
 
 	t.Run("no default role can write a plan", func(t *testing.T) {
 		for _, role := range []string{"cluster-admin", "admin", "edit", "view"} {
@@ -87,10 +96,12 @@ func TestHelmRelease(t *testing.T) {
 		}
 	})
 
+	const plan = "/apis/management.harvesterhci.io/v1beta1/upgradeplans/running"
+	const crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
 	// The add-on's Helm job does this to a release that has failed, unless it is told not to.
-	t.Run("a running plan survives uninstalling and installing again", func(t *testing.T) {
+	t.Run("a running plan and its Jobs' tokens survive uninstalling and installing again", func(t *testing.T) {
 		release(t, "upgrade", chart, "--set=webhook.enabled=false")
-		const plan = "/apis/management.harvesterhci.io/v1beta1/upgradeplans/running"
 		read := func() string {
 			content, err := client.RESTClient().Get().AbsPath(plan).DoRaw(t.Context())
 			require.NoError(t, err)
@@ -101,14 +112,49 @@ func TestHelmRelease(t *testing.T) {
   metadata: {name: running, finalizers: [management.harvesterhci.io/held]}, spec: {version: v1.8.0}}`)))
 		}, time.Minute, 100*time.Millisecond)
 		before := read()
+		tokens := map[string]string{}
+		for account, namespace := range map[string]string{
+			"harvester-upgrade-cluster": "harvester-system", "harvester-upgrade-node": "harvester-system", "harvester-upgrade-host": "cattle-system",
+		} {
+			token, err := client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+			require.NoError(t, err)
+			tokens[account] = token.Status.Token
+		}
 		release(t, "uninstall")
 		for _, resource := range []string{"upgradeplans", "versions"} {
-			crd, err := client.RESTClient().Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", resource+".management.harvesterhci.io").DoRaw(t.Context())
+			crd, err := client.RESTClient().Get().AbsPath(crds, resource+".management.harvesterhci.io").DoRaw(t.Context())
 			require.NoError(t, err)
 			require.NotContains(t, string(crd), "deletionTimestamp", resource)
 		}
 		release(t, "install", chart)
 		assert.Equal(t, before, read())
+		for account, token := range tokens {
+			review, err := client.AuthenticationV1().TokenReviews().Create(t.Context(),
+				&authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}, metav1.CreateOptions{})
+			require.NoError(t, err)
+			assert.True(t, review.Status.Authenticated, "%s: %s", account, review.Status.Error)
+		}
+	})
+
+	// Uninstalling a chart that did not keep its CRDs leaves this behind.
+	t.Run("a CRD that a plan keeps from going is not adopted", func(t *testing.T) {
+		release(t, "uninstall")
+		api, crd := client.RESTClient(), crds+"/upgradeplans.management.harvesterhci.io"
+		require.NoError(t, api.Delete().AbsPath(crd).Do(t.Context()).Error())
+		refusal, err := tryRelease(t, "install", chart)
+		require.Error(t, err, refusal)
+
+		advice := regexp.MustCompile(`kubectl patch (\S+) NAME --type merge -p '(.*?)'`).FindStringSubmatch(refusal)
+		require.NotNil(t, advice, refusal)
+		output, err := exec.Command(testenv.Program(t, "kubectl"), "--kubeconfig="+cluster.Kubeconfig(), "--cache-dir="+t.TempDir(),
+			"patch", advice[1], "running", "--type=merge", "-p", advice[2]).CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		require.Eventually(t, func() bool {
+			return apierrors.IsNotFound(api.Get().AbsPath(crd).Do(t.Context()).Error())
+		}, 2*time.Minute, 100*time.Millisecond)
+
+		release(t, "install", chart)
+		assert.NoError(t, api.Get().AbsPath(crd).Do(t.Context()).Error())
 	})
 
 	t.Run("uninstalling leaves no webhook and no binding", func(t *testing.T) {

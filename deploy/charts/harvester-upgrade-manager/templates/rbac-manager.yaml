@@ -94,7 +94,11 @@ fleet-local:
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, list, watch, patch]}
   - {apiGroups: [rke.cattle.io], resources: [rkecontrolplanes], resourceNames: [local], verbs: [get, list, watch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], resourceNames: [local], verbs: [get]}
-  - {apiGroups: [management.cattle.io], resources: [managedcharts], verbs: [get, patch]}
+  # Those whose fields cluster-upgrade changes, for the manager to put back.
+  - apiGroups: [management.cattle.io]
+    resources: [managedcharts]
+    resourceNames: [harvester, harvester-crd, rancher-logging-crd, rancher-monitoring-crd]
+    verbs: [get, patch]
 longhorn-system:
   - {apiGroups: [longhorn.io], resources: [volumes, engines, replicas, instancemanagers], verbs: [list, watch]}
   - {apiGroups: [longhorn.io], resources: [engines], verbs: [get]}

@@ -1,3 +1,7 @@
+{{- /*
+A pod's token dies with its ServiceAccount, and one made anew does not revive it. So the accounts
+outlast the release, without their rights, and a running Job goes on once it is installed again.
+*/ -}}
 # cluster-upgrade runs Helm on Rancher's chart, which grants cluster-admin. Only a holder of that
 # role may grant it.
 apiVersion: v1
@@ -6,6 +10,7 @@ metadata:
   name: harvester-upgrade-cluster
   namespace: harvester-system
   labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -23,6 +28,7 @@ metadata:
   name: harvester-upgrade-node
   namespace: harvester-system
   labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -142,6 +148,7 @@ metadata:
   name: harvester-upgrade-host
   namespace: cattle-system
   labels: {{- include "upgrade-manager.labels" . | nindent 4 }}
+  annotations: {helm.sh/resource-policy: keep}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
