@@ -31,11 +31,7 @@ func (v *Validator) validatePlan(ctx context.Context, request *admissionv1.Admis
 		if request.UserInfo.Username == v.managerUser {
 			return nil, nil
 		}
-		blockers, err := checks.Edit(ctx, v.client, before, after)
-		if err != nil {
-			return nil, unavailable(err)
-		}
-		return nil, invalid(after, blockers)
+		return v.editPlan(ctx, before, after)
 	case admissionv1.Delete:
 		return nil, v.deletePlan(ctx, before)
 	}
@@ -48,11 +44,23 @@ func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan) (
 		return []string{"the plan skips the admission checks; disk space and certificates are still checked when it starts"}, nil
 	}
 	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, Mirrors: v.mirrors})
-	var warnings []string
-	for _, finding := range slices.Concat(report.Unchecked(), report.Warnings()).Brief() {
+	return warningsOf(slices.Concat(report.Unchecked(), report.Warnings())), invalid(plan, report.Blockers())
+}
+
+// editPlan admits nothing unchecked, since nothing checks an edit again.
+func (v *Validator) editPlan(ctx context.Context, before, after *v1beta1.UpgradePlan) ([]string, error) {
+	report := checks.Edit(ctx, v.client, before, checks.Request{Plan: after, Mirrors: v.mirrors})
+	if unchecked := report.Unchecked(); len(unchecked) > 0 {
+		return nil, unavailable(errors.New(unchecked[0].Message))
+	}
+	return warningsOf(report.Warnings()), invalid(after, report.Blockers())
+}
+
+func warningsOf(findings checks.Findings) (warnings []string) {
+	for _, finding := range findings.Brief() {
 		warnings = append(warnings, finding.String())
 	}
-	return warnings, invalid(plan, report.Blockers())
+	return warnings
 }
 
 func (v *Validator) deletePlan(ctx context.Context, plan *v1beta1.UpgradePlan) error {

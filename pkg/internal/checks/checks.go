@@ -66,6 +66,8 @@ type check struct {
 	run    func(*snapshot) Findings
 	// skip, if set, says that the check does not apply to the request.
 	skip func(Request) bool
+	// touched, if set, says that an edit of a plan calls for the check.
+	touched func(before, after *v1beta1.UpgradePlan) bool
 }
 
 func (c check) is(t trait) bool { return c.traits&t != 0 }
@@ -137,6 +139,8 @@ func (c check) evaluate(s *snapshot) Findings {
 	}
 	for i := range findings {
 		findings[i].Check = c.name
+		// They quote the cluster's objects, and kubectl prints them as they are.
+		findings[i].Message, findings[i].Remedy = options.Scrub(findings[i].Message), options.Scrub(findings[i].Remedy)
 		if c.is(advisory) || c.is(lenient) && s.resuming() {
 			findings[i].Severity = Warning
 		}

@@ -1,10 +1,6 @@
 package checks
 
 import (
-	"context"
-	"slices"
-	"strings"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,43 +13,26 @@ import (
 )
 
 var planChecks = []check{
-	{name: "options", traits: essential, run: checkOptions},
+	{name: "options", traits: essential, run: checkOptions, touched: anyEdit},
 	{name: "release", traits: essential, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
 	{name: "eligibility", traits: advisory, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
 	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
-	{name: "upgrade-config", traits: advisory | essential, needs: needs(settings, nodes), run: checkUpgradeConfig},
-	{name: "pause-nodes", needs: needs(nodes), run: checkPauseNodes},
+	{name: "upgrade-config", traits: essential, needs: needs(settings, nodes), run: checkUpgradeConfig},
+	{name: "pause-nodes", needs: needs(nodes), run: checkPauseNodes, touched: pausesMore},
+	{name: "waived-volumes", traits: advisory, needs: needs(volumes), run: checkWaivedVolumes, touched: changes(contract.WaiveVolumesAnnotation)},
+	{name: "released-vms", traits: advisory, needs: needs(upgradeRecord), run: checkReleasedVMs, touched: changes(contract.ReleaseVMsAnnotation)},
 	{name: "other-plans", needs: needs(plans), run: checkOtherPlans, skip: func(r Request) bool { return r.Stage == Initialize }},
 	{name: "unfinished-upgrade", traits: essential, needs: needs(upgradeRecord, plans), run: checkUnfinishedUpgrade},
 	{name: "built-in-upgrade", traits: essential, needs: needs(builtInUpgrades), run: checkBuiltInUpgrades},
 }
 
-// Edit gives the blockers that an edit of a plan brings in. What was wrong before is let be, so
-// that a node which has since been deleted never stands in the way of an edit.
-func Edit(ctx context.Context, client *kube.Client, before, after *v1beta1.UpgradePlan) (Findings, error) {
-	var inputs []*input
-	if !pausedNodes(before).IsSuperset(pausedNodes(after)) {
-		inputs = needs(nodes)
-	}
-	s := read(ctx, client, Request{Plan: after}, inputs)
-	if err := s.failure(inputs); err != nil {
-		return nil, err
-	}
-	old := *s
-	old.Plan = before
-	var added Findings
-	for _, c := range all {
-		if c.name == "options" || c.name == "pause-nodes" {
-			known := c.evaluate(&old)
-			added = append(added, slices.DeleteFunc(c.evaluate(s), func(f Finding) bool { return slices.Contains(known, f) })...)
-		}
-	}
-	return added, nil
-}
-
 func checkOptions(s *snapshot) (found Findings) {
 	for _, problem := range options.Problems(s.Plan) {
-		found = append(found, blocker(kube.UpgradePlans.Ref("", s.Plan.Name), "correct the value, or remove it", "%v", problem))
+		found = append(found, blocker(kube.UpgradePlans.Ref("", s.Plan.Name), "correct it, or remove it", "%v", problem))
+	}
+	for _, key := range options.Unread(s.Plan) {
+		found = append(found, warning(kube.UpgradePlans.Ref("", s.Plan.Name), "if it was meant as an option, correct its key",
+			"the upgrade does not read annotation %s", key))
 	}
 	return found
 }
@@ -72,16 +51,49 @@ func checkPauseNodes(s *snapshot) (found Findings) {
 	return found
 }
 
-func checkUpgradeConfig(s *snapshot) Findings {
+// checkWaivedVolumes only warns: a retry carries the list over, and a volume may have gone since.
+func checkWaivedVolumes(s *snapshot) (found Findings) {
+	unknown, byClaim := contract.WaivedVolumes(s.Plan), map[string]string{}
+	for _, volume := range s.volumes {
+		unknown.Delete(volume.Name)
+		byClaim[claimOf(volume)], byClaim[volume.Status.Claim.Name] = volume.Name, volume.Name
+	}
+	for _, name := range sets.List(unknown) {
+		remedy := "use a name that kubectl get volumes.longhorn.io -n " + contract.LonghornNamespace + " shows"
+		if volume := byClaim[name]; volume != "" {
+			remedy = "that is a claim's name; list its volume, " + volume
+		}
+		found = append(found, warning(foreign.Volumes.Ref(contract.LonghornNamespace, name), remedy, "%q is waived, but there is no such volume", name))
+	}
+	return found
+}
+
+// checkReleasedVMs only warns: the VM may have started a moment ago.
+func checkReleasedVMs(s *snapshot) (found Findings) {
+	// A list that cannot be read is for checkOptions.
+	unknown, _ := options.ReleasedVMs(s.Plan)
+	if s.Record != nil {
+		for _, stopped := range s.Record.StoppedVMs {
+			unknown.Delete(stopped...)
+		}
+	}
+	for _, vm := range sets.List(unknown) {
+		found = append(found, warning(kube.UpgradePlans.Ref("", s.Plan.Name), "use a name that kubectl upgradeplan status shows",
+			"%q is released, but is not among the VMs that the upgrade has stopped", vm))
+	}
+	return found
+}
+
+func checkUpgradeConfig(s *snapshot) (found Findings) {
 	const remedy = "kubectl edit settings.harvesterhci.io " + options.ConfigSetting
 	object, setting := foreign.Settings.Ref("", options.ConfigSetting), s.setting(options.ConfigSetting)
 	if err := options.ApplyDefaults(s.Plan.Spec.DeepCopy(), setting, s.nodeNames()); err != nil {
-		return Findings{warning(object, remedy, "%v", err)}
+		return Findings{blocker(object, remedy, "%v", err)}
 	}
-	if unknown := options.UnknownPauseNodes(setting, s.nodeNames()); len(unknown) > 0 && s.Plan.Spec.NodeUpgradeOption == nil {
-		return Findings{warning(object, remedy, "the setting pauses nodes that do not exist: %s", strings.Join(unknown, ", "))}
+	for _, unused := range options.UnusedConfig(setting, s.nodeNames()) {
+		found = append(found, warning(object, remedy, "%s", unused))
 	}
-	return nil
+	return found
 }
 
 func checkOtherPlans(s *snapshot) (found Findings) {

@@ -53,8 +53,11 @@ func checkRelease(s *snapshot) Findings {
 	if address, err := url.Parse(s.source.version.ISOURL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
 		found = append(found, blocker(object, "set the Version's spec.isoURL to the ISO's address", "isoURL is not an http or https URL"))
 	}
-	if _, err := options.Checksum(s.source.version.ISOChecksum); err != nil {
-		found = append(found, blocker(object, "set the Version's spec.isoChecksum to what sha512sum prints for the ISO", "%v", err))
+	const remedy = "set the Version's spec.isoChecksum to what sha512sum prints for the ISO"
+	if sum, err := options.Checksum(s.source.version.ISOChecksum); err != nil {
+		found = append(found, blocker(object, remedy, "%v", err))
+	} else if sum == "" && s.Stage == Admission {
+		found = append(found, warning(object, remedy, "the Version has no checksum, so the ISO will not be verified"))
 	}
 	return found
 }

@@ -155,7 +155,7 @@ var (
 	imageTag        = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
 )
 
-// Problems lists every option of the plan whose value cannot be used.
+// Problems lists every option of the plan that is misspelt, or whose value cannot be used.
 func Problems(plan *v1beta1.UpgradePlan) []error {
 	// Two switches share a legacy key, so the same problem can come up twice.
 	byText := map[string]error{}
@@ -169,6 +169,9 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 	}
 	note(CertificateDays(plan))
 	note(PausedNodes(plan))
+	note(ReleasedVMs(plan))
+	note(nil, patience.checkDuration(plan))
+	note(nil, hostJobDeadline.checkDuration(plan))
 	if option := plan.Spec.NodeUpgradeOption; option != nil && option.Window != nil {
 		note(window.Parse(*option.Window))
 	}
@@ -178,7 +181,7 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 	if tag := plan.Spec.Upgrade; tag != "" && !imageTag.MatchString(tag) {
 		note(nil, errors.New("spec.upgrade is "+strconv.Quote(tag)+", and must be an image tag alone, with no repository or space"))
 	}
-	var problems []error
+	problems, _ := unknownKeys(plan)
 	for _, text := range slices.Sorted(maps.Keys(byText)) {
 		problems = append(problems, byText[text])
 	}

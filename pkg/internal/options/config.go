@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -16,7 +20,7 @@ import (
 // ConfigSetting names the Harvester Setting that supplies a plan's defaults.
 const ConfigSetting = "upgrade-config"
 
-// config is the JSON in ConfigSetting.
+// config is the JSON in ConfigSetting, with every key that Harvester has.
 type config struct {
 	Preload struct {
 		Strategy struct {
@@ -31,6 +35,8 @@ type config struct {
 		} `json:"strategy"`
 	} `json:"nodeUpgradeOption"`
 	RestoreVM bool `json:"restoreVM"`
+	// LogReadyTimeout is for Harvester alone.
+	LogReadyTimeout any `json:"logReadyTimeout"`
 }
 
 // ApplyDefaults fills the fields that the spec leaves out from the setting, which may be nil.
@@ -48,30 +54,36 @@ func ApplyDefaults(spec *v1beta1.UpgradePlanSpec, setting *foreign.Setting, node
 	return nil
 }
 
-// UnknownPauseNodes lists the names that the setting would pause, but that are no nodes.
-func UnknownPauseNodes(setting *foreign.Setting, nodes []string) []string {
-	_, unknown, _ := readConfig(setting, nodes)
-	return unknown
+// UnusedConfig says what a valid setting holds that has no effect. Harvester accepts all of it.
+func UnusedConfig(setting *foreign.Setting, nodes []string) []string {
+	_, unused, _ := readConfig(setting, nodes)
+	return unused
 }
 
-func readConfig(setting *foreign.Setting, nodes []string) (defaults v1beta1.UpgradePlanSpec, unknownNodes []string, err error) {
+func readConfig(setting *foreign.Setting, nodes []string) (defaults v1beta1.UpgradePlanSpec, unused []string, err error) {
 	if setting == nil {
 		return defaults, nil, nil
 	}
-	text := cmp.Or(trim(setting.Value), trim(setting.Default))
+	text := textOf(setting)
 	if text == "" {
 		return defaults, nil, nil
 	}
 	var c config
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
-		return defaults, nil, ignored(explainJSON(err))
+		return defaults, nil, invalidConfig(explainJSON(err))
 	}
 	concurrency, err := c.concurrency()
 	if err != nil {
-		return defaults, nil, ignored(err)
+		return defaults, nil, invalidConfig(err)
+	}
+	for _, key := range strangeKeys(text) {
+		unused = append(unused, "the setting has the key "+key+", which Harvester does not have and nothing reads")
 	}
 	switch mode := c.Nodes.Strategy.Mode; tidy(mode) {
 	case "", "auto":
+		if len(c.Nodes.Strategy.PauseNodes) > 0 {
+			unused = append(unused, "the setting lists pauseNodes, but pauses none, because nodeUpgradeOption.strategy.mode is not manual")
+		}
 	case "manual":
 		existing, listed := sets.New(nodes...), sets.New[string]()
 		for _, node := range c.Nodes.Strategy.PauseNodes {
@@ -81,9 +93,11 @@ func readConfig(setting *foreign.Setting, nodes []string) (defaults v1beta1.Upgr
 			listed = existing
 		}
 		defaults.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{PauseNodes: sets.List(listed.Intersection(existing))}
-		unknownNodes = sets.List(listed.Difference(existing))
+		if unknown := listed.Difference(existing); unknown.Len() > 0 {
+			unused = append(unused, "the setting pauses nodes that do not exist: "+strings.Join(sets.List(unknown), ", "))
+		}
 	default:
-		return defaults, nil, ignored(fmt.Errorf("nodeUpgradeOption.strategy.mode is %q, and must be auto or manual", mode))
+		return defaults, nil, invalidConfig(fmt.Errorf("nodeUpgradeOption.strategy.mode is %q, and must be auto or manual", mode))
 	}
 	// Harvester's stock default preloads one node at a time, which nobody chose and which is slow.
 	if trim(setting.Value) != "" {
@@ -92,7 +106,35 @@ func readConfig(setting *foreign.Setting, nodes []string) (defaults v1beta1.Upgr
 	if c.RestoreVM {
 		defaults.RestoreVM = ptr.To(true)
 	}
-	return defaults, unknownNodes, nil
+	return defaults, unused, nil
+}
+
+func textOf(setting *foreign.Setting) string {
+	return cmp.Or(trim(setting.Value), trim(setting.Default))
+}
+
+// strangeKeys gives the paths of the keys that config lacks. As in Harvester, letter case does not count.
+func strangeKeys(text string) []string {
+	var typed, known map[string]any
+	// The text has been read once already, and a config always marshals.
+	all, _ := json.Marshal(config{})
+	_, _ = json.Unmarshal([]byte(text), &typed), json.Unmarshal(all, &known)
+	return keysBeyond(typed, known, "")
+}
+
+func keysBeyond(typed, known map[string]any, path string) (strange []string) {
+	names := slices.Collect(maps.Keys(known))
+	for _, key := range slices.Sorted(maps.Keys(typed)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
+		if i < 0 {
+			strange = append(strange, strconv.Quote(path+key))
+			continue
+		}
+		typedPart, _ := typed[key].(map[string]any)
+		knownPart, _ := known[names[i]].(map[string]any)
+		strange = append(strange, keysBeyond(typedPart, knownPart, path+key+".")...)
+	}
+	return strange
 }
 
 func (c config) concurrency() (int, error) {
@@ -111,8 +153,8 @@ func (c config) concurrency() (int, error) {
 	return 0, fmt.Errorf("imagePreloadOption.strategy.type is %q, and must be skip, sequential or parallel", strategy.Type)
 }
 
-func ignored(cause error) error {
-	return fmt.Errorf("setting %s is invalid and is ignored: %w", ConfigSetting, cause)
+func invalidConfig(cause error) error {
+	return fmt.Errorf("setting %s is invalid: %w", ConfigSetting, cause)
 }
 
 // explainJSON speaks of the document, where the decoder's error speaks of Go types.

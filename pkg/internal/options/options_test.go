@@ -174,5 +174,52 @@ func TestApplyDefaults(t *testing.T) {
 		})
 	}
 	assert.NoError(t, ApplyDefaults(&v1beta1.UpgradePlanSpec{}, nil, nil))
-	assert.Equal(t, []string{"gone"}, UnknownPauseNodes(&foreign.Setting{Value: manual(`"gone","b"`)}, []string{"b"}))
+
+	for value, want := range map[string]string{
+		stock: `^$`,
+		`{"IMAGEpreloadOption":{"Strategy":{"Type":"skip"}},"restorevm":true,"nodeUpgradeOption":null}`: `^$`,
+		manual(`"gone","b"`): `do not exist: gone$`,
+		preload(`"type":"skip","concurency":2`, `,"nodeUpgradeOptions":{"strategy":{"mode":"manual"}}`): `"imagePreloadOption.strategy.concurency".*\n.*"nodeUpgradeOptions"`,
+		preload(`"type":"skip"`, `,"nodeUpgradeOption":{"mode":"manual"}`):                              `"nodeUpgradeOption.mode"`,
+		preload(`"type":"skip"`, `,"nodeUpgradeOption":{"strategy":{"pauseNodes":["b"]}}`):              `pauses none`,
+	} {
+		setting := &foreign.Setting{Value: value}
+		assert.NoError(t, ApplyDefaults(&v1beta1.UpgradePlanSpec{}, setting, nil), "Harvester accepts %s", value)
+		assert.Regexp(t, want, strings.Join(UnusedConfig(setting, []string{"b"}), "\n"), value)
+	}
+}
+
+func TestKeysAndValuesThatWouldDoNothing(t *testing.T) {
+	for annotation, problem := range map[string]string{
+		ours + "abrot=true":                       "are abort, allow-deletion,",
+		ours + "release-vm=default/a":             "release-vms",
+		ours + "Abort=true":                       "the key is " + ours + "abort",
+		ours + "skipWebhook=true":                 "the key is " + ours + "skip-webhook",
+		ours + "node-upgrade-pause-map=":          "the key is " + legacy + "node-upgrade-pause-map",
+		legacy + "abort=true":                     "the key is " + ours + "abort",
+		"management.harvester.io/waive_volumes=a": "the key is " + ours + "waive-volumes",
+		"abort=true":                              "the key is " + ours + "abort",
+		ours + "patience=2":                       "a duration",
+		ours + "host-job-deadline=-1h":            "a duration",
+		ours + "release-vms=default/a,b":          "a list of VMs",
+
+		ours + "release-vms=Default/a, x/b.c":            "",
+		ours + "patience= 2H":                            "",
+		ours + "upgrade-uid=1":                           "",
+		ours + "descheduler-was-enabled=true":            "",
+		ours + "replica-replenishment-wait-interval=600": "",
+		"example.org/abort=true":                         "",
+		"note=anything":                                  "",
+	} {
+		plan := annotated(strings.SplitN(annotation, "=", 2)...)
+		if err := errors.Join(Problems(plan)...); problem == "" {
+			assert.NoError(t, err, annotation)
+		} else {
+			assert.ErrorContains(t, err, problem, annotation)
+		}
+		assert.Empty(t, Unread(plan), annotation)
+	}
+	doubtful := annotated(legacy+"node-upgrade-pause-maps", "{}")
+	assert.Empty(t, Problems(doubtful))
+	assert.Equal(t, []string{legacy + "node-upgrade-pause-maps"}, Unread(doubtful))
 }

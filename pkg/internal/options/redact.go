@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 var urlInText = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+.-]*://[^\s"]+`)
@@ -23,12 +24,27 @@ func RedactURLs(text string) string {
 
 func redactURL(address string) string {
 	scheme, rest, _ := strings.Cut(address, "://")
+	// A password with an unescaped /, ? or # runs on past where the host should end.
 	authority := before(rest, "/?#")
-	if _, err := url.Parse("//" + authority); err != nil && strings.Contains(rest, "@") {
-		// A password with an unescaped /, ? or # runs on past where the host should end.
-		authority = rest
+	if _, err := url.Parse("//" + authority); err != nil {
+		// If the @ was the query's after all, an & is all that is left of its form.
+		return scheme + "://" + before(rest[strings.LastIndex(rest, "@")+1:], "?#&")
 	}
-	return scheme + "://" + before(rest[strings.LastIndex(authority, "@")+1:], "?#&")
+	if rest = before(rest, "?#"); strings.Contains(authority, "@") {
+		rest = rest[strings.LastIndex(rest, "@")+1:]
+	}
+	return scheme + "://" + rest
+}
+
+// Scrub makes a text from the cluster fit to show: it redacts URLs, and blanks the characters that
+// would steer a terminal.
+func Scrub(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r) {
+			return ' '
+		}
+		return r
+	}, RedactURLs(text))
 }
 
 // before gives the text up to the first of the characters.

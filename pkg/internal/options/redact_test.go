@@ -15,6 +15,7 @@ func TestRedactURLs(t *testing.T) {
 		"HTTP://token@[::1]:80/h.iso#secret":     "HTTP://[::1]:80/h.iso",
 		"https://me:se@cret@files.test/h.iso":    "https://files.test/h.iso",
 		"https://me:se/c#r?et@files.test/h.iso":  "https://files.test/h.iso",
+		"https://me:s@e/cret@files.test/a&b.iso": "https://files.test/a&b.iso",
 		"https://me:100%@files.test/h.iso?a=b":   "https://files.test/h.iso",
 		"https://files.test?who=a@b&sig=secret":  "https://files.test",
 		"https://files.test/h.iso?a=http://b?c":  "https://files.test/h.iso",
@@ -27,4 +28,8 @@ func TestRedactURLs(t *testing.T) {
 		assert.Equal(t, want, RedactURLs(text))
 		assert.Equal(t, want, RedactURLs(want), "a second time")
 	}
+}
+
+func TestScrub(t *testing.T) {
+	assert.Equal(t, " [2Ja  b\n\tc 1m é\ufffd http://h/", Scrub("\x1b[2Ja\a\rb\n\tc\u009b1m\u202eé\x9b http://u:p@h/?s"))
 }

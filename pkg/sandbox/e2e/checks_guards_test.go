@@ -148,6 +148,12 @@ func testPlanEdits(t *testing.T, r *rig) {
 	assert.ErrorContains(t, r.tryPatch(t, plans, "edited", `spec: {nodeUpgradeOption: {window: {start: "01:00", end: "02:00", timeZone: Nowhere}}}`), "Nowhere")
 	assert.NoError(t, r.tryPatch(t, plans, "edited", `metadata: {annotations: {note: anything}}`))
 	assert.ErrorContains(t, r.tryPatch(t, plans, "edited", `metadata: {annotations: {`+ours+`allow-deletion: ture}}`), `is "ture"`)
+	assert.ErrorContains(t, r.tryPatch(t, plans, "edited", `metadata: {annotations: {`+ours+`abrot: "true"}}`), "abrot does not exist")
+	for annotation, warning := range map[string]string{"waive-volumes=nothing": "no such volume", "release-vms=default/nothing": "not among the VMs"} {
+		output, err := r.tryKubectl(t, "", "annotate", "--dry-run=server", "upgradeplan", "edited", ours+annotation)
+		assert.NoError(t, err)
+		assert.Regexp(t, "Warning: .*"+warning, output)
+	}
 	assert.ErrorContains(t, r.tryPatch(t, plans, "edited", `metadata: {annotations: {`+builtIn+`node-upgrade-pause-map: '{"node-9":"pause"}'}}`), `Not found: "node-9"`)
 }
 

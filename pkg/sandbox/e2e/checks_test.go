@@ -163,14 +163,14 @@ func causeSixProblems(r *rig) []string {
 
 func testSixProblems(t *testing.T, r *rig) {
 	problems := causeSixProblems(r)
-	r.set("upgrade-config", "{")
+	r.set("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"skip"}},"mode":"manual"}`)
 	// The judge and the stand-ins write when they like, so writes are told apart by their author.
 	byManager, byAdmin := r.ManagerWrites(), r.AdminWrites()
 
 	for _, mode := range []string{"--dry-run=none", "--dry-run=server"} {
 		output, err := r.tryKubectl(t, "---\n"+candidate{}.manifest(), "create", mode, "-f", "-")
 		assert.Error(t, err)
-		assert.Contains(t, output, "Warning: [upgrade-config, Setting upgrade-config] setting upgrade-config is invalid")
+		assert.Contains(t, output, "Warning: [upgrade-config, Setting upgrade-config] the setting has the key")
 		assert.Equal(t, len(problems), strings.Count(output, "\n* spec"), output)
 		for _, problem := range problems {
 			assert.Contains(t, output, problem)

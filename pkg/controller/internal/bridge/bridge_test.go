@@ -142,9 +142,10 @@ func (r *rig) airGapped(t *testing.T) {
 func (r *rig) annotations(t *testing.T) {
 	const upgrade = "---\n{apiVersion: harvesterhci.io/v1beta1, kind: Upgrade, metadata: {namespace: harvester-system, name: %s, labels: {team: a}, annotations: {%s}}, spec: {%s}}"
 	r.apply(t, upgrade, "by-hand", `harvesterhci.io/skipWebhook: "True", harvesterhci.io/skipGarbageCollectionThresholdCheck: "1",
-  harvesterhci.io/minCertsExpirationInDay: "3", harvesterhci.io/skip-version-check: "true",
+  harvesterhci.io/minCertsExpirationInDay: "3", harvesterhci.io/skip-version-check: "true", management.harvesterhci.io/patience: 2h,
   harvesterhci.io/node-upgrade-pause-map: '{"node-1": "pause", "node-2": "unpause"}'`, "version: v1.8.0")
 	r.apply(t, upgrade, "bad-window", `harvesterhci.io/minCertsExpirationInDay: soon`, "version: v1.8.0")
+	r.apply(t, upgrade, "misspelt", `harvesterhci.io/skip-webhook: "true"`, "version: v1.8.0")
 	r.apply(t, upgrade, "own-scripts", "", "version: v1.8.0, upgradeImage: scripts")
 	r.apply(t, upgrade, "no-source", "", "")
 	r.sync(t)
@@ -153,13 +154,14 @@ func (r *rig) annotations(t *testing.T) {
 		"management.harvesterhci.io/skip-webhook":                            "true",
 		"management.harvesterhci.io/skip-garbage-collection-threshold-check": "true",
 		"management.harvesterhci.io/min-certs-expiration-in-day":             "3",
+		"management.harvesterhci.io/patience":                                "2h",
 		"management.harvesterhci.io/upgrade-uid":                             string(u.UID),
 	}, plan.Annotations)
 	assert.True(t, plan.Spec.Force)
 	assert.Equal(t, []string{"node-1"}, plan.Spec.NodeUpgradeOption.PauseNodes)
 	assert.Equal(t, "a", u.Labels["team"])
 	assert.Equal(t, "True", u.Annotations[skipKey], "the operator's own annotation stays")
-	for name, reason := range map[string]string{"bad-window": "minCertsExpirationInDay", "own-scripts": "spec.upgradeImage", "no-source": "at least one of spec.version or spec.image"} {
+	for name, reason := range map[string]string{"misspelt": "does not exist", "bad-window": "minCertsExpirationInDay", "own-scripts": "spec.upgradeImage", "no-source": "at least one of spec.version or spec.image"} {
 		refused := r.upgrade(t, name)
 		assert.Equal(t, "Failed", refused.Labels[stateKey])
 		assert.Contains(t, refused.Status.Conditions[refused.Status.Conditions.index("Completed")].Message, reason)
@@ -172,17 +174,17 @@ func (r *rig) failure(t *testing.T) {
 	r.claim(t, name, true)
 	r.enter(t, name, "NodeUpgrading", "node-1 PreDraining")
 	r.setStatus(t, name, func(s *v1beta1.UpgradePlanStatus) {
-		s.Blockers = []v1beta1.Blocker{{Reason: "VMCannotMove", Node: "node-1", Message: "a VM is pinned"}}
+		s.Blockers = []v1beta1.Blocker{{Reason: "VMCannotMove", Node: "node-1", Message: "a VM is pinned: http://me:secret@h/"}}
 	})
-	assert.Equal(t, dashboard.Row{State: "Pre-draining", Message: "a VM is pinned"}, r.sync(t).Nodes["node-1"])
+	assert.Equal(t, dashboard.Row{State: "Pre-draining", Message: "a VM is pinned: http://h/"}, r.sync(t).Nodes["node-1"])
 
 	r.enter(t, name, "Failed", "node-1 PreDrainFailed")
 	r.setStatus(t, name, func(s *v1beta1.UpgradePlanStatus) {
 		s.ReleaseMetadata = &v1beta1.ReleaseMetadata{Harvester: "v1.8.0"}
-		s.Conditions = []metav1.Condition{{Type: "Degraded", Status: "True", Reason: "UpgradeFailed", Message: "node node-1 upgrade failed", LastTransitionTime: metav1.Now()}}
+		s.Conditions = []metav1.Condition{{Type: "Degraded", Status: "True", Reason: "UpgradeFailed", Message: "node node-1 upgrade failed: http://h/?secret", LastTransitionTime: metav1.Now()}}
 	})
 	view := r.sync(t)
-	assert.Equal(t, []string{"node node-1 upgrade failed", "Fail", "Failed"}, []string{view.Error, view.Badge, view.Nodes["node-1"].State})
+	assert.Equal(t, []string{"node node-1 upgrade failed: http://h/", "Fail", "Failed"}, []string{view.Error, view.Badge, view.Nodes["node-1"].State})
 	assert.False(t, view.Running || view.CanDismiss)
 	assert.Equal(t, metav1.ConditionFalse, r.upgrade(t, name).Status.Conditions.status("NodesUpgraded"))
 	assert.Equal(t, metav1.ConditionTrue, r.upgrade(t, name).Status.Conditions.status("SystemServicesUpgraded"))

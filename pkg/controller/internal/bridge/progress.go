@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 // stage is a phase in Harvester's words. It may begin or end the step that a condition stands for.
@@ -97,7 +98,7 @@ func (u *upgrade) show(plan *v1beta1.UpgradePlan) {
 }
 
 func showNode(status v1beta1.NodeUpgradeStatus, wait string) nodeStatus {
-	shown := nodeStatus{State: cmp.Or(nodeStates[status.State], string(status.State)), Reason: status.Reason, Message: cmp.Or(status.Message, wait)}
+	shown := nodeStatus{State: cmp.Or(nodeStates[status.State], string(status.State)), Reason: status.Reason, Message: cmp.Or(options.Scrub(status.Message), wait)}
 	switch {
 	case strings.HasSuffix(string(status.State), stateFailed):
 		shown.State = stateFailed
@@ -115,7 +116,7 @@ func waitOf(plan *v1beta1.UpgradePlan, node string) string {
 	}
 	for _, blocker := range plan.Status.Blockers {
 		if blocker.Node == node {
-			return blocker.Message
+			return options.Scrub(blocker.Message)
 		}
 	}
 	return ""
@@ -133,6 +134,7 @@ func failureOf(plan *v1beta1.UpgradePlan) string {
 
 // fail ends the Upgrade, and with it the step that was under way.
 func (u *upgrade) fail(message string) {
+	message = options.Scrub(message)
 	u.setState(stateFailed)
 	for _, s := range stages {
 		if s.begins != "" && u.Status.Conditions.status(s.begins) == metav1.ConditionUnknown {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
@@ -92,7 +93,10 @@ func (u *upgrade) plan() (*v1beta1.UpgradePlan, error) {
 		return nil, errors.New("spec.upgradeImage names an image of the built-in upgrade's scripts, which no longer run: create an UpgradePlan with spec.upgrade")
 	}
 	// As a plan, the Upgrade's annotations are read in their legacy spelling.
-	asked := &v1beta1.UpgradePlan{ObjectMeta: u.ObjectMeta, Spec: v1beta1.UpgradePlanSpec{Image: u.Spec.Image}}
+	asked := &v1beta1.UpgradePlan{ObjectMeta: *u.ObjectMeta.DeepCopy(), Spec: v1beta1.UpgradePlanSpec{Image: u.Spec.Image}}
+	for _, own := range []string{marker, planUIDAnnotation, pausesAnnotation, loggingAnnotation, unguardedAnnotation} {
+		delete(asked.Annotations, own)
+	}
 	if problems := options.Problems(asked); len(problems) > 0 {
 		return nil, problems[0]
 	}
@@ -112,6 +116,11 @@ func (u *upgrade) plan() (*v1beta1.UpgradePlan, error) {
 	}
 	if days := u.Annotations[options.CertificateWindow.Legacy]; days != "" {
 		plan.Annotations[options.CertificateWindow.Key] = days
+	}
+	for key, value := range options.Carried(asked) {
+		if strings.HasPrefix(key, contract.Prefix) {
+			plan.Annotations[key] = value
+		}
 	}
 	if paused, _ := u.pausedNodes(); paused.Len() > 0 {
 		setPausedNodes(plan, paused)

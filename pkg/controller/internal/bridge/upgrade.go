@@ -10,6 +10,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
 // Harvester's keys and values.
@@ -32,7 +33,7 @@ const (
 	// planUIDAnnotation is on a mirror once its plan has been seen.
 	planUIDAnnotation = contract.Prefix + "upgrade-plan-uid"
 	// upgradeUIDAnnotation is on a plan that an Upgrade asked for.
-	upgradeUIDAnnotation = contract.Prefix + "upgrade-uid"
+	upgradeUIDAnnotation = options.UpgradeUIDAnnotation
 	// pausesAnnotation lists the paused nodes as the mirror and its plan last agreed on them.
 	pausesAnnotation = contract.Prefix + "agreed-pauses"
 	// loggingAnnotation is on a mirror whose UpgradeLog has yet to be stopped.
