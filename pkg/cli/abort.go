@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,8 +45,8 @@ writing to a host, and everything is held until retry finishes the upgrade.`,
 			} else {
 				s.say("Aborting plan %s. It ends as Failed once no Job is writing to a host.", plan.Name)
 			}
-			if wait {
-				if err := s.awaitEnd(ctx, plan); err != nil {
+			if result.StoppedVMs = plan.Status.StoppedVMs; wait {
+				if result.StoppedVMs, err = s.awaitEnd(ctx, plan); err != nil {
 					return err
 				}
 			}
@@ -60,8 +61,10 @@ writing to a host, and everything is held until retry finishes the upgrade.`,
 
 // abortion is what abort has asked of the manager.
 type abortion struct {
-	Name    string `json:"name"`
-	Deleted bool   `json:"deleted"`
+	// StoppedVMs were off when the plan was last seen.
+	StoppedVMs []v1beta1.StoppedVM `json:"stoppedVMs,omitempty"`
+	Name       string              `json:"name"`
+	Deleted    bool                `json:"deleted"`
 }
 
 // abort ties each write to the version of the plan that it was decided on, so a plan that moves
@@ -91,6 +94,10 @@ func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (aborti
 		}
 		plan, err = s.plans.EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
 			metav1.SetMetaDataAnnotation(&plan.ObjectMeta, annotation, "true")
+			// kubectl replace strips the finalizer, and without it the deletion would undo nothing.
+			if result.Deleted && upgrade.HeldBy(plan) && plan.DeletionTimestamp == nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+				plan.Finalizers = append(plan.Finalizers, contract.Finalizer)
+			}
 			return nil
 		})
 		if err != nil || !result.Deleted {
@@ -111,7 +118,9 @@ func (s session) deleteSeen(ctx context.Context, plan *v1beta1.UpgradePlan) erro
 		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error())
 }
 
-func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) error {
+// awaitEnd gives the VMs that the plan left off.
+func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopped []v1beta1.StoppedVM, _ error) {
+	var manager lookout
 	said := map[string]bool{}
 	sayOnce := func(text string) {
 		if !said[text] {
@@ -124,8 +133,12 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) error 
 		if outage != nil {
 			sayOnce(outageNotice)
 		}
+		if news, detail := managerNews(manager.follow(ctx, s.client, plan, outage)); news == noManager {
+			sayOnce(news + detail)
+		}
+		stopped = plan.Status.StoppedVMs
 		for _, blocker := range plan.Status.Blockers {
-			if !phases.Finished(plan) && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
+			if !phases.Finished(plan) && blocker.Reason != "VMStopped" && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
 				sayOnce("Waiting: " + oneLine(blocker))
 			}
 		}
@@ -133,11 +146,12 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) error 
 	})
 	switch {
 	case err != nil:
-		return err
+		return nil, err
 	case last == nil:
-		s.say("Plan %s is gone.", plan.Name)
+		s.say("Plan %s is gone.%s", plan.Name, lastSeenOff(stopped))
 	default:
+		fmt.Fprint(s.forPeople(), stoppedText(stopped, true))
 		s.say("Plan %s has ended as %s. %s", plan.Name, last.Status.CurrentPhase, nextStep(progress.Summarize(last, progress.Evidence{}, last.CreationTimestamp.Time)))
 	}
-	return nil
+	return stopped, nil
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -22,6 +21,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -51,7 +51,7 @@ func (s session) writeArchive(ctx context.Context, plan *v1beta1.UpgradePlan, na
 		return err
 	}
 	if name == "-" {
-		_, err = packed.WriteTo(s.OutOrStdout())
+		_, err = packed.WriteTo(unscrubbed(s.OutOrStdout()))
 		return err
 	}
 	if err := os.WriteFile(name, packed.Bytes(), 0o600); err != nil {
@@ -143,32 +143,12 @@ func (a *archive) addYAML(name string, value any, readErr error) {
 	}
 }
 
-// add is the one way into the archive, so that nothing escapes redact.
+// add is the one way into the archive, so that no URL keeps its secrets.
 func (a *archive) add(name string, content []byte) {
-	content = redact(content)
+	content = []byte(options.RedactURLs(string(content)))
 	err := a.files.WriteHeader(&tar.Header{Name: path.Join(a.folder, name), Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()})
 	if err == nil {
 		_, err = a.files.Write(content)
 	}
 	a.count, a.err = a.count+1, errors.Join(a.err, err)
-}
-
-// A URL ends at a space or a double quote, and not with the backslash or single quote that encloses it.
-var (
-	urlUser  = regexp.MustCompile(`(?i)(https?://)[^\s"]*@`)
-	urlQuery = regexp.MustCompile(`(?i)https?://[^\s"?]*\?[^\s"]*[^\s"'\\]`)
-)
-
-// redact takes out of every URL the two places where it can carry a credential.
-func redact(text []byte) []byte {
-	// The query goes first: it may hold an @, and what follows that would be taken for the host.
-	text = urlQuery.ReplaceAllFunc(text, func(address []byte) []byte {
-		head, query, _ := bytes.Cut(address, []byte("?"))
-		// A password may hold a ? too, so with an @ after it there is no telling what is safe.
-		if bytes.Contains(query, []byte("@")) {
-			return []byte("REDACTED-URL")
-		}
-		return slices.Concat(head, []byte("?REDACTED"))
-	})
-	return urlUser.ReplaceAll(text, []byte("${1}REDACTED@"))
 }

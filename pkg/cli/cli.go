@@ -26,6 +26,9 @@ func Command() *cobra.Command {
 	cluster.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(checkCommand(cluster), startCommand(cluster), statusCommand(cluster), pauseCommand(cluster), resumeCommand(cluster),
 		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), logsCommand(cluster))
+	for _, command := range root.Commands() {
+		command.PreRunE = guard
+	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
 	})

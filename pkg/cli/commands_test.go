@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -121,6 +122,34 @@ func (b bench) leaveHalfUpgraded(name string) {
 	require.NoError(b, err)
 }
 
+func (b bench) editRecord(change func(*record.Record)) {
+	_, err := kube.ConfigMaps.In(b.client, contract.HarvesterNamespace).Edit(b.Context(), record.Name, func(stored *corev1.ConfigMap) error {
+		var r record.Record
+		require.NoError(b, json.Unmarshal([]byte(stored.Data["record.json"]), &r))
+		change(&r)
+		text, err := json.Marshal(r)
+		stored.Data["record.json"] = string(text)
+		return err
+	})
+	require.NoError(b, err)
+}
+
+func (b bench) setStatus(name string, change func(*v1beta1.UpgradePlanStatus)) {
+	_, err := b.plans.Edit(b.Context(), name, func(plan *v1beta1.UpgradePlan) error { change(&plan.Status); return nil }, "status")
+	require.NoError(b, err)
+}
+
+// inBackground gives a way to wait for a text, and one to wait for the exit code and all that was printed.
+func (b bench) inBackground(line string) (shown func(string), result func() (int, string)) {
+	var out transcript
+	code := make(chan int, 1)
+	go func() { code <- b.execute(&out, &out, strings.Fields(line)...) }()
+	shown = func(text string) {
+		require.Eventually(b, func() bool { return strings.Contains(out.String(), text) }, 5*time.Minute, 20*time.Millisecond, text)
+	}
+	return shown, func() (int, string) { return <-code, out.String() }
+}
+
 func (b bench) clear() {
 	plans, err := b.plans.List(b.Context(), metav1.ListOptions{})
 	require.NoError(b, err)
@@ -150,6 +179,7 @@ func TestCommands(t *testing.T) {
 	}
 	for name, test := range map[string]func(bench){
 		"bad input": testBadInput, "start": testStart, "start from a URL": testStartFromURL, "pause": testPause, "retry": testRetry,
+		"empty values": testEmptyValues, "dry run": testDryRun, "invalid upgrade-config": testInvalidConfig, "scrubbing": testScrubbing, "no manager": testNoManager, "stopped VMs": testStoppedVMs,
 		"abort": testAbort, "watch": testWatch, "completion": testCompletion,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -237,9 +267,13 @@ func testPause(b bench) {
 	b.expect(2, "there is no node node-9; the nodes are node-1, node-2, node-3", "pause node-1 node-9")
 	b.expect(0, "pauses no node", "resume --all")
 	b.leaveHalfUpgraded("one")
-	b.expect(1, "too late to pause node-1", "pause node-1 node-2")
-	assert.Equal(b, []string{"node-2"}, b.get("one").Spec.NodeUpgradeOption.PauseNodes)
-	b.expect(0, "pauses node-2, node-3.", "pause --all")
+	b.editRecord(func(r *record.Record) { r.SetNode("node-2", record.Node{State: v1beta1.NodePreDrained}) })
+	b.expect(0, "pauses node-2.", "pause node-2")
+	b.expect(0, "pauses no node", "resume --all")
+	b.move("one", v1beta1.PhaseNodeUpgrading)
+	b.expect(1, "too late to pause node-2:", "pause node-1 node-2")
+	assert.Equal(b, []string{"node-1"}, b.get("one").Spec.NodeUpgradeOption.PauseNodes, "it has finished")
+	b.expect(0, "pauses node-1, node-3.", "pause --all")
 	b.move("one", v1beta1.PhaseFailed)
 	b.expect(1, "is not running", "resume node-2")
 }
@@ -277,6 +311,16 @@ func testAbort(b bench) {
 	b.expect(0, "is gone", "abort")
 	assert.Nil(b, b.get("early"))
 
+	b.start("replaced")
+	b.leaveHalfUpgraded("replaced")
+	b.editRecord(func(r *record.Record) { r.Steps = nil })
+	b.expect(0, "Deleting plan replaced", "abort --wait=false")
+	require.NotNil(b, b.get("replaced"), "it holds the record, so it must stay until its changes are undone")
+	b.expect(0, "Deleting plan replaced", "abort --wait=false")
+	_, err := b.plans.MergePatch(b.Context(), "replaced", json.RawMessage(`{"metadata":{"finalizers":null}}`))
+	require.NoError(b, err)
+	b.clear()
+
 	b.start("late")
 	seen := b.get("late")
 	b.move("late", v1beta1.PhaseClusterUpgrading)
@@ -295,15 +339,10 @@ func testAbort(b bench) {
 func testWatch(b bench) {
 	watch := func(name string, meanwhile func(shown func(string))) (int, string) {
 		b.start(name)
-		var out transcript
-		code := make(chan int, 1)
-		go func() { code <- b.execute(&out, &out, "status", "--watch", name) }()
-		shown := func(text string) {
-			require.Eventually(b, func() bool { return strings.Contains(out.String(), text) }, 5*time.Minute, 20*time.Millisecond, text)
-		}
+		shown, result := b.inBackground("status --watch " + name)
 		shown("plan " + name + " Pending")
 		meanwhile(shown)
-		return <-code, out.String()
+		return result()
 	}
 	code, lines := watch("good", func(shown func(string)) {
 		b.move("good", v1beta1.PhaseInitializing)

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -10,7 +11,9 @@ import (
 
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 )
 
@@ -28,19 +31,19 @@ func newDisplay(out, notices io.Writer, output format) func(frame) error {
 	if output != "" {
 		return (&documents{out: out, notices: notices, format: output}).show
 	}
-	if file, isFile := out.(*os.File); isFile && os.Getenv("TERM") != "dumb" {
+	if file, isFile := unscrubbed(out).(*os.File); isFile && os.Getenv("TERM") != "dumb" {
 		size := func() (width, height int) {
 			width, height, _ = term.GetSize(int(file.Fd()))
 			return width, height
 		}
 		if width, height := size(); width > 0 && height > 0 {
-			return (&screen{out: out, size: size}).show
+			return (&screen{out: file, size: size}).show
 		}
 	}
 	return (&journal{out: out}).show
 }
 
-// documents prints the summary each time the plan changes.
+// documents prints the summary each time the plan or its manager changes.
 type documents struct {
 	out, notices io.Writer
 	format       format
@@ -53,7 +56,7 @@ func (d *documents) show(f frame) error {
 	if f.stale && !last.stale {
 		fmt.Fprintln(d.notices, outageNotice)
 	}
-	if f.resourceVersion == last.resourceVersion {
+	if f.resourceVersion == last.resourceVersion && ptr.Equal(f.Manager, last.Manager) {
 		return nil
 	}
 	if d.format == "yaml" {
@@ -82,6 +85,18 @@ func (j *journal) show(f frame) error {
 	if f.stale {
 		state(outageNotice, "")
 	}
+	byNode := map[string][]v1beta1.StoppedVM{}
+	for _, vm := range f.StoppedVMs {
+		byNode[vm.Node] = append(byNode[vm.Node], vm)
+	}
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		state("VMs stopped for node "+node, ": "+stoppedNames(byNode[node]))
+	}
+	if news, detail := managerNews(f.Manager); news != "" {
+		state(news, detail)
+	} else if known.Has(noManager) && f.Manager != nil {
+		state("An upgrade manager is running again", "")
+	}
 	state("plan "+f.Name, ": "+releases(f.Summary))
 	for _, phase := range f.Phases {
 		switch phase.State {
@@ -108,10 +123,13 @@ func (j *journal) show(f frame) error {
 	if f.State != progress.Running || f.Message != "" {
 		state("plan "+f.Name+" "+string(f.State)+prefixed(": ", strings.Join(strings.Fields(f.Message), " ")), "")
 	}
+	if f.Finished && len(f.StoppedVMs) > 0 {
+		state(count(len(f.StoppedVMs), "VM")+" still off", ": "+stoppedNames(f.StoppedVMs))
+	}
 	if f.Finished {
 		state("finished after "+brief(f.Seconds), prefixed(". ", nextStep(f.Summary)))
 	}
-	_, err := io.WriteString(j.out, printable(text.String()))
+	_, err := io.WriteString(j.out, text.String())
 	return err
 }
 

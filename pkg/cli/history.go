@@ -51,5 +51,5 @@ func history(plans []progress.Summary) string {
 			causes.WriteString("\n" + wrap("", fmt.Sprintf("%s failed: %s", plan.Name, cause)))
 		}
 	}
-	return printable(table(rows) + causes.String())
+	return table(rows) + causes.String()
 }

@@ -45,8 +45,8 @@ credentials and the query out of every URL.`,
   kubectl upgradeplan logs --archive upgrade.tar.gz`,
 		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
 			packing := s.Flags().Changed("archive")
-			if packing && (follow || node != "" || archive == "") {
-				return errors.New("--archive takes a file's name and packs every log, so it goes with neither --node nor --follow")
+			if packing && (follow || node != "") {
+				return errors.New("--archive packs every log, so it goes with neither --node nor --follow")
 			}
 			plan, err := s.findPlan(ctx, args)
 			if err != nil {

@@ -10,6 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 )
 
 const lineWidth = 80
@@ -44,7 +47,7 @@ func (f *format) print(out io.Writer, value any, text string) error {
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(value)
 	case "yaml":
-		document, err := yaml.Marshal(value)
+		document, err := toYAML(value)
 		if err != nil {
 			return err
 		}
@@ -52,6 +55,22 @@ func (f *format) print(out io.Writer, value any, text string) error {
 	}
 	_, err := io.WriteString(out, text)
 	return err
+}
+
+func toYAML(value any) ([]byte, error) {
+	// The encoder would sort the stopped VMs among the other keys.
+	if summary, _ := value.(progress.Summary); len(summary.StoppedVMs) > 0 {
+		first, firstErr := toYAML(map[string]any{"stoppedVMs": summary.StoppedVMs})
+		summary.StoppedVMs = nil
+		rest, err := toYAML(summary)
+		return append(first, rest...), errors.Join(firstErr, err)
+	}
+	document, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	// It refuses the control characters that JSON leaves unescaped.
+	return yaml.JSONToYAML([]byte(options.Scrub(string(document))))
 }
 
 // wrap breaks text into lines that begin with the label and then line up under its end.

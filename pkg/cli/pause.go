@@ -24,8 +24,8 @@ func pauseCommand(cluster connection) *cobra.Command {
 		Long: `Keep nodes from starting their upgrade. Rancher chooses the order, so a paused
 node holds up those behind it.
 
-A node that has started goes on. If one was named, the others are still paused,
-and the exit code is 1.`,
+A node that is in the middle of its turn goes on. If one was named, the others
+are still paused, and the exit code is 1.`,
 		Example: "  kubectl upgradeplan pause node-2 node-3",
 	})
 }
@@ -52,7 +52,11 @@ func pauseListCommand(cluster connection, pause bool, command *cobra.Command) *c
 		return nil
 	}
 	command.RunE = cluster.run(func(ctx context.Context, s session, _ []string) error {
-		plan, err := s.findPlan(ctx, words(name))
+		var named []string
+		if name != "" {
+			named = []string{name}
+		}
+		plan, err := s.findPlan(ctx, named)
 		if err != nil {
 			return err
 		}
@@ -70,7 +74,7 @@ func pauseListCommand(cluster connection, pause bool, command *cobra.Command) *c
 		}
 		return refusal("it is too late to pause " + some(tooLate) + ": a node that has started goes on")
 	})
-	command.Flags().BoolVar(&change.all, "all", false, "every node that has not started")
+	command.Flags().BoolVar(&change.all, "all", false, "every node that is not in the middle of its turn")
 	command.Flags().StringVar(&name, "plan", "", "the plan's name (default: the current plan)")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("plan", cluster.completing(planNames)))
 	output.addFlag(command)
@@ -83,7 +87,7 @@ type pauseChange struct {
 	nodes      sets.Set[string]
 }
 
-// apply gives the plan as changed, and the named nodes that had started.
+// apply gives the plan as changed, and the named nodes that were in mid-turn.
 func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.UpgradePlan) (_ *v1beta1.UpgradePlan, tooLate sets.Set[string], _ error) {
 	existing, err := nodeNames(ctx, s.client)
 	if err != nil {
@@ -105,9 +109,9 @@ func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.Upgrade
 			setPaused(plan, paused.Difference(chosen))
 			return nil
 		}
-		begun, err := s.begunNodes(ctx, plan)
-		tooLate = c.nodes.Intersection(begun)
-		setPaused(plan, paused.Union(chosen.Difference(begun)))
+		busy, err := s.nodesInMidTurn(ctx, plan)
+		tooLate = c.nodes.Intersection(busy)
+		setPaused(plan, paused.Union(chosen.Difference(busy)))
 		return err
 	})
 	return plan, tooLate, err
@@ -126,23 +130,19 @@ func (s session) pausesOf(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.
 	return paused.Insert(configured...), err
 }
 
-// begunNodes also asks the record, which is ahead of the status and knows of earlier plans' work.
-func (s session) begunNodes(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
-	begun := sets.New[string]()
-	for name, node := range plan.Status.NodeUpgradeStatuses {
-		if progress.Begun(node.State) {
-			begun.Insert(name)
-		}
-	}
+// nodesInMidTurn asks the record, which is ahead of the status. A pause does hold a node that an
+// earlier plan left, until this one takes it up, and a finished node that Rancher asks for again.
+func (s session) nodesInMidTurn(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
+	busy := sets.New[string]()
 	upgrade, err := record.NewStore(s.client).Load(ctx)
-	if upgrade != nil {
+	if upgrade.HeldBy(plan) && progress.Reached(plan, v1beta1.PhaseNodeUpgrading) {
 		for name, node := range upgrade.Nodes {
-			if node.State != "" {
-				begun.Insert(name)
+			if progress.MidTurn(node.State) {
+				busy.Insert(name)
 			}
 		}
 	}
-	return begun, err
+	return busy, err
 }
 
 // setPaused makes the spec the one list, since the built-in Upgrade's annotation would add to it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode"
@@ -38,13 +39,17 @@ func (c connection) run(work func(ctx context.Context, s session, args []string)
 	}
 }
 
-// say writes a paragraph for people. With --output it goes to stderr, out of the document's way.
-func (s session) say(format string, args ...any) {
-	out := s.OutOrStdout()
+// forPeople is stdout, or with --output stderr, out of the document's way.
+func (s session) forPeople() io.Writer {
 	if s.Flags().Changed("output") {
-		out = s.ErrOrStderr()
+		return s.ErrOrStderr()
 	}
-	fmt.Fprint(out, printable(wrap("", fmt.Sprintf(format, args...))))
+	return s.OutOrStdout()
+}
+
+// say writes a paragraph for people.
+func (s session) say(format string, args ...any) {
+	fmt.Fprint(s.forPeople(), wrap("", fmt.Sprintf(format, args...)))
 }
 
 // allPlans lists the plans, oldest first.
@@ -131,16 +136,6 @@ func some(names sets.Set[string]) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
 	}
 	return strings.Join(list, ", ")
-}
-
-// printable keeps text from the cluster, such as a log's tail, from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return ' '
-		}
-		return r
-	}, text)
 }
 
 // isRefusal reports whether the API server understood a write and declined it.

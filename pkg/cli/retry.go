@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -52,9 +54,7 @@ failed plan was deleted, only its release and its restoreVM are known.`,
 			if err := changes.apply(s.Command, plan); err != nil {
 				return err
 			}
-			if unfinished.HalfUpgraded() && len(unfinished.StoppedVMs) > 0 && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), false) {
-				s.say("The upgrade has stopped VMs. Any that are still off stay off, unless --restore-vm or the upgrade-config setting says otherwise.")
-			}
+			s.sayOfStoppedVMs(plan, unfinished)
 			how.resumes = unfinished.HalfUpgraded()
 			return how.run(ctx, s, plan, nil)
 		}),
@@ -63,6 +63,21 @@ failed plan was deleted, only its release and its restoreVM are known.`,
 	changes.add(command, cluster)
 	how.add(command)
 	return command
+}
+
+func (s session) sayOfStoppedVMs(plan *v1beta1.UpgradePlan, unfinished *record.Record) {
+	if !unfinished.HalfUpgraded() {
+		return
+	}
+	stopped := sets.New(slices.Concat(slices.Collect(maps.Values(unfinished.StoppedVMs))...)...)
+	if stopped.Len() == 0 {
+		return
+	}
+	fate := "The new plan starts any that are still off, and succeeds only once they run."
+	if unfinished.SingleNode != "" && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), true) {
+		fate = "They stay off, because restoreVM is false; --restore-vm has them started."
+	}
+	s.say("The upgrade has stopped these VMs: %s. %s", some(stopped), fate)
 }
 
 // planToRetry gives the failed plan to follow, or nil if only its record is left.

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -58,6 +59,9 @@ It exits 0 once the plan exists, 1 with blockers, and 2 when it could not check.
 			if version != nil {
 				if err := s.refuseOtherISO(ctx); err != nil {
 					return err
+				}
+				if version.Spec.ISOChecksum == "" {
+					s.say("Without --checksum, the ISO will not be verified.")
 				}
 			}
 			if plan.Spec.NodeUpgradeOption != nil && !s.Flags().Changed("pause") {
@@ -125,7 +129,7 @@ func (s session) configuredPauses(ctx context.Context) ([]string, error) {
 	}
 	nodes, err := nodeNames(ctx, s.client)
 	var defaults v1beta1.UpgradePlanSpec
-	// An invalid setting supplies nothing, and the checks warn of it.
+	// An invalid setting supplies nothing, and the checks refuse the plan.
 	_ = options.ApplyDefaults(&defaults, setting, sets.List(nodes))
 	return nodeOption(&defaults).PauseNodes, err
 }
@@ -142,7 +146,7 @@ type launch struct {
 func (l *launch) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&l.name, "name", "", "the new plan's name (default: hvst-upgrade- and a random suffix)")
-	flags.BoolVar(&l.dryRun, "dry-run", false, "run the checks and create nothing; with --output, print the plan")
+	flags.BoolVar(&l.dryRun, "dry-run", false, "have the plan checked and validated, and create nothing; with --output, print the plan")
 	flags.BoolVarP(&l.watch, "watch", "w", false, "go on as status --watch")
 	l.output.addFlag(command)
 }
@@ -162,6 +166,9 @@ func (l *launch) run(ctx context.Context, s session, plan *v1beta1.UpgradePlan, 
 		plan.Spec.Version = version.Name
 	}
 	if l.dryRun {
+		if err := s.rehearse(ctx, plan, version); err != nil {
+			return err
+		}
 		return l.output.print(s.OutOrStdout(), plan, "This was a dry run: nothing was created.\n")
 	}
 	if plan, err = s.create(ctx, plan, version); err != nil {
@@ -193,12 +200,34 @@ func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan
 		}
 		return fmt.Errorf("no plan was created: %w", err)
 	}
-	out := s.OutOrStdout()
-	if l.output != "" {
-		out = s.ErrOrStderr()
-	}
-	_, err := fmt.Fprint(out, describe(report))
+	_, err := fmt.Fprint(s.forPeople(), describe(report))
 	return err
+}
+
+// rehearse has the API server judge what create would send, and store nothing.
+func (s session) rehearse(ctx context.Context, plan *v1beta1.UpgradePlan, version *v1beta1.Version) (err error) {
+	if version != nil {
+		err = kube.IgnoreAlreadyExists(tryCreate(ctx, s.client, kube.ClusterVersions, version))
+		// The webhook would miss the Version. Its other checks have just run here.
+		plan = plan.DeepCopy()
+		metav1.SetMetaDataAnnotation(&plan.ObjectMeta, options.SkipWebhook.Key, "true")
+	}
+	if err == nil {
+		err = tryCreate(ctx, s.client, kube.UpgradePlans, plan)
+	}
+	if isRefusal(err) {
+		return refusal(err.Error())
+	}
+	return err
+}
+
+func tryCreate[T any](ctx context.Context, client *kube.Client, kind kube.Kind[T], object *T) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	return client.REST().Post().AbsPath("/apis", kind.Group, kind.Version).Resource(kind.Resource).Param("dryRun", metav1.DryRunAll).
+		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
 }
 
 func (s session) create(ctx context.Context, plan *v1beta1.UpgradePlan, version *v1beta1.Version) (_ *v1beta1.UpgradePlan, err error) {

@@ -64,6 +64,7 @@ func (s session) describePlan(ctx context.Context, plan *v1beta1.UpgradePlan) (p
 	evidence, _ := s.evidence(ctx, plan)
 	now := time.Now()
 	summary := progress.Summarize(plan, evidence, now)
+	summary.Manager = s.findManager(ctx, plan)
 	return summary, view(summary, now, len(summary.Nodes))
 }
 
@@ -86,6 +87,8 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 		// a little later, since a Job gets its start time after its node's state has changed.
 		readFor   map[string]v1beta1.NodeUpgradeStatus
 		readAgain = time.Now()
+		manager   lookout
+		stopped   []v1beta1.StoppedVM
 	)
 	last, err := s.poll(ctx, plan, func(plan *v1beta1.UpgradePlan, outage error) (bool, error) {
 		const settling = 3 * time.Second
@@ -100,15 +103,17 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 			}
 		}
 		now := time.Now()
-		return phases.Finished(plan), show(frame{progress.Summarize(plan, evidence, now), plan.ResourceVersion, now, outage != nil})
+		summary := progress.Summarize(plan, evidence, now)
+		summary.Manager, stopped = manager.follow(ctx, s.client, plan, outage), plan.Status.StoppedVMs
+		return phases.Finished(plan), show(frame{summary, plan.ResourceVersion, now, outage != nil})
 	})
 	switch {
 	case err != nil:
 		return err
 	case last == nil:
-		return refusal("plan " + plan.Name + " was deleted")
+		return refusal("plan " + plan.Name + " was deleted." + lastSeenOff(stopped))
 	case last.Status.CurrentPhase != v1beta1.PhaseSucceeded:
-		return refusal("plan " + plan.Name + " has failed")
+		return refusal("plan " + plan.Name + " has failed" + prefixed(", and these VMs are still off: ", stoppedNames(stopped)))
 	}
 	return nil
 }

@@ -10,16 +10,17 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 )
 
 // view draws a plan in 80 columns of ASCII, with a row for at most so many nodes.
 func view(plan progress.Summary, now time.Time, mostNodes int) string {
-	sections := []string{headline(plan), phaseTable(plan.Phases), nodeTable(plan.Nodes, mostNodes)}
+	sections := []string{stoppedText(plan.StoppedVMs, plan.Finished), managerText(plan.Manager), headline(plan), phaseTable(plan.Phases), nodeTable(plan.Nodes, mostNodes)}
 	switch {
 	case plan.State == progress.Pending:
-		sections = append(sections, "The upgrade manager has not taken up the plan. If that lasts, see if it runs.\n")
+		sections = append(sections, "The upgrade manager has not taken up the plan.\n")
 	case plan.State == progress.Failed:
 		sections = append(sections, wrapLines("Failed: ", plan.Message))
 	case plan.Message != "":
@@ -29,10 +30,18 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 		sections = append(sections, wrapLines("Note: ", notice))
 	}
 	var held []v1beta1.Blocker
+	// The view begins with the stopped VMs, so a few of their blockers are enough.
+	perVM := map[string]int{"VMStopped": 1, "VMNotRunning": 3}
 	for _, blocker := range plan.Blockers {
-		if isHeld(blocker) {
+		room, limited := perVM[blocker.Reason]
+		switch {
+		case isHeld(blocker):
 			held = append(held, blocker)
-		} else {
+		case limited && room == 0:
+		case limited:
+			perVM[blocker.Reason]--
+			fallthrough
+		default:
 			sections = append(sections, blockerText(blocker, now))
 		}
 	}
@@ -40,7 +49,7 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 	if step := nextStep(plan); step != "" {
 		sections = append(sections, wrap("", step))
 	}
-	return printable(strings.Join(slices.DeleteFunc(sections, func(section string) bool { return section == "" }), "\n"))
+	return options.Scrub(strings.Join(slices.DeleteFunc(sections, func(section string) bool { return section == "" }), "\n"))
 }
 
 func headline(plan progress.Summary) string {
@@ -141,7 +150,8 @@ func note(node progress.Node) string {
 	if node.Paused {
 		return "paused"
 	}
-	return strings.Join(strings.Fields(cmp.Or(node.Message, node.Reason)), " ")
+	// A URL that has been cut short no longer shows where its password ends.
+	return strings.Join(strings.Fields(options.Scrub(cmp.Or(node.Message, node.Reason))), " ")
 }
 
 func subject(blocker v1beta1.Blocker) string {

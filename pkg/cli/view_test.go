@@ -132,6 +132,9 @@ func TestStatusView(t *testing.T) {
 				Reason: "JobFailed", Node: "node-2", Since: at(58), Object: kube.Jobs.Ref("harvester-system", "post-drain-node-2"),
 				Message: cause + "\nlast log lines:\nCopying the image\n\x1b[31mwrite failed", Remedy: "fix the cause",
 			}, {Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"}}
+			for _, vm := range []string{"db", "web"} {
+				s.plan.Status.StoppedVMs = append(s.plan.Status.StoppedVMs, v1beta1.StoppedVM{Namespace: "default", Name: vm, Node: "node-2", Since: *at(52)})
+			}
 			return 500
 		},
 		"finished": func(s *story) int {
@@ -200,17 +203,4 @@ func TestRedrawingKeepsInsideTheScreen(t *testing.T) {
 		require.NoError(t, terminal.show(s.frame(minute)))
 	}
 	assert.Equal(t, 1, strings.Count(out.String(), "\x1b[23A"), "only a changed view is drawn again, over the old one")
-}
-
-func TestRedact(t *testing.T) {
-	for text, want := range map[string]string{
-		"isoURL: https://me:secret@host/a.iso":         "isoURL: https://REDACTED@host/a.iso",
-		"get HTTP://me:se/c@ret@host/a.iso failed":     "get HTTP://REDACTED@host/a.iso failed",
-		"'https://host/a.iso?sig=secret&b=1'":          "'https://host/a.iso?REDACTED'",
-		`"Get \"http://u:secret@host/?s=secret\": no"`: `"Get \"http://REDACTED@host/?REDACTED\": no"`,
-		"https://me:sec?ret@host/a.iso":                "REDACTED-URL",
-		"http://host/a.iso by me@example.org?":         "http://host/a.iso by me@example.org?",
-	} {
-		assert.Equal(t, want, string(redact([]byte(text))))
-	}
 }

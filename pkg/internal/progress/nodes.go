@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 )
 
 // Evidence is what dates a node's upgrade, since a plan's status does not.
@@ -48,7 +49,10 @@ var upgradeShares = map[v1beta1.NodeState]float64{
 	v1beta1.NodeImageCleaning: 1, v1beta1.NodeImageCleaned: 1, v1beta1.NodeImageCleanFailed: 1,
 }
 
-// Begun reports whether a node in this state is past the point at which it can be paused.
+// MidTurn reports whether a node in this state has begun its upgrade and not finished it.
+func MidTurn(state v1beta1.NodeState) bool { return Begun(state) && upgradeShares[state] < 1 }
+
+// Begun reports whether a node in this state has begun its upgrade.
 func Begun(state v1beta1.NodeState) bool { return upgradeShares[state] > 0 }
 
 // Upgraded reports whether the node runs the new release.
@@ -58,7 +62,7 @@ func (n Node) Upgraded() bool { return upgradeShares[n.State] == 1 }
 func (n Node) Failed() bool { return strings.HasSuffix(string(n.State), "Failed") }
 
 // UnderWay reports whether the node is out of service for its upgrade.
-func (n Node) UnderWay() bool { return Begun(n.State) && !n.Upgraded() }
+func (n Node) UnderWay() bool { return MidTurn(n.State) }
 
 func nodesOf(plan *v1beta1.UpgradePlan, evidence Evidence, planEnded, now time.Time) []Node {
 	statuses := map[string]v1beta1.NodeUpgradeStatus{}
@@ -88,7 +92,10 @@ func nodesOf(plan *v1beta1.UpgradePlan, evidence Evidence, planEnded, now time.T
 	var nodes []Node
 	for _, name := range slices.SortedFunc(maps.Keys(statuses), byNumber) {
 		node := Node{Name: name, NodeUpgradeStatus: statuses[name]}
-		node.Paused = paused.Has(name) && !Begun(node.State)
+		// A node that has begun may be held all the same, such as one that an earlier plan left.
+		node.Paused = paused.Has(name) && (!Begun(node.State) || slices.ContainsFunc(plan.Status.Blockers, func(b v1beta1.Blocker) bool {
+			return b.Node == name && phases.IsDeliberate(b)
+		}))
 		job := func(jobType contract.JobType) *batchv1.Job {
 			return cmp.Or(jobs[contract.NodeJobName(plan.Name, jobType, name, 0)],
 				jobs[contract.NodeJobName(plan.Name, contract.SingleNodeUpgrade, name, 0)])

@@ -29,6 +29,11 @@ const (
 
 // Summary is a plan at one moment. Its JSON is what the plugin prints.
 type Summary struct {
+	// StoppedVMs are off because of the upgrade, or were when the plan ended.
+	StoppedVMs []v1beta1.StoppedVM `json:"stoppedVMs,omitempty"`
+	// Manager is for the caller to fill in, while the plan needs one.
+	Manager *Manager `json:"manager,omitempty"`
+
 	Name  string        `json:"name"`
 	From  string        `json:"from,omitempty"`
 	To    string        `json:"to"`
@@ -39,6 +44,7 @@ type Summary struct {
 	// Message is the cause of a failure, or of a recurring error.
 	Message string `json:"message,omitempty"`
 	// Notices say what is off because of the plan: what it could not put back and, while it waits, failover.
+	// They also name the options that cannot be used.
 	Notices []string `json:"notices,omitempty"`
 	Span
 	Percent int `json:"percent"`
@@ -48,6 +54,25 @@ type Summary struct {
 	Nodes       []Node            `json:"nodes,omitempty"`
 	Blockers    []v1beta1.Blocker `json:"blockers,omitempty"`
 }
+
+// Manager says whether an upgrade manager is at work.
+type Manager struct {
+	State ManagerState `json:"state"`
+	// LastSeen is when one that is absent last wrote its Lease.
+	LastSeen time.Time `json:"lastSeen,omitzero"`
+	// Message is why the state is unknown.
+	Message string `json:"message,omitempty"`
+}
+
+// ManagerState is a Manager in a word.
+type ManagerState string
+
+// The states of the manager.
+const (
+	ManagerRunning ManagerState = "Running"
+	ManagerAbsent  ManagerState = "Absent"
+	ManagerUnknown ManagerState = "Unknown"
+)
 
 // Span is when something began and how long it took, or has taken so far. It is zero if unknown.
 type Span struct {
@@ -81,7 +106,7 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 		Name: plan.Name, From: status.PreviousVersion, To: cmp.Or(plan.Spec.Image, plan.Spec.Version),
 		State: stateOf(plan), Phase: status.CurrentPhase, Finished: phases.Finished(plan),
 		Span:   span(plan.CreationTimestamp.Time, ended, now),
-		Phases: phasesOf(plan, ended, now), Blockers: status.Blockers,
+		Phases: phasesOf(plan, ended, now), Blockers: status.Blockers, StoppedVMs: status.StoppedVMs,
 		Nodes: nodesOf(plan, evidence, ended, now),
 	}
 	if status.ReleaseMetadata != nil {
@@ -93,6 +118,12 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 	for _, c := range status.Conditions {
 		if c.Type == v1beta1.ConditionUndoIncomplete || c.Type == v1beta1.ConditionFailoverSuspended && (s.State == Paused || s.State == Stalled) {
 			s.Notices = append(s.Notices, c.Message)
+		}
+	}
+	if !status.CurrentPhase.Terminal() {
+		// An edit gets past the webhook while that is down.
+		for _, problem := range options.Problems(plan) {
+			s.Notices = append(s.Notices, problem.Error())
 		}
 	}
 	s.Percent = s.percent()

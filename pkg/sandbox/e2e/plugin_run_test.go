@@ -161,9 +161,8 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		assert.Contains(t, metrics, `harvester_upgrade_node_state{node="node-2",plan="main",state="UpgradePaused"} 1`)
 		assert.Regexp(t, `harvester_upgrade_blocker_age_seconds{node="node-2",plan="main",reason="NodePaused"} [1-9]`, metrics)
 
-		output, code := c.plugin(t, "pause", "node-1")
-		assert.Equal(t, 1, code)
-		assert.Contains(t, output, "too late to pause node-1")
+		assert.Contains(t, c.succeed(t, "status", "-o", "yaml"), "manager:\n  state: Running\n")
+		assert.Contains(t, c.succeed(t, "pause", "node-1"), "pauses node-1, node-2", "a finished node is held if Rancher asks for it again")
 		assert.Zero(t, c.Host("node-2").ElementalRuns())
 	})
 	stage(t, "resume lets it finish", func(t *testing.T) {
@@ -189,7 +188,7 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "logs.tar.gz")
 		c.succeed(t, "logs", "--archive", path)
 		files := unpack(t, path)
-		assert.Contains(t, files["main/plan.yaml"], "://REDACTED@")
+		assert.Contains(t, files["main/plan.yaml"], "isoURL: "+c.ISOURL())
 		assert.Contains(t, files["main/events.yaml"], "UpgradeSucceeded")
 		logs := 0
 		for name, content := range files {

@@ -16,7 +16,7 @@ import (
 )
 
 // LeaseName is the Lease in harvester-system that all managers share.
-const LeaseName = "harvester-upgrade-manager"
+const LeaseName = contract.LeaseName
 
 const (
 	leaseDuration = 15 * time.Second
