@@ -44,6 +44,8 @@ type Options struct {
 	Nodes []string
 	// OS and Kubernetes are what each node must run in the end.
 	OS, Kubernetes string
+	// Slowness stretches the operator's waits, to keep step with an upgrade that is so many times slower.
+	Slowness int
 	// Dice gives the random numbers for the decisions of one turn.
 	Dice func(turn int) *rand.Rand
 	// OnAct is told of each act, and Logf of what the operator sees and is answered.
@@ -111,8 +113,8 @@ func (o *Operator) mayMeddle(v *view) bool {
 // awaitMoment gives the cluster as it is when the next act is due. Counting the upgrade's steps as
 // well as time puts acts between steps that follow each other closely, on a machine of any speed.
 func (o *Operator) awaitMoment(ctx context.Context, dice *rand.Rand) (*view, error) {
-	steps, gap := 1+dice.IntN(4), shortestGap+upTo(dice, longestGap-shortestGap)
-	early, earlyGap := dice.Float64() < earlyChance, shortestGap+upTo(dice, longestEarlyGap)
+	steps, gap := 1+dice.IntN(4), shortestGap+upTo(dice, o.slowed(longestGap)-shortestGap)
+	early, earlyGap := dice.Float64() < earlyChance, shortestGap+upTo(dice, o.slowed(longestEarlyGap))
 	began := time.Now()
 	for calm := began; ; {
 		select {
@@ -131,8 +133,8 @@ func (o *Operator) awaitMoment(ctx context.Context, dice *rand.Rand) (*view, err
 				steps--
 			}
 		}
-		if time.Since(o.moved) > stallLimit {
-			return nil, fmt.Errorf("the operator gave up: nothing has moved for %s at %s: %s", stallLimit, o.scene, v.plan.trouble())
+		if limit := o.slowed(stallLimit); time.Since(o.moved) > limit {
+			return nil, fmt.Errorf("the operator gave up: nothing has moved for %s at %s: %s", limit, o.scene, v.plan.trouble())
 		}
 		var due bool
 		switch waited := time.Since(began); {
@@ -147,6 +149,10 @@ func (o *Operator) awaitMoment(ctx context.Context, dice *rand.Rand) (*view, err
 			return v, nil
 		}
 	}
+}
+
+func (o *Operator) slowed(wait time.Duration) time.Duration {
+	return wait * time.Duration(max(1, o.opts.Slowness))
 }
 
 func upTo(dice *rand.Rand, longest time.Duration) time.Duration {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -75,6 +76,10 @@ func (s *Sandbox) operatorOptions(ctx context.Context, planName string, onAct fu
 			s.faults.Strike(faults.Operator, "%s", what)
 			onAct(what)
 		},
+	}
+	// At the usual pace the budget would be spent before the first VM is stopped.
+	if slices.Contains(s.opts.Faults, faults.CrashEveryWrite) {
+		opts.Slowness = 5
 	}
 	for _, node := range s.opts.Scenario.Nodes {
 		opts.Nodes = append(opts.Nodes, node.Name)
