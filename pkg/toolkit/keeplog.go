@@ -5,8 +5,6 @@ import (
 	"os"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -17,10 +15,10 @@ import (
 // keepLog stores the log of a pod that has run to its end, well or badly. Losing it fails nothing.
 func keepLog(ctx context.Context, job *step.Job, tail *keptlog.Tail, outcome error) {
 	const limit = 5 * time.Second
-	plan := podspec.Upgrade{PlanName: job.PlanName, PlanUID: types.UID(os.Getenv(contract.EnvPlanUID))}
+	plan := podspec.Upgrade{PlanName: job.PlanName, PlanUID: job.PlanUID}
 	log := keptlog.Log{Work: os.Getenv(contract.EnvWork), Node: job.NodeName, Job: job.JobName, Pod: job.PodName, Text: tail.String()}
-	// restore-vm may outlast its plan, and no drain follows it.
-	if ctx.Err() != nil || plan.PlanUID == "" || log.Pod == "" || log.Work == string(contract.RestoreVM) {
+	// restore-vm may outlast its plan.
+	if ctx.Err() != nil || log.Pod == "" || log.Work == string(contract.RestoreVM) {
 		return
 	}
 	if outcome != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
@@ -88,6 +89,9 @@ func (v *Validator) deletePlan(ctx context.Context, plan *v1beta1.UpgradePlan) e
 		if current.HalfUpgraded() {
 			return refuse(nodesBusy + wayOut)
 		}
+	}
+	if pastChecks := plan.Status.ISOImageID != ""; pastChecks && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+		return refuse("the plan has lost its finalizer, so nothing would be undone: try again once the manager has put it back, or use kubectl upgradeplan abort")
 	}
 	allowed, err := options.AllowDeletion.Read(plan)
 	if allowed || !meta.IsStatusConditionTrue(plan.Status.Conditions, v1beta1.ConditionProgressing) {

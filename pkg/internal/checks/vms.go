@@ -54,13 +54,11 @@ func (s *snapshot) runningInstances() []*foreign.VMI {
 
 func checkVMMigration(s *snapshot) (found Findings) {
 	restore := s.restoresVMs()
-	if len(s.hosts()) < 2 {
-		if running := len(s.runningInstances()); running > 0 && !restore {
-			return Findings{warning(foreign.VMs.Ref("", ""), "set spec.restoreVM to true, to have them started again",
-				"only one node runs VMs, so all %d running VMs will be stopped and will stay so", running)}
-		}
-		return nil
+	// A host that was removed in mid-upgrade is no consent to stop everything.
+	if len(s.hosts()) < 2 && (!s.resuming() || s.Record.HadOneVMHost()) {
+		return checkOnlyHost(s)
 	}
+
 	stuck := map[*foreign.VMI]bool{}
 	for _, verdict := range s.stuck() {
 		stuck[verdict.VMI] = verdict.Lasting()
@@ -75,6 +73,24 @@ func checkVMMigration(s *snapshot) (found Findings) {
 			found = append(found, warning(foreign.VMs.Ref(vmi.Namespace, vmi.Name), "eject the CD-ROM",
 				"the VM has a CD-ROM, and may hold up its node in an upgrade to a release before v1.8").overriddenBy(allowStopping))
 		}
+	}
+	return found
+}
+
+// checkOnlyHost is for a cluster whose VMs must all be stopped.
+func checkOnlyHost(s *snapshot) (found Findings) {
+	for _, verdict := range s.stuck() {
+		if verdict.Lasting() && !verdict.Stoppable() {
+			found = append(found, stuckVM(verdict, true))
+		}
+	}
+	const news = "only one node runs VMs, so all %d running VMs will be stopped and %s"
+	switch running := len(s.runningInstances()); {
+	case running == 0 || s.restoresVMs():
+	case s.Plan.Spec.RestoreVM == nil:
+		found = append(found, warning(foreign.VMs.Ref("", ""), "none is needed if they may be down for that long", news, running, "started again"))
+	default:
+		found = append(found, warning(foreign.VMs.Ref("", ""), "remove spec.restoreVM or set it to true, to have them started again", news, running, "will stay so"))
 	}
 	return found
 }
@@ -119,7 +135,7 @@ func stuckVM(verdict vms.Verdict, restore bool) Finding {
 		return warning(described.Object, described.Remedy, "the VM cannot migrate now, and would hold up node %q: %s", described.Node, verdict.Why())
 	}
 	finding := blocker(described.Object, described.Remedy,
-		"there are non-live migratable VMs that need to be shut off before initiating the upgrade: %s (%s)", verdict.Name(), verdict.Why())
+		"there are non-live migratable VMs that need to be shut off before initiating the upgrade: %s (%s)", verdict.Name(), described.Message)
 	if verdict.Stoppable() {
 		finding.Remedy, finding.Override = "stop the VM, or "+verdict.Causes[0].Remedy, allowStopping
 	}

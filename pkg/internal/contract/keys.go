@@ -79,7 +79,7 @@ const (
 
 // Annotations with which an operator steers a running plan.
 const (
-	// AbortAnnotation, when true, ends the plan as Failed as soon as no Job is writing to a host.
+	// AbortAnnotation, when true, ends the plan as Failed as soon as its Jobs have stopped.
 	AbortAnnotation = Prefix + "abort"
 	// PatienceAnnotation is how long a wait may last before the plan counts as stalled, such as "2h".
 	PatienceAnnotation = Prefix + "patience"

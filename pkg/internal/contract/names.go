@@ -51,12 +51,26 @@ func RestoreListName(plan string) string {
 // NodeJobName names a node's Job. Round 0 is the node's upgrade; later rounds answer Rancher
 // when it asks for a finished node again.
 func NodeJobName(plan string, jobType JobType, node string, round int) string {
-	role := []string{ComponentNodeUpgrade, string(jobType), node}
+	// A name that is cut may lose the whole of the node's, so the digest alone must keep hundreds apart.
+	const digestLength = 16
+	whole := plan + "-" + strings.Join(nodeJobRole(jobType, node, round), "-")
+	if len(whole) <= validation.DNS1123LabelMaxLength {
+		return whole
+	}
+	return withDigest(whole, digestLength)
+}
+
+// ShortDigestJobName is the other name that a stored plan's Job may have. Two nodes can share it.
+func ShortDigestJobName(plan string, jobType JobType, node string, round int) string {
+	return ChildName(plan, nodeJobRole(jobType, node, round)...)
+}
+
+func nodeJobRole(jobType JobType, node string, round int) []string {
 	if round > 0 {
 		// The round goes before the type, so that it cannot be mistaken for the end of a node's name.
-		role = []string{ComponentNodeUpgrade, "round" + strconv.Itoa(round), string(jobType), node}
+		return []string{ComponentNodeUpgrade, "round" + strconv.Itoa(round), string(jobType), node}
 	}
-	return ChildName(plan, role...)
+	return []string{ComponentNodeUpgrade, string(jobType), node}
 }
 
 // LabelValue fits an object's name into a label value. Names that fit are left as they are.
@@ -75,6 +89,10 @@ func Labels(plan, component string) map[string]string {
 // dnsLabel turns any text into a DNS label, and keeps different texts apart by a digest.
 func dnsLabel(text string) string {
 	const digestLength = 8
+	return withDigest(text, digestLength)
+}
+
+func withDigest(text string, digestLength int) string {
 	readable := strings.Map(func(r rune) rune {
 		if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' {
 			return r

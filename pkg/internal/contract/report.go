@@ -26,6 +26,9 @@ type Report struct {
 	Failure string `json:"failure,omitempty"`
 }
 
+// WriteOSStep is the step that a pod finishes even if it is told to stop.
+const WriteOSStep = "write-os"
+
 // Warning is a problem that did not stop the work.
 type Warning struct {
 	Reason  string `json:"reason"`

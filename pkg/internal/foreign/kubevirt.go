@@ -2,9 +2,12 @@ package foreign
 
 import (
 	"cmp"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
@@ -68,7 +71,43 @@ type VM struct {
 		} `json:"stateChangeRequests,omitempty"`
 		// VolumeRequests are the hot-plugs and unplugs that KubeVirt has yet to carry out.
 		VolumeRequests []struct{} `json:"volumeRequests,omitempty"`
+		// RunStrategy is the one that KubeVirt has last acted on.
+		RunStrategy     string `json:"runStrategy,omitempty"`
+		PrintableStatus string `json:"printableStatus,omitempty"`
+		// StartFailure is set while KubeVirt backs off from VMIs that fail before they run.
+		StartFailure *struct{}          `json:"startFailure,omitempty"`
+		Conditions   []metav1.Condition `json:"conditions,omitempty"`
 	} `json:"status"`
+}
+
+// WillStart reports whether KubeVirt makes a VMI for a VM that has none, with no further request.
+func (v *VM) WillStart() bool {
+	switch strategy := v.Spec.RunStrategy; {
+	case len(v.Status.Requests) > 0:
+		return !v.Halted()
+	case strategy == "RerunOnFailure":
+		return v.Status.StartFailure != nil || v.Status.RunStrategy != "" && v.Status.RunStrategy != strategy
+	default:
+		return strategy == "Always" || strategy == "Once" || ptr.Deref(v.Spec.Running, false)
+	}
+}
+
+// OffSince gives the time at which KubeVirt saw the last VMI go, as text. While the VM's status
+// still shows a VMI, that is empty and shown is true.
+func (v *VM) OffSince() (since string, shown bool) {
+	ready := meta.FindStatusCondition(v.Status.Conditions, "Ready")
+	if ready == nil || ready.Reason != "VMINotExists" {
+		return "", ready != nil
+	}
+	return ready.LastTransitionTime.UTC().Format(time.RFC3339), false
+}
+
+// QuotaRefusal says why Harvester has halted a VM that its namespace's quota has no room for.
+func (v *VM) QuotaRefusal() string {
+	if !v.Halted() {
+		return ""
+	}
+	return v.Annotations["harvesterhci.io/insufficient-resource-quota"]
 }
 
 // Halted reports whether the last word to the VM was to stop.

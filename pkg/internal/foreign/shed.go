@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // These kinds come by the thousand, and their metadata is larger than all that we read of them.
 
 // Shed implements kube.Shedder.
-func (v *VM) Shed() { v.ObjectMeta = bare(v.ObjectMeta) }
+func (v *VM) Shed() { v.ObjectMeta, v.Status.Conditions = bare(v.ObjectMeta), nil }
 
 // Shed implements kube.Shedder. Migrations and anti-affinity go by the UID and the labels.
 func (v *VMI) Shed() {

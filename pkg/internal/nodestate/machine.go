@@ -27,6 +27,8 @@ type Observation struct {
 	// Job is the one that JobFor names, and BootToLeave the boot that it arranged to end.
 	Job         jobs.Status
 	BootToLeave string
+	// RebootCalledOff is set if the host will not leave that boot by itself.
+	RebootCalledOff bool
 
 	BootID                      string
 	Ready                       bool
@@ -38,8 +40,8 @@ type Decision struct {
 	Progress record.Node
 	// Failed is the failure state to show, if the node has failed.
 	Failed v1beta1.NodeState
-	// RolledBack says that the failure is a boot into the old OS rather than a Job's.
-	RolledBack bool
+	// BootFailed says that the failure is not a Job's: the node has booted the old OS, or will not reboot.
+	BootFailed bool
 }
 
 // JobFor gives the Job that a node's state needs, if any.
@@ -81,11 +83,12 @@ func Advance(o Observation) Decision {
 		needsReboot := o.Progress.BootID != ""
 		rebooted := o.BootID != "" && o.BootID != o.Progress.BootID
 		switch {
-		case !o.Ready || needsReboot && !rebooted:
+		case !o.Ready || needsReboot && !rebooted && !o.RebootCalledOff:
 		case o.OnTargetOS && o.OnTargetKubelet:
 			next.Progress.State = o.outcome(v1beta1.NodePostDrained, v1beta1.NodeSingleNodeUpgraded)
+			next.Progress.Interrupted = false
 		case needsReboot && !o.OnTargetOS:
-			next.Failed, next.RolledBack = o.outcome(v1beta1.NodePostDrainFailed, v1beta1.NodeSingleNodeUpgradeFailed), true
+			next.Failed, next.BootFailed = o.outcome(v1beta1.NodePostDrainFailed, v1beta1.NodeSingleNodeUpgradeFailed), true
 		}
 	}
 	return next
@@ -113,6 +116,7 @@ func InFlight(progress record.Node) bool { return progress.State != "" && !Done(
 // days old, so a Job whose result has not been acted on runs again.
 func Retry(o Observation) record.Node {
 	progress := o.Progress
+	progress.Interrupted = InFlight(progress)
 	switch {
 	case progress.State == v1beta1.NodePreDrained && o.PreRequested:
 		progress.State = v1beta1.NodePreDraining
@@ -126,7 +130,7 @@ func Retry(o Observation) record.Node {
 func MayAnswerPre(progress record.Node) bool {
 	switch progress.State {
 	case v1beta1.NodePreDrained, v1beta1.NodePostDraining, v1beta1.NodeWaitingReboot:
-		return true
+		return !progress.Interrupted
 	}
 	return false
 }

@@ -37,7 +37,7 @@ func TestWaitingForAReboot(t *testing.T) {
 			decision := Advance(o)
 			assert.Equal(t, c.state, decision.Progress.State)
 			assert.Equal(t, c.failed, decision.Failed)
-			assert.Equal(t, c.failed != "", decision.RolledBack)
+			assert.Equal(t, c.failed != "", decision.BootFailed)
 		})
 	}
 }

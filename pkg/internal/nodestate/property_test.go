@@ -81,7 +81,7 @@ func playCluster(t *rapid.T) (finished, rounds, mostAway int) {
 			require.GreaterOrEqual(t, order[decision.Progress.State], order[w.progress.State], "the node moved backwards")
 			if decision.Failed != "" {
 				require.Equal(t, w.progress, decision.Progress, "a failure must leave the record as it was")
-				require.True(t, decision.RolledBack || o.Job == jobs.Failed, "failed with no cause")
+				require.True(t, decision.BootFailed || o.Job == jobs.Failed, "failed with no cause")
 			}
 			o.Progress = decision.Progress
 			w.everFinal = w.everFinal || Done(o.Progress)

@@ -22,7 +22,7 @@ func ensure[T any, P interface {
 }](ctx context.Context, p *Pass, cache watched.Cache[T], wanted P) (P, error) {
 	namespace, name := wanted.GetNamespace(), wanted.GetName()
 	child := P(cache.Get(namespace, name))
-	if child != nil && p.owns(child) {
+	if child != nil && p.owns(child) && sameWork(child, wanted) {
 		return child, nil
 	}
 	live := cache.Kind.In(p.Cluster.Client, namespace)
@@ -31,9 +31,9 @@ func ensure[T any, P interface {
 		return nil, err
 	}
 	if child != nil {
-		if !p.owns(child) {
+		if !p.owns(child) || !sameWork(child, wanted) {
 			// Usually the garbage collector is about to remove the child of an earlier plan of this name.
-			return nil, fmt.Errorf("%s exists and is not this upgrade's: delete it, or use another name for the plan", cache.Kind.Ref(namespace, name))
+			return nil, fmt.Errorf("%s exists and was made for other work: delete it, or use another name for the plan", cache.Kind.Ref(namespace, name))
 		}
 		return child, nil
 	}
@@ -48,6 +48,13 @@ func ensure[T any, P interface {
 		return nil, fmt.Errorf("create %s: %w", cache.Kind.Ref(namespace, name), err)
 	}
 	return child, nil
+}
+
+// sameWork tells a child from another whose shortened name happens to be the same.
+func sameWork(a, b metav1.Object) bool {
+	return a.GetLabels()[contract.ComponentLabel] == b.GetLabels()[contract.ComponentLabel] &&
+		a.GetLabels()[contract.JobTypeLabel] == b.GetLabels()[contract.JobTypeLabel] &&
+		a.GetAnnotations()[contract.NodeAnnotation] == b.GetAnnotations()[contract.NodeAnnotation]
 }
 
 // owns reports whether this plan or this upgrade made the object (safety rule 9).

@@ -40,7 +40,7 @@ func (p *Pass) awaitTurn(ctx context.Context) (Outcome, error) {
 			Remedy:  "see that plan's status",
 		}), nil
 	}
-	if outcome, err := p.stopJobs(ctx); err != nil || !outcome.Done() {
+	if outcome, err := p.stopJobs(ctx, p.Record.Plan); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if p.Record.HalfUpgraded() {
@@ -93,10 +93,11 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 	status := p.Plan.Status
 	fresh := record.Record{
 		ID:         string(p.Plan.UID),
-		Plan:       record.Holder{Name: p.Plan.Name, UID: p.Plan.UID},
+		Plan:       p.asHolder(),
 		Source:     status.PreviousVersion,
 		SingleNode: status.SingleNode,
 		Repo:       contract.RepoName(p.Plan.Name),
+		OneVMHost:  countNodes(p.nodes, foreign.HostsVMs) == 1,
 		Embedded:   p.Shim != nil,
 		Unhealthy:  p.Scratch.checks.report.Unhealthy(),
 	}
@@ -104,11 +105,15 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 		return failed(err.Error()), nil
 	}
 	if fresh.Image == "" {
-		if status.Version == nil {
+		// The status has it without the URL's secrets.
+		if fresh.Version, err = p.findVersion(ctx); err != nil {
+			return Outcome{}, err
+		}
+		if fresh.Version == nil {
 			return failed(fmt.Sprintf("Version %q was not found when the plan began", p.Plan.Spec.Version)), nil
 		}
 		fresh.Image = contract.ChildName(p.Plan.Name, contract.ComponentISO)
-		fresh.VersionName, fresh.Version = strings.TrimSpace(p.Plan.Spec.Version), status.Version
+		fresh.VersionName = strings.TrimSpace(p.Plan.Spec.Version)
 	}
 	for _, node := range p.nodes {
 		fresh.SetNode(node.Name, record.Node{})
@@ -129,16 +134,19 @@ func (p *Pass) resume(ctx context.Context) (Outcome, error) {
 	}
 	earlier, nodes := p.Record.Plan.Name, p.observeNodes()
 	err := p.writeRecord(ctx, func(r *record.Record) {
-		r.Plan = record.Holder{Name: p.Plan.Name, UID: p.Plan.UID}
+		r.Plan = p.asHolder()
 		for _, node := range nodes {
 			r.SetNode(node.Name, nodestate.Retry(node.Observation))
+		}
+		for vm, stop := range r.Stops {
+			stop.Job = ""
+			r.SetStop(vm, stop)
 		}
 	})
 	if err != nil {
 		return Outcome{}, err
 	}
-	status := &p.Plan.Status
-	status.PreviousVersion, status.SingleNode, status.Version = p.Record.Source, p.Record.SingleNode, p.Record.Version
+	p.showUpgrade()
 	p.tell("UpgradeResumed", fmt.Sprintf("Resuming the upgrade that plan %q left unfinished", earlier))
 	return done(), nil
 }

@@ -1,26 +1,24 @@
 package phases
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
 
 // Finished reports whether a plan has ended and cleaned up. Such a plan changes nothing.
@@ -30,15 +28,13 @@ func Finished(plan *v1beta1.UpgradePlan) bool {
 
 // Running reports whether a plan may still start new work.
 func Running(plan *v1beta1.UpgradePlan) bool {
-	return !plan.Status.CurrentPhase.Terminal() && plan.DeletionTimestamp == nil && !options.Abort.On(plan)
+	return !holds.CalledOff(plan)
 }
 
-// Interrupt fails a plan that the operator has aborted or deleted, once no Job is writing to a host.
+// Interrupt fails a plan that the operator has aborted or deleted, once its Jobs have stopped.
 func (p *Pass) Interrupt(ctx context.Context) (Outcome, error) {
-	if p.Record.HeldBy(p.Plan) {
-		if outcome, err := p.stopJobs(ctx); err != nil || !outcome.Done() {
-			return outcome, err
-		}
+	if outcome, err := p.stopJobs(ctx, p.asHolder()); err != nil || !outcome.Done() {
+		return outcome, err
 	}
 	if p.Plan.DeletionTimestamp != nil {
 		return failed("the plan was deleted"), nil
@@ -46,47 +42,94 @@ func (p *Pass) Interrupt(ctx context.Context) (Outcome, error) {
 	return failed("the plan was aborted"), nil
 }
 
-// WindDown follows a failure (safety rule 8). It undoes everything, unless the cluster is between
-// releases; then it only stops the work, and its outcome names what is held for the next plan.
+func (p *Pass) asHolder() record.Holder { return record.Holder{Name: p.Plan.Name, UID: p.Plan.UID} }
+
+// WindDown follows a failure (safety rule 8). It stops the work and starts the stopped VMs. Then it
+// undoes everything, unless the cluster is between releases; its outcome then names what is held for the next plan.
 func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
-	if !p.Record.HeldBy(p.Plan) {
-		return done(), nil
-	}
-	if p.reached(v1beta1.PhaseClusterUpgrading) {
+	holder := p.Record.HeldBy(p.Plan)
+	if holder && p.reached(v1beta1.PhaseClusterUpgrading) {
 		if err := p.finishStep(ctx, record.StepCommitted); err != nil {
 			return Outcome{}, err
 		}
 	}
-	if outcome, err := p.stopJobs(ctx); err != nil || !outcome.Done() {
+	if outcome, err := p.stopJobs(ctx, p.asHolder()); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	if !p.Record.HalfUpgraded() {
-		return p.undo(ctx)
+	if !holder {
+		return done(), p.deleteHostPlans(ctx, func(plan metav1.Object) bool { return ownedBy(plan, p.Plan) })
 	}
-	// The plan may be deleted, and VMs that were stopped on its word must still be started again.
-	if err := p.writeRecord(ctx, func(r *record.Record) { r.RestoreVM = p.Plan.Spec.RestoreVM }); err != nil {
-		return Outcome{}, err
-	}
+	// A Job may have listed one more VM on its way out.
+	p.confirmed = false
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
+
+	if outcome, err := p.interruptNodes(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	due, blockers, err := p.restoreVMs(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if p.Record.HalfUpgraded() {
+		// The next plan takes over the VMs that do not come up, and some need it to finish their node.
+		const restartLimit = 5 * time.Minute
+		if slices.ContainsFunc(due, func(vm vms.Stopped) bool { return !vm.Unschedulable() }) && !p.lasted("the VMs' restart", p.atMost(restartLimit)) {
+			return waiting(blockers...), nil
+		}
+		return p.hold(ctx)
+	}
+	if p.owesVMs() {
+		outcome, err := p.putBack(ctx)
+		return waiting(append(blockers, outcome.Blockers...)...), err
+	}
+	return p.undo(ctx)
+}
+
+// interruptNodes notes that nobody is at work on the nodes in mid-turn, which lets their VMs start.
+func (p *Pass) interruptNodes(ctx context.Context) (Outcome, error) {
+	// Elsewhere the cordon keeps VMs off a node that is about to reboot.
+	if p.Record.SingleNode != "" && !vms.AtRest(p.Record.Nodes[p.Record.SingleNode]) {
+		for _, n := range p.observeNodes() {
+			if n.rebootArmed() && !p.rebootOverdue(n) {
+				return waiting(p.rebootBlocker(n)), nil
+			}
+		}
+	}
+	return done(), p.writeRecord(ctx, func(r *record.Record) {
+		for name, progress := range r.Nodes {
+			progress.Interrupted = nodestate.InFlight(progress)
+			r.SetNode(name, progress)
+		}
+	})
+}
+
+// hold leaves a half-upgraded cluster to the next plan.
+func (p *Pass) hold(ctx context.Context) (Outcome, error) {
+	// The plan may be deleted, and its word on stopping VMs must outlive it.
+	if err := p.writeRecord(ctx, func(r *record.Record) { r.RestoreVM = p.Plan.Spec.RestoreVM }); err != nil {
+		return Outcome{}, err
+	}
 	held := p.held()
+	p.warnOfVMsLeftOff()
 	if p.Plan.DeletionTimestamp != nil {
 		// The status is about to go with the plan.
 		p.Warn(reasonHeld, "The cluster is between releases. Remedy: "+held[0].Remedy)
 	}
-	return Outcome{Blockers: held}, p.deleteHostPlans(ctx)
+	return Outcome{Blockers: held}, p.deleteHostPlans(ctx, p.ofThisUpgrade)
 }
 
 // reasonHeld marks what stays in place for the plan that will finish the upgrade.
 const reasonHeld = "HeldForResume"
 
 func (p *Pass) held() []v1beta1.Blocker {
+	target := cmp.Or(p.Record.Release, &v1beta1.ReleaseMetadata{Harvester: "the same release"}).Harvester
 	var held []v1beta1.Blocker
 	add := func(object v1beta1.ObjectReference, message string) {
 		held = append(held, v1beta1.Blocker{
 			Reason: reasonHeld, Object: object, Message: message,
-			Remedy: "create a new plan to " + p.Record.Release.Harvester + ", which finishes the upgrade",
+			Remedy: "create a new plan to " + target + ", which finishes the upgrade",
 		})
 	}
 	add(kube.ConfigMaps.Ref(contract.HarvesterNamespace, record.Name), "the record of the unfinished upgrade")
@@ -100,77 +143,4 @@ func (p *Pass) held() []v1beta1.Blocker {
 		add(saved.Ref(), strings.Join(saved.Path, ".")+" has not been put back")
 	}
 	return held
-}
-
-// stopJobs suspends the unfinished Jobs of the plan that holds the record, but lets one that is
-// writing to a host finish. restore-vm runs on: its VMs belong to a node that is done.
-func (p *Pass) stopJobs(ctx context.Context) (Outcome, error) {
-	// Listed live, because a Job made a moment ago would otherwise be missed.
-	live := kube.Jobs.In(p.Cluster.Client, contract.HarvesterNamespace)
-	all, err := live.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel + "=" + contract.LabelValue(p.Record.Plan.Name)})
-	if err != nil {
-		return Outcome{}, err
-	}
-	var blockers []v1beta1.Blocker
-	for _, job := range all {
-		jobType := contract.JobType(job.Labels[contract.JobTypeLabel])
-		if jobs.StatusOf(job) != jobs.Active || jobType == contract.RestoreVM || !ownedBy(job, &metav1.ObjectMeta{UID: p.Record.Plan.UID}) {
-			continue
-		}
-		nodeName := job.Annotations[contract.NodeAnnotation]
-		node := p.Cluster.Nodes.Get("", nodeName)
-		unreachable := nodeName != "" && (node == nil || !foreign.IsReady(node))
-		blocker := v1beta1.Blocker{Reason: "JobStopping", Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: nodeName,
-			Message: "the Job is being stopped", Remedy: "wait for its pod to end; to see what it is doing: kubectl logs -n " + job.Namespace + " job/" + job.Name}
-		if !unreachable && p.writesHost(job, jobType) {
-			blocker.Message = "the Job is writing the node's OS, and is left to finish"
-			blockers = append(blockers, blocker)
-			continue
-		}
-		if !ptr.Deref(job.Spec.Suspend, false) {
-			if _, err := live.MergePatch(ctx, job.Name, suspension); kube.IgnoreNotFound(err) != nil {
-				return Outcome{}, fmt.Errorf("suspend %s: %w", blocker.Object, err)
-			}
-		}
-		// The pod of a dead node never ends.
-		if !unreachable && !stopped(job) {
-			blockers = append(blockers, blocker)
-		}
-	}
-	if blockers != nil {
-		return waiting(blockers...), nil
-	}
-	return done(), nil
-}
-
-// suspension is the patch that suspends a Job, and a backup schedule too.
-var suspension = json.RawMessage(`{"spec":{"suspend":true}}`)
-
-// unsuspend lets a Job go on whose abort the operator has taken back.
-func (p *Pass) unsuspend(ctx context.Context, job *batchv1.Job) error {
-	if !ptr.Deref(job.Spec.Suspend, false) {
-		return nil
-	}
-	if err := p.confirmPlan(ctx); err != nil {
-		return err
-	}
-	_, err := kube.Jobs.In(p.Cluster.Client, job.Namespace).EditSeen(ctx, job, func(job *batchv1.Job) error {
-		job.Spec.Suspend = ptr.To(false)
-		return nil
-	})
-	return err
-}
-
-// writesHost reports whether a Job is at work on a node's OS, as opposed to waiting for something.
-func (p *Pass) writesHost(job *batchv1.Job, jobType contract.JobType) bool {
-	if jobType != contract.PostDrain && jobType != contract.SingleNodeUpgrade || ptr.Deref(job.Spec.Suspend, false) {
-		return false
-	}
-	pod := p.latestPod(job)
-	atWork := pod != nil && (pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodSucceeded)
-	return atWork && len(contract.ReportOf(job).Waiting) == 0
-}
-
-func stopped(job *batchv1.Job) bool {
-	return jobs.Condition(job, batchv1.JobSuspended) != nil && job.Status.Active == 0 && ptr.Deref(job.Status.Terminating, 0) == 0
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
-	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 )
 
 const (
@@ -32,6 +31,9 @@ func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
 		if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
 			return outcome, err
 		}
+		if p.owesVMs() {
+			return waiting(), nil
+		}
 		if outcome := p.awaitHealth(ctx); !outcome.Done() {
 			return outcome, nil
 		}
@@ -50,7 +52,7 @@ func (p *Pass) awaitHealth(ctx context.Context) Outcome {
 	if len(findings) == 0 {
 		return done()
 	}
-	limit := min(healthLimit, p.DurationOption(contract.PatienceAnnotation, healthLimit))
+	limit := p.atMost(healthLimit)
 	mayPass := slices.ContainsFunc(findings, func(f checks.Finding) bool { return !f.Lasting })
 	if mayPass && !p.lasted(key, limit) {
 		const soonest, latest = 250 * time.Millisecond, 15 * time.Second

@@ -3,12 +3,10 @@ package phases
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
-	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
@@ -18,18 +16,25 @@ func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
 	if outcome, err := p.awaitTurn(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	if err := p.adoptPlan(ctx); err != nil {
-		return Outcome{}, err
+	if p.Record.HalfUpgraded() {
+		// Even a plan that is refused names the VMs that are off.
+		p.showStoppedVMs()
 	}
-	status := &p.Plan.Status
+	if invalid, err := p.adoptPlan(ctx); err != nil {
+		return Outcome{}, err
+	} else if invalid != nil {
+		return failed(invalid.Error()), nil
+	}
+
 	if p.Record.HalfUpgraded() {
 		if err := checks.Resumes(p.Plan, p.Record); err != nil {
 			return failed(err.Error()), nil
 		}
-		status.PreviousVersion, status.SingleNode, status.Version = p.Record.Source, p.Record.SingleNode, p.Record.Version
+		p.showUpgrade()
 		return done(), nil
 	}
 
+	status := &p.Plan.Status
 	serverVersion, err := foreign.Settings.In(p.Cluster.Client, "").Get(ctx, foreign.ServerVersionSetting)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("read the running version: %w", err)
@@ -42,40 +47,26 @@ func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
 		return done(), nil
 	}
 	// A Version that is missing or has a bad checksum is for the checks to report, along with all else.
-	_, status.Version, err = options.FindVersion(ctx, p.Cluster.Client, p.Plan.Spec.Version)
-	if status.Version != nil {
-		status.Version = tidied(*status.Version)
-	}
+	version, err := p.findVersion(ctx)
+	status.Version = withoutSecrets(version)
 	return done(), err
 }
 
-func tidied(version v1beta1.VersionSnapshot) *v1beta1.VersionSnapshot {
-	version.ISOURL = strings.TrimSpace(version.ISOURL)
+// findVersion gives the plan's Version with its checksum tidied, or nil.
+func (p *Pass) findVersion(ctx context.Context) (*v1beta1.VersionSnapshot, error) {
+	_, version, err := options.FindVersion(ctx, p.Cluster.Client, p.Plan.Spec.Version)
+	if version == nil {
+		return nil, err
+	}
 	if checksum, err := options.Checksum(version.ISOChecksum); err == nil {
 		version.ISOChecksum = checksum
 	}
-	return &version
+	return version, nil
 }
 
-// adoptPlan adds the finalizer and the cluster's defaults in one write, so the defaults apply once.
-func (p *Pass) adoptPlan(ctx context.Context) error {
-	if slices.Contains(p.Plan.Finalizers, contract.Finalizer) {
+func withoutSecrets(version *v1beta1.VersionSnapshot) *v1beta1.VersionSnapshot {
+	if version == nil {
 		return nil
 	}
-	setting, err := foreign.Settings.In(p.Cluster.Client, "").Find(ctx, options.ConfigSetting)
-	if err != nil {
-		return fmt.Errorf("read the %s setting: %w", options.ConfigSetting, err)
-	}
-	names := make([]string, len(p.nodes))
-	for i, node := range p.nodes {
-		names[i] = node.Name
-	}
-	return p.EditPlan(ctx, func(plan *v1beta1.UpgradePlan) {
-		plan.Finalizers = append(plan.Finalizers, contract.Finalizer)
-		if p.Record.HalfUpgraded() && plan.Spec.RestoreVM == nil {
-			plan.Spec.RestoreVM = p.Record.RestoreVM
-		}
-		// An invalid setting supplies nothing, and the checks warn of it.
-		_ = options.ApplyDefaults(&plan.Spec, setting, names)
-	})
+	return &v1beta1.VersionSnapshot{ISOURL: options.RedactURLs(version.ISOURL), ISOChecksum: version.ISOChecksum}
 }

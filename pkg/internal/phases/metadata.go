@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -62,9 +63,18 @@ func (p *Pass) unusable(repo *release.RepoStatus) string {
 	return ""
 }
 
-// checkEligibility refuses a release that the running one may not be upgraded to.
-func (p *Pass) checkEligibility(context.Context) (Outcome, error) {
-	if options.Force(p.Plan) || p.Record.Steps[record.StepCommitted] {
+// checkRelease refuses a release that the running one may not be upgraded to, and skips the work
+// for the one that the whole cluster runs.
+func (p *Pass) checkRelease(ctx context.Context) (Outcome, error) {
+	if p.Record.Steps[record.StepCommitted] {
+		return done(), nil
+	}
+	behind := func(n *node) bool { return !n.OnTargetOS || !n.OnTargetKubelet }
+	if options.SameVersion(p.Record.Source, p.Record.Release.Harvester) && !slices.ContainsFunc(p.observeNodes(), behind) {
+		p.tell("NothingToUpgrade", fmt.Sprintf("The cluster and all its nodes already run %s", p.Record.Release.Harvester))
+		return Outcome{skipTo: v1beta1.PhaseCleaningUp}, p.writeRecord(ctx, func(r *record.Record) { r.StaleImages, r.CleanupSkipped = nil, "" })
+	}
+	if options.Force(p.Plan) {
 		return done(), nil
 	}
 	kubelets := make([]string, len(p.nodes))

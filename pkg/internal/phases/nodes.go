@@ -82,7 +82,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 	}
 	if p.Record.SingleNode == "" {
 		if outcome, err := p.startRollout(ctx); err != nil || !outcome.Done() {
-			return nodes, outcome.noting(paused.note()), err
+			return nodes, outcome.noting(paused), err
 		}
 	}
 
@@ -91,7 +91,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 			return nodes, outcome, err
 		}
 	}
-	outcome, err := p.startNodes(ctx, nodes, paused)
+	outcome, err := p.startNodes(ctx, nodes)
 	if err != nil || outcome.Failure != nil {
 		return nodes, outcome, err
 	}
@@ -101,7 +101,10 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 	}
 	for _, n := range nodes {
 		p.showProgress(n)
-		if err := p.ensureNodeJobs(ctx, n); err != nil {
+		if n.Progress.Interrupted {
+			continue
+		}
+		if err := p.ensureNodeJob(ctx, n); err != nil {
 			return nodes, Outcome{}, err
 		}
 		outcome.Blockers = append(outcome.Blockers, p.nodeBlockers(ctx, n)...)
@@ -109,7 +112,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 	if p.Record.SingleNode == "" && !slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasonOutOfTurn }) {
 		outcome.Blockers = append(outcome.Blockers, p.idleBlockers(ctx, nodes)...)
 	}
-	return nodes, outcome.noting(paused.note()), nil
+	return nodes, outcome.noting(paused), nil
 }
 
 // observeNodes lists the nodes that the upgrade has to see through.
@@ -132,7 +135,7 @@ func (p *Pass) observeNodes() []*node {
 			continue
 		}
 		if jobType, needed := nodestate.JobFor(progress); needed {
-			p.observeJob(n, p.nodeJob(jobType, n))
+			p.observeJob(n, p.nodeJob(jobType, n.Name, progress.Round))
 		}
 		nodes = append(nodes, n)
 	}
@@ -157,13 +160,15 @@ func (p *Pass) observeJob(n *node, job *batchv1.Job) {
 	}
 }
 
-// nodeJob gives this plan's Job of a type for the node's current round, or nil.
-func (p *Pass) nodeJob(jobType contract.JobType, n *node) *batchv1.Job {
-	job := p.Cluster.Jobs.Get(contract.HarvesterNamespace, contract.NodeJobName(p.Plan.Name, jobType, n.Name, n.Progress.Round))
-	if job == nil || !ownedBy(job, p.Plan) {
-		return nil
+// nodeJob gives this plan's Job of a type for a node's round, or nil.
+func (p *Pass) nodeJob(jobType contract.JobType, node string, round int) *batchv1.Job {
+	for _, name := range []string{contract.NodeJobName(p.Plan.Name, jobType, node, round), contract.ShortDigestJobName(p.Plan.Name, jobType, node, round)} {
+		job := p.Cluster.Jobs.Get(contract.HarvesterNamespace, name)
+		if job != nil && ownedBy(job, p.Plan) && job.Annotations[contract.NodeAnnotation] == node && job.Labels[contract.JobTypeLabel] == string(jobType) {
+			return job
+		}
 	}
-	return job
+	return nil
 }
 
 // takeOnLateNode decides whether a node that joined in mid-upgrade needs upgrading too.
@@ -182,8 +187,9 @@ func (p *Pass) takeOnLateNode(n *node) bool {
 
 // advanceNode applies the state machine, and gives the plan's failure if the node has failed.
 func (p *Pass) advanceNode(ctx context.Context, n *node) (Outcome, error) {
+	n.RebootCalledOff = p.rebootCalledOff(n)
 	decision := nodestate.Advance(n.Observation)
-	if decision.RolledBack {
+	if decision.BootFailed {
 		// The cached Node may be older than the Job's result.
 		live, err := kube.Nodes.In(p.Cluster.Client, "").Get(ctx, n.Name)
 		if err != nil {
@@ -202,8 +208,8 @@ func (p *Pass) advanceNode(ctx context.Context, n *node) (Outcome, error) {
 
 	status := v1beta1.NodeUpgradeStatus{State: decision.Failed}
 	var cause v1beta1.Blocker
-	if decision.RolledBack {
-		cause = p.rolledBack(n)
+	if decision.BootFailed {
+		cause = p.bootFailure(n)
 		status.Reason, status.Message = cause.Reason, cause.Message
 	} else {
 		cause = p.jobFailure(ctx, n.job, n.Name)
@@ -214,7 +220,7 @@ func (p *Pass) advanceNode(ctx context.Context, n *node) (Outcome, error) {
 }
 
 func (p *Pass) recordNodes(ctx context.Context, nodes []*node) error {
-	changed := slices.ContainsFunc(nodes, func(n *node) bool { return p.Record.Nodes[n.Name] != n.Progress })
+	changed := len(nodes) != len(p.Record.Nodes) || slices.ContainsFunc(nodes, func(n *node) bool { return p.Record.Nodes[n.Name] != n.Progress })
 	if !changed {
 		return nil
 	}
@@ -232,38 +238,20 @@ func (p *Pass) showProgress(n *node) {
 	switch {
 	case n.Progress.Round > 0:
 		p.showState(n.Name, v1beta1.NodePostDrained)
-	case n.Progress.State != "":
+	case n.Progress.State != "" && !n.Progress.Interrupted:
 		p.showState(n.Name, n.Progress.State)
 	}
 }
 
-// ensureNodeJobs creates the Job that the node's state calls for.
-func (p *Pass) ensureNodeJobs(ctx context.Context, n *node) error {
+// ensureNodeJob creates the Job that the node's state calls for.
+func (p *Pass) ensureNodeJob(ctx context.Context, n *node) (err error) {
 	jobType, needed := nodestate.JobFor(n.Progress)
-	if p.needsRestore(n) {
-		jobType = contract.RestoreVM
-	} else if !needed {
+	switch {
+	case !needed:
 		return nil
-	} else if n.job != nil {
+	case n.job != nil:
 		return p.unsuspend(ctx, n.job)
 	}
-	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().NodeJob(jobType, n.object, n.Progress.Round, p.Record.Release.OS))
-	if err != nil {
-		return err
-	}
-	if jobType == contract.RestoreVM {
-		// Marked, so that neither the Job's expiry nor a later plan starts a VM that its owner has since stopped.
-		return p.finishStep(ctx, restoreStep(n))
-	}
-	n.job = job
-	return nil
-}
-
-func (p *Pass) needsRestore(n *node) bool {
-	wanted := p.Plan.Spec.RestoreVM != nil && *p.Plan.Spec.RestoreVM
-	return wanted && nodestate.Done(n.Progress) && len(p.Record.StoppedVMs[n.Name]) > 0 && !p.Record.Steps[restoreStep(n)]
-}
-
-func restoreStep(n *node) string {
-	return fmt.Sprintf("vms-restored:%s:%d", n.Name, n.Progress.Round)
+	n.job, err = ensure(ctx, p, p.Cluster.Jobs, p.targetPods().NodeJob(jobType, n.object, n.Progress.Round, p.Record.Release.OS))
+	return err
 }

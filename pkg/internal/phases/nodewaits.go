@@ -2,7 +2,6 @@ package phases
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -40,25 +39,6 @@ func (p *Pass) repoOutage(n *node) []v1beta1.Blocker {
 	return []v1beta1.Blocker{blocker}
 }
 
-func (p *Pass) rebootBlocker(n *node) v1beta1.Blocker {
-	info := n.object.Status.NodeInfo
-	blocker := v1beta1.Blocker{Object: kube.Nodes.Ref("", n.Name), Node: n.Name}
-	switch {
-	case !n.Ready:
-		return nodeDown(n, "NodeNotBack", "the node has not come back from its reboot")
-	case n.BootID == n.Progress.BootID:
-		blocker.Reason, blocker.Message = "NodeNotRebooted", fmt.Sprintf("%s is installed, and the node has not rebooted yet", p.Record.Release.OS)
-		blocker.Remedy = "see journalctl -u upgrade-reboot on the node; it is safe to reboot it by hand"
-	default:
-		blocker.Reason = "NodeVersionMismatch"
-		blocker.Message = fmt.Sprintf("the node shows %s with kubelet %s, and should show %s with %s",
-			info.OSImage, info.KubeletVersion, p.Record.Release.OS, p.Record.Release.Kubernetes)
-		blocker.Remedy = "repair what the node's log shows: journalctl -u rancher-system-agent -u rke2-server -u rke2-agent; " +
-			"to run the node's Job again: kubectl upgradeplan abort; kubectl upgradeplan retry"
-	}
-	return blocker
-}
-
 func nodeDown(n *node, reason, message string) v1beta1.Blocker {
 	if heartbeat := foreign.ReadyCondition(n.object).LastHeartbeatTime; !heartbeat.IsZero() {
 		message += "; its last heartbeat was at " + heartbeat.UTC().Format(time.RFC3339)
@@ -77,17 +57,5 @@ func nodeDown(n *node, reason, message string) v1beta1.Blocker {
 		Node:    n.Name,
 		Message: message,
 		Remedy:  remedy,
-	}
-}
-
-const reasonBootedOldOS = "BootedOldOS"
-
-func (p *Pass) rolledBack(n *node) v1beta1.Blocker {
-	return v1beta1.Blocker{
-		Reason:  reasonBootedOldOS,
-		Object:  kube.Nodes.Ref("", n.Name),
-		Node:    n.Name,
-		Message: fmt.Sprintf("the node rebooted into %s instead of %s", n.object.Status.NodeInfo.OSImage, p.Record.Release.OS),
-		Remedy:  "find out on the console why the new image did not boot (a full state partition is usual), and create a new plan to the same release",
 	}
 }

@@ -4,11 +4,14 @@ import (
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 )
 
 // Outcome is a phase's answer: done, waiting on something, or failed for a reason.
 type Outcome struct {
 	waiting bool
+	// skipTo, from a gate that is done, is the phase value to go on with.
+	skipTo v1beta1.Phase
 	// Failure is set when the plan has failed.
 	Failure *Failure
 	// Blockers are what a waiting phase waits for, what made it fail, or what a finished upgrade has left unhealthy.
@@ -53,5 +56,5 @@ func IsCause(blocker v1beta1.Blocker) bool {
 
 // IsDeliberate reports whether the operator asked for the wait, so that it never counts as a stall.
 func IsDeliberate(blocker v1beta1.Blocker) bool {
-	return blocker.Reason == reasonNodePaused || blocker.Reason == reasonOutsideWindow
+	return blocker.Reason == holds.ReasonPaused || blocker.Reason == holds.ReasonOutsideWindow
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
@@ -51,7 +52,8 @@ type Scratch struct {
 	// inquiries are the waits being looked into, by key.
 	inquiries map[string]*inquiry
 	// otherPods are those that run no VM.
-	otherPods []*foreign.PodLoad
+	otherPods  []*foreign.PodLoad
+	stoppedVMs vmLook
 }
 
 // Pass is one look at one plan.
@@ -76,8 +78,8 @@ func (e *Env) Begin(plan *v1beta1.UpgradePlan, scratch *Scratch) *Pass {
 	return &Pass{Env: e, Scratch: scratch, Stored: plan, Plan: plan.DeepCopy(), nodes: e.Cluster.ManagedNodes()}
 }
 
-// LoadRecord reads the record. Only the API server is believed when the plan seems not to hold it.
-func (p *Pass) LoadRecord(ctx context.Context) (err error) {
+// loadRecord reads the record. Only the API server is believed when the plan seems not to hold it.
+func (p *Pass) loadRecord(ctx context.Context) (err error) {
 	if p.Record, err = p.Cluster.Record(); err != nil || p.Record.HeldBy(p.Plan) {
 		return err
 	}
@@ -220,4 +222,9 @@ func (p *Pass) DurationOption(annotation string, fallback time.Duration) time.Du
 		return fallback
 	}
 	return duration
+}
+
+// atMost shortens a time limit to the plan's patience.
+func (p *Pass) atMost(limit time.Duration) time.Duration {
+	return min(limit, p.DurationOption(contract.PatienceAnnotation, limit))
 }

@@ -1,34 +1,26 @@
 package phases
 
 import (
+	"context"
+	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/sets"
+	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
-// reasonNodePaused marks a wait that the operator asked for.
-const reasonNodePaused = "NodePaused"
-
-// pauses are the nodes that the operator holds back and that have not started.
-type pauses struct {
-	nodes sets.Set[string]
-	// unreadable is set when the operator's wish cannot be read, which holds every node.
-	unreadable error
-}
-
-// showPauses marks the paused nodes, and those that have been resumed and await their turn.
-func (p *Pass) showPauses(nodes []*node) pauses {
+// showPauses marks the paused nodes, and those that have been resumed and await their turn. It
+// gives the note for the plan's condition.
+func (p *Pass) showPauses(nodes []*node) (note string) {
 	listed, err := options.PausedNodes(p.Plan)
-	paused := pauses{nodes: sets.New[string](), unreadable: err}
+	var paused []string
 	for _, n := range nodes {
 		switch {
-		case n.Progress.State != "":
+		case n.Progress.State != "" && !n.Progress.Interrupted:
 		case listed.Has(n.Name):
-			paused.nodes.Insert(n.Name)
+			paused = append(paused, n.Name)
 			p.showNode(n.Name, v1beta1.NodeUpgradeStatus{
 				State: v1beta1.NodeUpgradePaused, Reason: "AdministrativelyPaused", Message: "Node upgrade paused as requested by the user",
 			})
@@ -38,28 +30,28 @@ func (p *Pass) showPauses(nodes []*node) pauses {
 			})
 		}
 	}
-	return paused
-}
-
-func (ps pauses) note() string {
-	if ps.nodes.Len() == 0 {
+	if paused == nil {
 		return ""
 	}
-	return "node upgrade paused: " + strings.Join(sets.List(ps.nodes), ", ")
+	slices.Sort(paused)
+	return "node upgrade paused: " + strings.Join(paused, ", ")
 }
 
-// holding says why a node that could start must not.
-func (ps pauses) holding(n *node) []v1beta1.Blocker {
-	blocker := v1beta1.Blocker{Object: kube.Nodes.Ref("", n.Name), Node: n.Name}
-	switch {
-	case ps.nodes.Has(n.Name):
-		blocker.Reason, blocker.Message = reasonNodePaused, "the node is next, and the plan pauses it"
-		blocker.Remedy = "kubectl upgradeplan resume " + n.Name
-	case ps.unreadable != nil && n.Progress.State == "":
-		blocker.Reason, blocker.Message = "PauseListUnreadable", ps.unreadable.Error()
-		blocker.Remedy = "correct or remove the annotation"
-	default:
-		return nil
+// operatorHolding gives the pause or the window that keeps a node's turn from beginning.
+func (p *Pass) operatorHolding(n *node) []v1beta1.Blocker {
+	blockers, opens := holds.On(p.Plan, n.Name, time.Now())
+	if !opens.IsZero() {
+		// A timer stands still while the machine sleeps, and knows nothing of a clock that is set.
+		p.recheckIn(min(time.Until(opens), time.Minute))
 	}
-	return []v1beta1.Blocker{blocker}
+	return blockers
+}
+
+// takeUp goes on with a turn that an earlier plan left, if the operator lets it. The node has kept its slot.
+func (p *Pass) takeUp(ctx context.Context, n *node) ([]v1beta1.Blocker, error) {
+	if held := p.operatorHolding(n); held != nil {
+		return held, nil
+	}
+	n.Progress.Interrupted = false
+	return nil, p.confirmPlan(ctx)
 }

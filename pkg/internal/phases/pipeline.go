@@ -26,7 +26,7 @@ var pipeline = []phase{
 	{"Initialize", v1beta1.PhaseInitializing, v1beta1.PhaseInitialized, (*Pass).initialize, (*Pass).admit},
 	{"ISODownload", v1beta1.PhaseISODownloading, v1beta1.PhaseISODownloaded, (*Pass).downloadISO, nil},
 	{"RepoCreate", v1beta1.PhaseRepoCreating, v1beta1.PhaseRepoCreated, (*Pass).createRepo, nil},
-	{"MetadataPopulate", v1beta1.PhaseMetadataPopulating, v1beta1.PhaseMetadataPopulated, (*Pass).populateMetadata, (*Pass).checkEligibility},
+	{"MetadataPopulate", v1beta1.PhaseMetadataPopulating, v1beta1.PhaseMetadataPopulated, (*Pass).populateMetadata, (*Pass).checkRelease},
 	{"ImagePreload", v1beta1.PhaseImagePreloading, v1beta1.PhaseImagePreloaded, (*Pass).prepareNodes, (*Pass).awaitMirrorsGone},
 	{"ClusterUpgrade", v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded, (*Pass).upgradeCluster, nil},
 	{"NodeUpgrade", v1beta1.PhaseNodeUpgrading, v1beta1.PhaseNodeUpgraded, (*Pass).upgradeNodes, (*Pass).awaitRancher},
@@ -35,7 +35,20 @@ var pipeline = []phase{
 
 // Advance does the work of the plan's current phase value. When that is done, next is the value
 // to store.
-func (p *Pass) Advance(ctx context.Context) (outcome Outcome, next v1beta1.Phase, err error) {
+func (p *Pass) Advance(ctx context.Context) (Outcome, v1beta1.Phase, error) {
+	outcome, next, err := p.advancePhase(ctx)
+	if err != nil || outcome.Failure != nil || !p.Record.HeldBy(p.Plan) || !p.reached(v1beta1.PhaseISODownloading) {
+		return outcome, next, err
+	}
+	// VMs are started in whichever phase finds them owed, and hold up only the last.
+	_, blockers, err := p.restoreVMs(ctx)
+	if !outcome.Done() {
+		outcome.Blockers = append(blockers, outcome.Blockers...)
+	}
+	return outcome, next, err
+}
+
+func (p *Pass) advancePhase(ctx context.Context) (outcome Outcome, next v1beta1.Phase, err error) {
 	current := p.Plan.Status.CurrentPhase
 	if current == "" {
 		return done(), pipeline[0].active, nil
@@ -69,6 +82,9 @@ func (p *Pass) Advance(ctx context.Context) (outcome Outcome, next v1beta1.Phase
 		if outcome, err = ph.gate(p, ctx); err != nil || !outcome.Done() {
 			return outcome, "", err
 		}
+	}
+	if outcome.skipTo != "" {
+		return outcome, outcome.skipTo, nil
 	}
 	if index == len(pipeline)-1 {
 		p.tell("UpgradeSucceeded", "Upgrade completed successfully")

@@ -94,7 +94,7 @@ func (p *Pass) admit(ctx context.Context) (Outcome, error) {
 	outcome := p.preflight()
 	if outcome.Failure != nil {
 		// If another plan won while the checks ran, that is the better explanation.
-		if err := p.LoadRecord(ctx); err != nil {
+		if err := p.loadRecord(ctx); err != nil {
 			return Outcome{}, err
 		}
 		if turn, err := p.awaitTurn(ctx); err != nil || !turn.Done() {

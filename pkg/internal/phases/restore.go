@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -37,7 +36,7 @@ func dispensable(name string) bool {
 func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, error) {
 	var settled []string
 	left := map[string]string{}
-	outcome, limit := done(), min(restoreLimit, p.DurationOption(contract.PatienceAnnotation, restoreLimit))
+	outcome, limit := done(), p.atMost(restoreLimit)
 	for _, name := range names {
 		saved, kept := p.Record.Saved[name]
 		if !kept || saved.Restored {

@@ -20,7 +20,7 @@ import (
 
 // startNodes gives a slot to each node that wants one and can safely have it, and says what holds
 // the others.
-func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Outcome, error) {
+func (p *Pass) startNodes(ctx context.Context, nodes []*node) (Outcome, error) {
 	observations := make([]nodestate.Observation, len(nodes))
 	for i, n := range nodes {
 		observations[i] = n.Observation
@@ -28,6 +28,13 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 	slots := nodestate.SlotsOf(observations, p.allowedWorkers())
 	outcome, working := waiting(), p.workingTier()
 	for _, n := range nodes {
+		if n.Progress.Interrupted {
+			held, err := p.takeUp(ctx, n)
+			if err != nil {
+				return Outcome{}, err
+			}
+			outcome.Blockers = append(outcome.Blockers, held...)
+		}
 		if !n.WantsSlot() {
 			continue
 		}
@@ -35,7 +42,7 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 			outcome.Blockers = append(outcome.Blockers, outOfTurn(n))
 			continue
 		}
-		held, err := p.holding(ctx, n, paused, slots)
+		held, err := p.holding(ctx, n, slots)
 		if err != nil || held.Failure != nil {
 			return held, err
 		}
@@ -56,8 +63,8 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*node, paused pauses) (Ou
 }
 
 // holding gives what keeps a node from starting. With no blockers, it may start.
-func (p *Pass) holding(ctx context.Context, n *node, paused pauses, slots *nodestate.Slots) (Outcome, error) {
-	if held := append(paused.holding(n), p.windowHolding(n)...); len(held) > 0 {
+func (p *Pass) holding(ctx context.Context, n *node, slots *nodestate.Slots) (Outcome, error) {
+	if held := p.operatorHolding(n); held != nil {
 		return waiting(held...), nil
 	}
 	if !slots.FreeFor(n.Observation) {

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 )
 
 // putBack takes back every temporary change.
@@ -22,7 +21,6 @@ func (p *Pass) putBack(ctx context.Context) (Outcome, error) {
 	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 && len(p.Record.Saved) > 0 {
 		return waiting(blockers...), nil
 	}
-	p.warnOfStoppedVMs()
 	if outcome, err := p.keepManifests(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
@@ -38,10 +36,15 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	if !p.showLeftChanged() {
+	// What the status is to keep must be stored before the record goes.
+	if !p.showLeftChanged() || !equality.Semantic.DeepEqual(p.Plan.Status.StoppedVMs, p.Stored.Status.StoppedVMs) {
 		return waiting(), nil
 	}
-	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteHostPlans, p.deleteRepo} {
+	p.warnOfVMsLeftOff()
+	if err := p.deleteHostPlans(ctx, p.ofThisUpgrade); err != nil {
+		return Outcome{}, err
+	}
+	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteRepo} {
 		if err := step(ctx); err != nil {
 			return Outcome{}, err
 		}
@@ -51,16 +54,6 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 	}
 	p.Record = nil
 	return done(), nil
-}
-
-// warnOfStoppedVMs names the VMs of a node that was deleted before they could be started again.
-func (p *Pass) warnOfStoppedVMs() {
-	for name, vms := range p.Record.StoppedVMs {
-		first := &node{Observation: nodestate.Observation{Name: name}}
-		if p.Cluster.Nodes.Get("", name) == nil && !p.Record.Steps[restoreStep(first)] {
-			p.Warn("VMsLeftStopped", fmt.Sprintf("Node %s was deleted, so the VMs that were stopped for it are still off: %s", name, strings.Join(vms, ", ")))
-		}
-	}
 }
 
 // unmarkNodes removes the marks of a reboot that the Node handler did not live to see.
@@ -80,15 +73,20 @@ func (p *Pass) unmarkNodes(ctx context.Context) error {
 	return nil
 }
 
+// ofThisUpgrade also holds for the children of an earlier plan that is still the record's holder.
+func (p *Pass) ofThisUpgrade(child metav1.Object) bool {
+	return p.owns(child) || ownedBy(child, &metav1.ObjectMeta{UID: p.Record.Plan.UID})
+}
+
 // deleteHostPlans lists live, because one made a moment ago would otherwise go on running.
-func (p *Pass) deleteHostPlans(ctx context.Context) error {
+func (p *Pass) deleteHostPlans(ctx context.Context, ours func(metav1.Object) bool) error {
 	plans := foreign.Plans.In(p.Cluster.Client, contract.RancherNamespace)
 	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
 	if err != nil {
 		return err
 	}
 	for _, plan := range all {
-		if p.owns(plan) || ownedBy(plan, &metav1.ObjectMeta{UID: p.Record.Plan.UID}) {
+		if ours(plan) {
 			if err := plans.Delete(ctx, plan.Name, plan.UID); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,6 +19,13 @@ const (
 	hostGraceSeconds = 30 * 60
 )
 
+// onAnyWorkingNode lets a pod past the taints that a healthy node may have.
+var onAnyWorkingNode = []corev1.Toleration{
+	{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
+	{Key: "kubernetes.io/arch", Operator: corev1.TolerationOpExists},
+	{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists},
+}
+
 // ClusterJob upgrades Rancher and Harvester's charts, or inspects them first. The component is also its subcommand.
 func (u Upgrade) ClusterJob(component string, capiWindow time.Duration, noHealing bool) *batchv1.Job {
 	job := u.job(u.meta(contract.HarvesterNamespace, contract.ChildName(u.PlanName, component), component), component,
@@ -27,39 +35,43 @@ func (u Upgrade) ClusterJob(component string, capiWindow time.Duration, noHealin
 	pod := &job.Spec.Template.Spec
 	pod.ServiceAccountName = contract.ClusterServiceAccount
 	pod.Containers[0].SecurityContext = unprivileged(nobody)
-	pod.Tolerations = []corev1.Toleration{
-		{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
-		{Key: "kubernetes.io/arch", Operator: corev1.TolerationOpExists},
-		{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists},
-	}
+	pod.Tolerations = onAnyWorkingNode
 	return job
 }
 
-// NodeJob does one piece of a node's upgrade. os is the OS that the upgrade installs.
+// NodeJob does one piece of a node's upgrade, on its host. os is the OS that the upgrade installs.
 func (u Upgrade) NodeJob(jobType contract.JobType, node *corev1.Node, round int, os string) *batchv1.Job {
-	meta := u.meta(contract.HarvesterNamespace, contract.NodeJobName(u.PlanName, jobType, node.Name, round), contract.ComponentNodeUpgrade)
-	meta.Labels[contract.NodeLabel] = contract.LabelValue(node.Name)
-	meta.Labels[contract.JobTypeLabel] = string(jobType)
-	meta.Annotations = map[string]string{contract.NodeAnnotation: node.Name}
-	env := []corev1.EnvVar{Literal(contract.EnvNodeName, node.Name)}
-	if jobType == contract.PostDrain || jobType == contract.SingleNodeUpgrade {
-		meta.Annotations[contract.BootIDAnnotation] = node.Status.NodeInfo.BootID
-		meta.Annotations[contract.TargetOSAnnotation] = os
-	}
+	var env []corev1.EnvVar
 	if jobType == contract.PostDrain && round > 0 {
 		env = append(env, Literal(contract.EnvKeepOS, "true"))
 	}
-
-	job := u.job(meta, string(jobType), env...)
-	pod := &job.Spec.Template.Spec
-	pod.ServiceAccountName = contract.NodeServiceAccount
-	pod.NodeName = node.Name
-	pod.Tolerations = everywhere
-	if jobType == contract.RestoreVM {
-		pod.Containers[0].SecurityContext = unprivileged(nobody)
-	} else {
-		enterHost(pod)
+	job := u.jobForNode(contract.NodeJobName(u.PlanName, jobType, node.Name, round), jobType, node.Name, env...)
+	if jobType != contract.PreDrain {
+		job.Annotations[contract.BootIDAnnotation] = node.Status.NodeInfo.BootID
+		job.Annotations[contract.TargetOSAnnotation] = os
 	}
+	pod := &job.Spec.Template.Spec
+	pod.NodeName, pod.Tolerations = node.Name, everywhere
+	enterHost(pod)
+	return job
+}
+
+// RestoreJob starts the VMs that were stopped for a node. That node may be dead, or the only one and cordoned.
+func (u Upgrade) RestoreJob(name, node string) *batchv1.Job {
+	job := u.jobForNode(name, contract.RestoreVM, node, Literal(contract.EnvRecordOnly, "true"))
+	pod := &job.Spec.Template.Spec
+	pod.Containers[0].SecurityContext = unprivileged(nobody)
+	pod.Tolerations = append(slices.Clone(onAnyWorkingNode), corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})
+	return job
+}
+
+func (u Upgrade) jobForNode(name string, jobType contract.JobType, node string, env ...corev1.EnvVar) *batchv1.Job {
+	meta := u.meta(contract.HarvesterNamespace, name, contract.ComponentNodeUpgrade)
+	meta.Labels[contract.NodeLabel] = contract.LabelValue(node)
+	meta.Labels[contract.JobTypeLabel] = string(jobType)
+	meta.Annotations = map[string]string{contract.NodeAnnotation: node}
+	job := u.job(meta, string(jobType), append(env, Literal(contract.EnvNodeName, node))...)
+	job.Spec.Template.Spec.ServiceAccountName = contract.NodeServiceAccount
 	return job
 }
 

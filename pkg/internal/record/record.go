@@ -3,8 +3,6 @@
 package record
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,8 +57,12 @@ type Record struct {
 	Workers *Concurrency `json:"workers,omitempty"`
 	// RestoreVM is the last failed plan's spec.restoreVM, which a plan that resumes without one inherits.
 	RestoreVM *bool `json:"restoreVM,omitempty"`
-	// StoppedVMs lists namespace/name entries by node.
+	// OneVMHost is set if only one node ran VMs when the upgrade began.
+	OneVMHost bool `json:"oneVMHost,omitempty"`
+	// StoppedVMs lists, by node, the namespace/name of each VM that was stopped and does not run again
+	// yet. Stops says more of each, unless its writer knew only names.
 	StoppedVMs map[string][]string `json:"stoppedVMs,omitempty"`
+	Stops      map[string]Stop     `json:"stops,omitempty"`
 
 	stored *corev1.ConfigMap
 }
@@ -87,6 +89,8 @@ type Node struct {
 	BootID string `json:"bootID,omitempty"`
 	// UID is the Node's, once it has started.
 	UID types.UID `json:"uid,omitempty"`
+	// Interrupted is set from the end of a plan in the node's mid-turn until a later one takes the turn up.
+	Interrupted bool `json:"interrupted,omitempty"`
 }
 
 // ProgressOf gives a node's progress, and whether the record knows the node. A host that was
@@ -115,6 +119,9 @@ const (
 	StepManifestsKept   = "manifests-restored"
 )
 
+// LeftOffNote, with a node's name, is the key of a note that lists VMs which were stopped for good.
+const LeftOffNote = "vms-left-off/"
+
 // Finish marks a step as finished.
 func (r *Record) Finish(step string) { put(&r.Steps, step, true) }
 
@@ -123,15 +130,6 @@ func (r *Record) Note(key, value string) { put(&r.Notes, key, value) }
 
 // SetNode records a node's progress.
 func (r *Record) SetNode(name string, node Node) { put(&r.Nodes, name, node) }
-
-// AddStoppedVMs adds to a node's list, and never takes from it.
-func (r *Record) AddStoppedVMs(node string, vms ...string) {
-	all := slices.Concat(r.StoppedVMs[node], vms)
-	if len(all) > 0 {
-		slices.Sort(all)
-		put(&r.StoppedVMs, node, slices.Compact(all))
-	}
-}
 
 // HeldBy reports whether the plan is the one that may act. A nil record is held by nobody.
 func (r *Record) HeldBy(plan metav1.Object) bool {

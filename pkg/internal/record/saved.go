@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -55,7 +56,7 @@ type SavedField struct {
 
 // Save stores a field's present value under a name, for the manager to put back at the end. Call
 // it before changing the field. Only the first call for a name counts, so it is safe to repeat.
-func (s Store) Save(ctx context.Context, plan, name string, field Field) (*Record, error) {
+func (s Store) Save(ctx context.Context, plan types.UID, name string, field Field) (*Record, error) {
 	saved, err := s.Snapshot(ctx, field)
 	if err != nil {
 		return nil, err

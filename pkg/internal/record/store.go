@@ -9,6 +9,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -110,15 +111,15 @@ func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*
 	return Parse(configMap)
 }
 
-// Update changes the newest version of the record, as long as the named plan holds it.
-func (s Store) Update(ctx context.Context, plan string, change func(*Record)) (*Record, error) {
+// Update changes the newest version of the record, as long as the plan with that UID holds it.
+func (s Store) Update(ctx context.Context, plan types.UID, change func(*Record)) (*Record, error) {
 	var result *Record
 	err := kube.RetryOnConflict(func() error {
 		current, err := s.Load(ctx)
 		if err != nil {
 			return err
 		}
-		if current == nil || current.Plan.Name != plan {
+		if current == nil || current.Plan.UID != plan {
 			return ErrNotHeld
 		}
 		result, err = s.Write(ctx, current, change)

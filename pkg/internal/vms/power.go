@@ -4,7 +4,6 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -17,27 +16,9 @@ func Healthy(ctx context.Context, client *kube.Client) error {
 	return client.REST().Get().AbsPath(subresourceAPI, "healthz").SetHeader("Accept", "*/*").Do(ctx).Error()
 }
 
-// Start asks KubeVirt to start a VM. One that runs or is starting counts as started.
+// Start asks KubeVirt to start a VM.
 func Start(ctx context.Context, client *kube.Client, namespace, name string) error {
-	err := request(ctx, client, namespace, name, "start")
-	if !apierrors.IsConflict(err) {
-		return err
-	}
-	vm, readErr := foreign.VMs.In(client, namespace).Get(ctx, name)
-	switch {
-	case readErr != nil:
-		return readErr
-	case vm.Halted():
-		return err
-	case len(vm.Status.Requests) > 0 || vm.Spec.RunStrategy == "Always" || ptr.Deref(vm.Spec.Running, false):
-		return nil
-	}
-	// Under the other strategies a VM that was stopped differs from one that runs only by its instance.
-	up, readErr := isUp(ctx, client, namespace, name)
-	if readErr == nil && !up {
-		return err
-	}
-	return readErr
+	return request(ctx, client, namespace, name, "start")
 }
 
 // Stop asks KubeVirt to stop a VM. One that has stopped or is stopping counts as stopped.
@@ -46,16 +27,11 @@ func Stop(ctx context.Context, client *kube.Client, namespace, name string) erro
 	if !apierrors.IsConflict(err) {
 		return err
 	}
-	up, readErr := isUp(ctx, client, namespace, name)
-	if up {
+	vmi, readErr := foreign.VMIs.In(client, namespace).Find(ctx, name)
+	if vmi != nil && !vmi.Finished() && vmi.DeletionTimestamp == nil {
 		return err
 	}
 	return readErr
-}
-
-func isUp(ctx context.Context, client *kube.Client, namespace, name string) (bool, error) {
-	vmi, err := foreign.VMIs.In(client, namespace).Find(ctx, name)
-	return vmi != nil && !vmi.Finished() && vmi.DeletionTimestamp == nil, err
 }
 
 func request(ctx context.Context, client *kube.Client, namespace, name, action string) error {

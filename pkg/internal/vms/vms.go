@@ -62,8 +62,11 @@ func (v Verdict) Lasting() bool {
 	return slices.ContainsFunc(v.Causes, func(c Cause) bool { return c.Lasting })
 }
 
-// Stoppable reports whether the VM may be stopped, given consent. Nothing could start a bare VMI again.
-func (v Verdict) Stoppable() bool { return v.Lasting() && v.VM != nil }
+// Stoppable reports whether the VM may be stopped, given consent. Nothing could start a bare VMI
+// again, and a paused guest cannot shut down.
+func (v Verdict) Stoppable() bool {
+	return v.Lasting() && v.VM != nil && !v.VMI.Status.Conditions.Get("Paused").True()
+}
 
 // Migrating reports whether the VM has an unfinished migration, beside which KubeVirt refuses a second.
 func (v Verdict) Migrating() bool { return v.Migration != nil && !v.Migration.Finished() }
@@ -98,6 +101,10 @@ func (v Verdict) Blocker() v1beta1.Blocker {
 	case v.Stoppable():
 		blocker.Reason = "VMNotMigratable"
 		blocker.Remedy += "; or stop the VM; or set spec.restoreVM to true on the plan, to have it stopped for its node's turn and started again"
+	case v.Lasting() && v.VM != nil:
+		blocker.Reason = "VMPaused"
+		blocker.Message += "; and it is paused, so stopping it would lose what it holds in memory"
+		blocker.Remedy = "unpause the VM, or stop it yourself"
 	case v.Lasting():
 		blocker.Reason, blocker.Object.Kind = "VMNotMigratable", foreign.VMIs.Kind
 		blocker.Remedy = "delete the VMI yourself: it has no VirtualMachine, so the upgrade could not start it again"

@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/watched"
 )
 
@@ -82,18 +83,21 @@ func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) 
 // Harvester's own.
 func guarded[T any](lifetime context.Context, handle func(context.Context, string, *T) error) func(string, *T) (*T, error) {
 	return func(key string, object *T) (_ *T, err error) {
-		defer func() {
-			if cause := recover(); cause != nil {
-				logrus.WithField("key", key).Errorf("An upgrade handler panicked: %v\n%s", cause, debug.Stack())
-				err = fmt.Errorf("handler panicked: %v", cause)
-			}
-		}()
+		defer panicAsError(&err)
 		ctx, cancel := context.WithTimeout(lifetime, passTimeout)
 		defer cancel()
 		if err = handle(ctx, key, object); lifetime.Err() != nil {
 			err = controller.ErrIgnore
 		}
 		return nil, err
+	}
+}
+
+// panicAsError must be deferred.
+func panicAsError(err *error) {
+	if cause := recover(); cause != nil {
+		logrus.Errorf("An upgrade handler panicked: %v\n%s", cause, debug.Stack())
+		*err = fmt.Errorf("handler panicked, from a bug or from damage to the plan or to ConfigMap %s: %v", record.Name, cause)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 )
 
@@ -35,6 +36,9 @@ type memory struct {
 	waits     waits
 	// erringSince is when the current run of errors began.
 	erringSince time.Time
+	// shownError is the one of them that the status shows, since shownAt.
+	shownError error
+	shownAt    time.Time
 	// racingSince is when the current run of lost races began.
 	racingSince time.Time
 	lastWrite   time.Time
@@ -68,7 +72,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	if workErr != nil {
 		h.noteError(pass, status, mem, workErr)
 	} else {
-		mem.erringSince = time.Time{}
+		mem.erringSince, mem.shownError = time.Time{}, nil
 	}
 	// The work may have used up its time, which is just what the status should then say.
 	ctx, cancel := context.WithTimeout(h.env.Lifetime, passTimeout)
@@ -85,8 +89,9 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 }
 
 // work makes one pass and writes its outcome into the status. It says when to look again.
-func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planStatus, mem *memory) (time.Duration, error) {
-	if err := pass.LoadRecord(ctx); err != nil {
+func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planStatus, mem *memory) (_ time.Duration, err error) {
+	defer panicAsError(&err)
+	if err := pass.Prepare(ctx); err != nil {
 		return 0, err
 	}
 	if pass.Plan.Status.CurrentPhase == v1beta1.PhaseFailed {
@@ -102,7 +107,6 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 
 	var outcome phases.Outcome
 	var next v1beta1.Phase
-	var err error
 	if phases.Running(pass.Plan) {
 		if err = pass.WelcomeBack(ctx); err != nil {
 			return 0, err
@@ -158,14 +162,23 @@ func (h *planHandler) noteError(pass *phases.Pass, status planStatus, mem *memor
 		mem.erringSince = status.now
 	}
 	if status.now.Sub(mem.erringSince) >= errorGrace {
-		status.erring(err, mem.erringSince)
+		status.erring(mem.errorToShow(err, status.now), mem.erringSince)
 		status.markStalled(h.patience)
 	}
 }
 
+// errorToShow changes less and less often. An error's text may differ each time, and each new text is an event.
+func (m *memory) errorToShow(latest error, now time.Time) error {
+	const soonest = 30 * time.Second
+	if m.shownError == nil || now.Sub(m.shownAt) >= max(soonest, m.shownAt.Sub(m.erringSince)) {
+		m.shownError, m.shownAt = latest, now
+	}
+	return m.shownError
+}
+
 func (h *planHandler) announce(ctx context.Context, pass *phases.Pass, mem *memory) {
 	for _, event := range pass.Events {
-		if mem.announced.Has(event) {
+		if event.Message = options.RedactURLs(event.Message); mem.announced.Has(event) {
 			continue
 		}
 		log := logrus.WithFields(logrus.Fields{"plan": pass.Plan.Name, "reason": event.Reason})

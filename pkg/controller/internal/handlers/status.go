@@ -13,6 +13,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 )
 
@@ -64,7 +65,7 @@ func (s planStatus) wait(note string, blockers []v1beta1.Blocker) {
 // fail ends the plan. It stays Progressing until it has wound down.
 func (s planStatus) fail(failure phases.Failure, causes []v1beta1.Blocker) {
 	s.setPhase(v1beta1.PhaseFailed)
-	s.Blockers = causes
+	s.Blockers = append(s.pass.StoppedVMBlockers(), causes...)
 	s.clearStalled()
 	if failure.BlockedBy != "" {
 		s.pass.Warn(reasonConcurrent, fmt.Sprintf("Blocked by in-progress upgrade %q", failure.BlockedBy))
@@ -88,10 +89,10 @@ func lastClause(message string) string {
 	return line[strings.LastIndex(line, ":")+1:]
 }
 
-// windingDown shows what a failed plan waits for or holds, after what made it fail.
+// windingDown shows what a failed plan waits for or holds, after the VMs that are off and what made it fail.
 func (s planStatus) windingDown(blockers []v1beta1.Blocker, finished bool) {
 	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !phases.IsCause(b) })
-	s.Blockers = append(causes, blockers...)
+	s.Blockers = slices.Concat(s.pass.StoppedVMBlockers(), causes, blockers)
 	if finished {
 		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), s.failureMessage())
 		s.setExecuted()
@@ -186,7 +187,9 @@ func (s planStatus) set(conditionType string, isTrue bool, reason, message strin
 // stamp gives a time as the API server will store it, so that it compares equal when read back.
 func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
+// clip makes a text fit for the status, which more people may read than the Version.
 func clip(text string, most int) string {
+	text = options.RedactURLs(text)
 	if len(text) <= most {
 		return text
 	}

@@ -39,7 +39,7 @@ func chartRef(name string) v1beta1.ObjectReference {
 }
 
 func saveChartField(ctx context.Context, job *step.Job, as, chart string, path ...string) error {
-	_, err := job.Records.Save(ctx, job.PlanName, as, record.FieldOf(foreign.ManagedCharts, contract.FleetNamespace, chart, path...))
+	_, err := job.Records.Save(ctx, job.PlanUID, as, record.FieldOf(foreign.ManagedCharts, contract.FleetNamespace, chart, path...))
 	return err
 }
 

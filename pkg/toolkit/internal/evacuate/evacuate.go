@@ -38,6 +38,7 @@ func Steps(upgrade profile.Upgrade, meanwhile ...step.Step) []step.Step {
 // that it is still empty. Only the cordon keeps VMs away, and the drain would kill one that cannot migrate.
 func LastCheck(upgrade profile.Upgrade) step.Step {
 	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
+	e.begun = true
 	return step.Step{Name: "check-replicas-again", Run: func(ctx context.Context, job *step.Job) error {
 		for {
 			if err := waitForReplicas(ctx, job); err != nil {
@@ -58,6 +59,14 @@ func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
 		{Name: "stop-vms", Run: e.stopPinned},
 		{Name: "wait-for-vms-to-stop", Run: e.waitUntilEmpty},
 	}
+}
+
+// StopLateVMs stops the VMs that have been started on a cluster's only node since SingleNodeSteps.
+// No cordon keeps them away: it would keep the cluster's own pods from coming back after the reboot.
+func StopLateVMs(upgrade profile.Upgrade) step.Step {
+	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), false)
+	e.begun = true
+	return step.Step{Name: "stop-late-vms", Run: e.waitUntilEmpty}
 }
 
 // Untaint takes the marks of an evacuation off the node. The cordon still keeps VMs away.

@@ -28,7 +28,11 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view) ([]v1be
 	if err != nil {
 		return nil, err
 	}
+	held := v.consent && e.cannotBeEmptied(v)
 	for _, vm := range v.here {
+		if held && vm.Stoppable() && !e.stopping(vm) {
+			continue
+		}
 		blocker, err := e.explainVM(ctx, job, v, vm)
 		if err != nil {
 			return nil, err
@@ -46,7 +50,7 @@ func (e *evacuation) explainVM(ctx context.Context, job *step.Job, v view, vm vm
 	switch refusal := e.refusals[vm.VMI.UID]; {
 	case e.stopping(vm):
 		say("VMStopping", "the VM is shutting down", "if its guest does not shut down, force it to stop")
-	case refusal != nil && vm.Stoppable() && v.consent():
+	case refusal != nil && vm.Stoppable() && v.consent:
 		say("VMStopFailed", fmt.Sprintf("KubeVirt refuses to stop the VM: %v", refusal), "remove the cause, such as a backup in progress, or stop the VM yourself")
 	case vm.Migrating():
 		return e.explainMigration(ctx, job, v, vm)

@@ -60,8 +60,8 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 		Every: 5 * time.Second,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			v, err := e.look(ctx, job)
-			if err != nil {
-				return nil, err
+			if err != nil || v.held != nil {
+				return v.held, err
 			}
 			if due := e.due(v); len(due) > 0 {
 				if err := e.stop(ctx, job, v.plan, due); err != nil {
@@ -80,7 +80,7 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 
 // migrate fills the free places. An unfinished migration counts as ours, whoever made it.
 func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
-	if !e.migrates || v.calledOff {
+	if !e.migrates {
 		return nil
 	}
 	// Behind a migration that a quota refuses, others of its namespace would only pile up.
@@ -118,6 +118,7 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 			continue
 		}
 		places--
+		e.begun = true
 		job.Log.Infof("Migrating VM %s", vm.Name())
 		err = vms.Migrate(ctx, job.Client, vm.VMI)
 		var answer *apierrors.StatusError

@@ -6,15 +6,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/restorevm"
@@ -29,6 +31,8 @@ type evacuation struct {
 	mediaPins bool
 	// migrates is false where there is no other node.
 	migrates bool
+	// begun is set once the node's disruption is under way. A pause or the window no longer holds it then.
+	begun bool
 	// waited is set once the node has been seen with a VM.
 	waited bool
 	tries  map[types.UID]*try
@@ -49,8 +53,10 @@ type view struct {
 	cluster vms.Cluster
 	here    []vms.Verdict
 	plan    *v1beta1.UpgradePlan
-	// calledOff is set once the plan has ended or is about to. No VM is touched from then on.
-	calledOff bool
+	// consent is the operator's leave to stop VMs.
+	consent bool
+	// held is the operator's word against touching any VM.
+	held []v1beta1.Blocker
 }
 
 func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
@@ -58,18 +64,23 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
+	upgrade, err := job.Record(ctx)
+	if err != nil {
+		return view{}, err
+	}
 	plan, err := job.Plan(ctx)
 	if err != nil {
 		return view{}, err
 	}
-	// An abort waits for a single node's Job to finish, so that Job must go on.
-	calledOff := plan.Status.CurrentPhase.Terminal() || plan.DeletionTimestamp != nil || e.migrates && options.Abort.On(plan)
-	return view{cluster: cluster, here: cluster.Placement().On(job.NodeName), plan: plan, calledOff: calledOff}, nil
-}
-
-// consent is the operator's leave to stop VMs. It ends with the plan, which would have started them again.
-func (v view) consent() bool {
-	return !v.calledOff && (ptr.Deref(v.plan.Spec.RestoreVM, false) || len(v.cluster.Hosts()) == 1)
+	v := view{
+		cluster: cluster, here: cluster.Placement().On(job.NodeName), plan: plan,
+		consent: ptr.Deref(plan.Spec.RestoreVM, false) || upgrade.HadOneVMHost(), held: step.CalledOff(plan),
+	}
+	// Holding a node whose VMs an earlier pod has stopped would keep them off.
+	if v.held == nil && !e.begun && len(upgrade.StoppedVMs[job.NodeName]) == 0 {
+		v.held, _ = holds.On(plan, job.NodeName, time.Now())
+	}
+	return v, nil
 }
 
 // stopping reports whether the VM is on its way down, at our request or at its owner's.
@@ -77,9 +88,16 @@ func (e *evacuation) stopping(vm vms.Verdict) bool {
 	return e.asked.Has(vm.VMI.UID) || vm.VMI.DeletionTimestamp != nil || vm.VM != nil && vm.VM.Halted()
 }
 
+// cannotBeEmptied reports whether a VM can neither move nor be stopped. The others then keep running.
+func (e *evacuation) cannotBeEmptied(v view) bool {
+	return slices.ContainsFunc(v.here, func(vm vms.Verdict) bool {
+		return vm.Lasting() && !vm.Stoppable() && !vm.WorthTrying() && !e.stopping(vm)
+	})
+}
+
 // due lists the VMs to stop now. One that its owner is moving by hand may yet get away.
 func (e *evacuation) due(v view) []vms.Verdict {
-	if !v.consent() {
+	if !v.consent || e.cannotBeEmptied(v) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(v.here), func(vm vms.Verdict) bool {
@@ -91,7 +109,7 @@ func (e *evacuation) due(v view) []vms.Verdict {
 // it does not keep the other VMs from migrating.
 func (e *evacuation) stopPinned(ctx context.Context, job *step.Job) error {
 	v, err := e.look(ctx, job)
-	if err != nil {
+	if err != nil || v.held != nil {
 		return err
 	}
 	return e.stop(ctx, job, v.plan, e.due(v))
@@ -106,7 +124,15 @@ func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.Upgr
 		job.Announce(ctx, contract.DetectorEventSource, kube.Event{Reason: reason, Message: fmt.Sprintf(format, args...)})
 	}
 	failed := 0
-	for _, vm := range due {
+	for i, vm := range due {
+		// Stopping hundreds of VMs takes long enough for an abort to come in between.
+		if plan, err := job.Plan(ctx); err != nil {
+			return err
+		} else if holds.CalledOff(plan) {
+			due = due[:i]
+			break
+		}
+		e.begun = true
 		job.Log.Infof("Stopping VM %s: %s", vm.Name(), vm.Why())
 		err := vms.Stop(ctx, job.Client, vm.VMI.Namespace, vm.VMI.Name)
 		if err == nil {
@@ -129,18 +155,14 @@ func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.Upgr
 // writeDown puts the VMs in the record and on the plan's list, and reports whether this is the
 // node's first entry there. Those that must not be started again go in a note of the record only.
 func writeDown(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) (first bool, err error) {
-	var restart, leaveOff []string
-	for _, vm := range due {
-		if vm.VMI.Status.Conditions.Get("Paused").True() || vm.VMI.Labels[builtInUpgradeLabel] != "" {
-			leaveOff = append(leaveOff, vm.Name())
-		} else {
-			restart = append(restart, vm.Name())
-		}
-	}
-	current, err := job.Records.Update(ctx, job.PlanName, func(r *record.Record) {
-		r.AddStoppedVMs(job.NodeName, restart...)
-		if note := "vms-left-off/" + job.NodeName; len(leaveOff) > 0 {
-			r.Note(note, strings.Join(sets.List(sets.New(leaveOff...).Insert(strings.Fields(r.Notes[note])...)), " "))
+	now := metav1.Now()
+	current, err := job.Records.Update(ctx, job.PlanUID, func(r *record.Record) {
+		for _, vm := range due {
+			if note := record.LeftOffNote + job.NodeName; vm.VMI.Labels[builtInUpgradeLabel] != "" {
+				r.Note(note, strings.Join(sets.List(sets.New(strings.Fields(r.Notes[note])...).Insert(vm.Name())), " "))
+			} else {
+				r.AddStoppedVM(job.NodeName, vm.Name(), record.Stop{VM: vm.VM.UID, Instance: vm.VMI.UID, RunStrategy: vm.VM.Spec.RunStrategy, Since: now})
+			}
 		}
 	})
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/evacuate"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/hostconfig"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/osupgrade"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -15,16 +14,14 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
-// osSteps write the OS and, after the last checks, arm the reboot. A host that runs it already is left alone.
-func (w *Work) osSteps(upgrade profile.Upgrade, lastChecks ...step.Step) []step.Step {
+// osSteps write the OS and, once the node is empty, arm the reboot. A host that runs it already is left alone.
+func (w *Work) osSteps(upgrade profile.Upgrade, empty step.Step) []step.Step {
+	discard := w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() })
 	return slices.Concat(
-		[]step.Step{
-			w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition(), w.writeOS(),
-			w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() }),
-		},
-		w.configureBoot(upgrade),
-		lastChecks,
-		[]step.Step{w.step("arm-reboot", w.armReboot)},
+		[]step.Step{w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition(), step.Disruptive(w.writeOS())},
+		// After an abort, any reboot boots the new OS.
+		step.Finishing(append([]step.Step{discard}, w.configureBoot(upgrade)...)...),
+		[]step.Step{w.ifRebooting(empty), step.Disruptive(w.step("arm-reboot", w.armReboot))},
 	)
 }
 
@@ -128,7 +125,7 @@ func (w *Work) checkStatePartition() step.Step {
 }
 
 func (w *Work) writeOS() step.Step {
-	return w.osStep("write-os", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
+	return w.osStep(contract.WriteOSStep, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
 		err := upgrade.Write(ctx, w.rootFS(), w.elemental())
 		if step.IsPermanent(err) {
 			return errors.Join(err, w.discardOS())
@@ -137,12 +134,13 @@ func (w *Work) writeOS() step.Step {
 	})
 }
 
-func (w *Work) checkStillDrained() step.Step {
-	return step.Step{Name: "check-node-is-drained", Run: func(ctx context.Context, job *step.Job) error {
+// ifRebooting skips a step on a host that runs the new OS.
+func (w *Work) ifRebooting(s step.Step) step.Step {
+	return step.Step{Name: s.Name, Run: func(ctx context.Context, job *step.Job) error {
 		if _, progress, err := w.progress(ctx, job); err != nil || progress == osupgrade.Running {
 			return err
 		}
-		return evacuate.StillDrained(ctx, job)
+		return s.Run(ctx, job)
 	}}
 }
 

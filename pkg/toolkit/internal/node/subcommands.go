@@ -1,9 +1,12 @@
 package node
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/clusterupgrade"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/evacuate"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/hostconfig"
@@ -32,7 +35,7 @@ func (w *Work) UnskipManifests() []step.Step {
 // PreDrain empties the node of VMs and readies it for the new RKE2.
 func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
 	return slices.Concat(
-		[]step.Step{w.readRelease(), w.checkOSSource(), w.releaseAgent()},
+		[]step.Step{w.readRelease(), w.checkOSSource(), step.Disruptive(w.releaseAgent())},
 		evacuate.Steps(upgrade, w.downloadOSEarly()),
 		w.configureRKE2(upgrade),
 		[]step.Step{evacuate.LastCheck(upgrade)},
@@ -43,21 +46,39 @@ func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
 func (w *Work) PostDrain(upgrade profile.Upgrade) []step.Step {
 	return slices.Concat(
 		[]step.Step{w.readRelease(), w.configureKubelet(), w.waitForRKE2(), w.removeRKE2Archives(), evacuate.Untaint()},
-		w.osSteps(upgrade, w.checkStillDrained()),
+		w.osSteps(upgrade, step.Step{Name: "check-node-is-drained", Run: evacuate.StillDrained}),
 	)
 }
 
 // SingleNodeUpgrade upgrades RKE2 and the OS of a cluster's only node.
 func (w *Work) SingleNodeUpgrade(upgrade profile.Upgrade) []step.Step {
+	var stopVMs []step.Step
+	for _, s := range evacuate.SingleNodeSteps(upgrade) {
+		stopVMs = append(stopVMs, w.unlessUpgraded(s))
+	}
 	return slices.Concat(
 		// The repo may not outlive the restart of RKE2, so the OS is fetched first.
-		[]step.Step{w.readRelease(), w.downloadOS("download-os-early"), w.releaseAgent()},
-		evacuate.SingleNodeSteps(upgrade),
+		[]step.Step{w.readRelease(), w.downloadOS("download-os-early"), step.Disruptive(w.releaseAgent())},
+		stopVMs,
 		[]step.Step{clusterupgrade.WaitForBundles(bundleLimit)},
 		w.configureRKE2(upgrade),
-		[]step.Step{w.configureKubelet(), w.requestRKE2(), w.waitForRKE2(), w.removeRKE2Archives()},
-		w.osSteps(upgrade),
+		[]step.Step{w.configureKubelet(), step.Disruptive(w.requestRKE2()), w.waitForRKE2(), w.removeRKE2Archives()},
+		w.osSteps(upgrade, evacuate.StopLateVMs(upgrade)),
 	)
+}
+
+// unlessUpgraded skips a step on a node that has rebooted into the new release since an earlier run.
+func (w *Work) unlessUpgraded(s step.Step) step.Step {
+	return step.Step{Name: s.Name, Run: func(ctx context.Context, job *step.Job) error {
+		node, err := kube.Nodes.In(job.Client, "").Get(ctx, job.NodeName)
+		if err != nil {
+			return err
+		}
+		if foreign.RunsKubelet(node, w.iso.Kubernetes) {
+			return w.ifRebooting(s).Run(ctx, job)
+		}
+		return s.Run(ctx, job)
+	}}
 }
 
 func (w *Work) releaseAgent() step.Step { return w.change("release-agent", hostconfig.ReleaseAgent) }

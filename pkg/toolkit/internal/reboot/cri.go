@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/containerd"
@@ -30,12 +31,29 @@ func (c container) pod() Pod { return Pod{Namespace: c.Labels.Namespace, Name: c
 
 // jobContainer gives nil if the runtime does not know it. A Job's containers are never restarted.
 func (c cri) jobContainer(ctx context.Context, pod Pod) (*container, error) {
+	return c.find(ctx, func(found *container) bool {
+		return found.pod() == pod && found.Labels.Container == contract.JobContainer
+	})
+}
+
+// anyVM names a pod in which a VM runs or is starting, if there is one.
+func (c cri) anyVM(ctx context.Context) (string, error) {
+	found, err := c.find(ctx, func(found *container) bool {
+		return found.State != containerExited && strings.HasPrefix(found.Labels.Pod, "virt-launcher-")
+	})
+	if found == nil {
+		return "", err
+	}
+	return found.Labels.Namespace + "/" + found.Labels.Pod, nil
+}
+
+func (c cri) find(ctx context.Context, matches func(*container) bool) (*container, error) {
 	var reply struct{ Containers []*container }
 	if err := c.ask(ctx, &reply, "ps", "-a", "-o", "json"); err != nil {
 		return nil, err
 	}
 	for _, found := range reply.Containers {
-		if found != nil && found.pod() == pod && found.Labels.Container == contract.JobContainer {
+		if found != nil && matches(found) {
 			return found, nil
 		}
 	}

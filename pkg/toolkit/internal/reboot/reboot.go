@@ -83,6 +83,15 @@ func AfterPod(ctx context.Context, h *host.Host, pod Pod) error {
 	if err := awaitReport(ctx, h, pod, reportLimit); err != nil {
 		return err
 	}
+	// Waiting for the VM instead would reboot the host whenever it stops, even days after an abort.
+	launcher, err := runtime.anyVM(ctx)
+	if err != nil {
+		return err
+	}
+	if launcher != "" {
+		logrus.Warnf("Not rebooting: a VM has been started, in pod %s", launcher)
+		return nil
+	}
 	logrus.Info("Rebooting")
 	return now(ctx, h)
 }

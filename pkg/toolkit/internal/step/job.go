@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -21,6 +22,7 @@ import (
 // Settings are what the manager tells a pod through its environment.
 type Settings struct {
 	PlanName, UpgradeID, RepoURL string
+	PlanUID                      types.UID
 	// Source and Target are the Harvester versions that the upgrade goes from and to.
 	Source, Target string
 	// JobName and PodNamespace name the Job that gets the report. Without them there is only the log.
@@ -29,15 +31,15 @@ type Settings struct {
 	ToolkitImage                     string
 	CAPIWindow                       time.Duration
 	StaleImages                      []string
-	KeepOS, NoHealing                bool
+	KeepOS, NoHealing, RecordOnly    bool
 }
 
 const defaultCAPIWindow = 30 * time.Second
 
-// SettingsFrom reads the environment. The plan's name and the variables listed must be set.
+// SettingsFrom reads the environment. The plan's name and UID and the variables listed must be set.
 func SettingsFrom(getenv func(string) string, required ...string) (Settings, error) {
 	var missing []string
-	for _, name := range append([]string{contract.EnvPlanName}, required...) {
+	for _, name := range append([]string{contract.EnvPlanName, contract.EnvPlanUID}, required...) {
 		if getenv(name) == "" {
 			missing = append(missing, name)
 		}
@@ -47,6 +49,8 @@ func SettingsFrom(getenv func(string) string, required ...string) (Settings, err
 	}
 	settings := Settings{
 		PlanName:     getenv(contract.EnvPlanName),
+		PlanUID:      types.UID(getenv(contract.EnvPlanUID)),
+		RecordOnly:   getenv(contract.EnvRecordOnly) == "true",
 		UpgradeID:    getenv(contract.EnvUpgradeID),
 		RepoURL:      getenv(contract.EnvRepoURL),
 		Source:       getenv(contract.EnvSourceVersion),
@@ -109,13 +113,16 @@ func (j *Job) Plan(ctx context.Context) (*v1beta1.UpgradePlan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read UpgradePlan %s: %w", j.PlanName, err)
 	}
+	if plan.UID != j.PlanUID {
+		return nil, fmt.Errorf("UpgradePlan %s is another of that name: %w", j.PlanName, record.ErrNotHeld)
+	}
 	return plan, nil
 }
 
 // Record reads the record, and gives record.ErrNotHeld unless this Job's plan holds it.
 func (j *Job) Record(ctx context.Context) (*record.Record, error) {
 	current, err := j.Records.Load(ctx)
-	if err == nil && (current == nil || current.Plan.Name != j.PlanName) {
+	if err == nil && (current == nil || current.Plan.UID != j.PlanUID) {
 		return nil, record.ErrNotHeld
 	}
 	if err == nil && j.Rehearsing() {
@@ -130,7 +137,7 @@ func (j *Job) UpdateRecord(ctx context.Context, change func(*record.Record)) err
 		j.rehearsal.remember(change)
 		return nil
 	}
-	_, err := j.Records.Update(ctx, j.PlanName, change)
+	_, err := j.Records.Update(ctx, j.PlanUID, change)
 	return err
 }
 

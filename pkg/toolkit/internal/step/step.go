@@ -16,6 +16,8 @@ import (
 type Step struct {
 	Name string
 	Run  func(ctx context.Context, job *Job) error
+
+	finishing bool
 }
 
 // If gives the steps when the condition holds, and none otherwise.
@@ -87,6 +89,10 @@ func (j *Job) Run(ctx context.Context, steps ...Step) error {
 
 func (j *Job) runAll(ctx context.Context, steps []Step) error {
 	for _, step := range steps {
+		ctx := ctx
+		if step.finishing {
+			ctx = context.WithoutCancel(ctx)
+		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}

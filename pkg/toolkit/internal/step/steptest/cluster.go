@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
@@ -50,6 +51,7 @@ type Cluster struct {
 	Client *kube.Client
 	// PlanName is the plan that holds the record.
 	PlanName string
+	planUID  types.UID
 
 	t       *testing.T
 	mutex   sync.Mutex
@@ -100,7 +102,7 @@ func (c *Cluster) HandOver(name string) {
 	c.Put("{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: %s}, spec: {version: v1.8.0}}", name)
 	plan := Get(c, kube.UpgradePlans, "", name)
 	c.UpdateRecord(func(r *record.Record) { r.Plan = record.Holder{Name: name, UID: plan.UID} })
-	c.PlanName = name
+	c.PlanName, c.planUID = name, plan.UID
 }
 
 // Put creates the objects of a YAML stream, or merges them into those that exist, status included.
@@ -198,7 +200,7 @@ func (c *Cluster) Record() *record.Record {
 // UpdateRecord changes the record, whoever holds it.
 func (c *Cluster) UpdateRecord(change func(*record.Record)) {
 	c.t.Helper()
-	_, err := record.NewStore(c.Client).Update(c.t.Context(), c.Record().Plan.Name, change)
+	_, err := record.NewStore(c.Client).Update(c.t.Context(), c.Record().Plan.UID, change)
 	require.NoError(c.t, err)
 }
 
