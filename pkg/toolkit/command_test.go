@@ -33,7 +33,7 @@ func podEnv(t *testing.T, target string) *fixture.Host {
 		`"clusters":[{"name":"c","cluster":{"server":"http://127.0.0.1:1"}}]}`), 0o600))
 	for name, value := range map[string]string{
 		"KUBECONFIG": kubeconfig, contract.EnvJobName: "",
-		contract.EnvPlanName: "plan", contract.EnvUpgradeID: "id", contract.EnvRepoURL: "http://127.0.0.1:1",
+		contract.EnvPlanName: "plan", contract.EnvPlanUID: "uid", contract.EnvUpgradeID: "id", contract.EnvRepoURL: "http://127.0.0.1:1",
 		contract.EnvSourceVersion: "v1.7.1", contract.EnvTargetVersion: target,
 		contract.EnvNodeName: "node", contract.EnvPodName: "pod", contract.EnvPodNamespace: "namespace",
 		contract.EnvHostRoot: h.Root, contract.EnvHostLauncher: h.Launcher,

@@ -1,11 +1,13 @@
 package contract
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"pgregory.net/rapid"
 
@@ -21,7 +23,17 @@ func TestNamesNeverChange(t *testing.T) {
 	assert.Equal(t, "up-node-upgrade-round2-post-drain-node-1", NodeJobName("up", PostDrain, "node-1", 2))
 	assert.Equal(t, "http://up-repo.harvester-system/harvester-iso", RepoURL("up-repo"))
 	assert.Equal(t, "up-1-8-0-repo-5dc794ba", RepoName("1.8.0"))
-	assert.Equal(t, "hvst-upgrade-abcde-node-upgrade-single-node-upgrade-rack-457d3e", NodeJobName("hvst-upgrade-abcde", SingleNodeUpgrade, "rack-1-host-22.dc.example.com", 0))
+	assert.Equal(t, "hvst-upgrade-abcde-node-upgrade-single-node-upgrade-rack-457d3e", ShortDigestJobName("hvst-upgrade-abcde", SingleNodeUpgrade, "rack-1-host-22.dc.example.com", 0))
+}
+
+func TestNodesShareNoJobName(t *testing.T) {
+	for plan := range 500 {
+		names := sets.New[string]()
+		for node := range 200 {
+			names.Insert(NodeJobName(fmt.Sprintf("hvst-upgrade-%05d", plan), PreDrain, fmt.Sprintf("harvester-prod-node-%03d", node), 0))
+		}
+		require.Len(t, names, 200)
+	}
 }
 
 func TestAnyLegalNameGivesLegalChildren(t *testing.T) {

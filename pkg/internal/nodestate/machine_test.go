@@ -28,6 +28,7 @@ func TestWaitingForAReboot(t *testing.T) {
 		"old kubelet":              {func(o *Observation) { o.OnTargetKubelet = false }, "WaitingReboot", ""},
 		"back on the old OS":       {func(o *Observation) { o.OnTargetOS = false }, "WaitingReboot", "PostDrainFailed"},
 		"single node rolled back":  {func(o *Observation) { o.Single, o.OnTargetOS = true, false }, "WaitingReboot", "SingleNodeUpgradeFailed"},
+		"reboot called off":        {func(o *Observation) { o.BootID, o.OnTargetOS, o.RebootCalledOff = "old", false, true }, "WaitingReboot", "PostDrainFailed"},
 		"no reboot needed":         {func(o *Observation) { o.Progress.BootID, o.BootID = "", "old" }, "PostDrained", ""},
 		"no reboot, Node is stale": {func(o *Observation) { o.Progress.BootID, o.OnTargetOS = "", false }, "WaitingReboot", ""},
 	} {

@@ -110,7 +110,7 @@ func TestStore(t *testing.T) {
 		require.NoError(t, configMaps.Delete(ctx, Name, ""))
 	})
 
-	_, err = configMaps.Create(ctx, configMap(`{"format":1,"plan":{"name":"p"},"newer":1,"nodes":{"n":{"newer":2}}}`))
+	_, err = configMaps.Create(ctx, configMap(`{"format":1,"plan":{"name":"p","uid":"uid"},"newer":1,"nodes":{"n":{"newer":2}}}`))
 	require.NoError(t, err)
 	first, err := store.Load(ctx)
 	require.NoError(t, err)
@@ -118,14 +118,14 @@ func TestStore(t *testing.T) {
 	t.Run("a write keeps a newer release's fields", func(t *testing.T) {
 		written, err := store.Write(ctx, first, func(r *Record) { r.SetNode("n", Node{State: "PreDraining"}) })
 		require.NoError(t, err)
-		assert.JSONEq(t, `{"format":1,"plan":{"name":"p"},"newer":1,"nodes":{"n":{"newer":2,"state":"PreDraining"}}}`, written.ConfigMap().Data[dataKey])
+		assert.JSONEq(t, `{"format":1,"plan":{"name":"p","uid":"uid"},"newer":1,"nodes":{"n":{"newer":2,"state":"PreDraining"}}}`, written.ConfigMap().Data[dataKey])
 	})
 	t.Run("a stale writer loses", func(t *testing.T) {
 		_, err := store.Write(ctx, first, func(r *Record) { r.Finish("late") })
 		assert.True(t, apierrors.IsConflict(err), "got %v", err)
 	})
 	t.Run("another plan's Job cannot write", func(t *testing.T) {
-		_, err := store.Update(ctx, "other", func(r *Record) { r.Finish("foreign") })
+		_, err := store.Update(ctx, "p", func(r *Record) { r.Finish("foreign") })
 		assert.ErrorIs(t, err, ErrNotHeld)
 	})
 	t.Run("only the first saved value counts", func(t *testing.T) {
@@ -133,7 +133,7 @@ func TestStore(t *testing.T) {
 		require.NoError(t, err)
 		var record *Record
 		for range 2 {
-			record, err = store.Save(ctx, "p", "k", FieldOf(kube.ConfigMaps, contract.HarvesterNamespace, "setting", "data", "k"))
+			record, err = store.Save(ctx, "uid", "k", FieldOf(kube.ConfigMaps, contract.HarvesterNamespace, "setting", "data", "k"))
 			require.NoError(t, err)
 			_, err = configMaps.MergePatch(ctx, "setting", corev1.ConfigMap{Data: map[string]string{"k": "new", "users": "kept"}})
 			require.NoError(t, err)

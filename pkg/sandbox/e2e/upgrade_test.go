@@ -17,10 +17,10 @@ func TestOneNode(t *testing.T) {
 from: v1.7.1
 release: {harvester: v1.7.2}
 nodes: [{name: node-1}]
-vms: [{name: busy}, {name: dozing, paused: true}, {name: idle, stopped: true}]
+vms: [{name: busy}, {name: idle, stopped: true}]
 iso: {toolkitImage: "rancher/harvester-upgrade-toolkit:v1.7.2"}`)
 	c.inviteMigrations(t)
-	vms := c.awaitVMs(t, "busy", "dozing")
+	vms := c.awaitVMs(t, "busy")
 	generation := c.field(t, clusters, "local", "spec.rkeConfig.provisionGeneration")
 	c.create(t, clusterVersions, "next", `spec: {isoURL: %q}`, c.ISOURL())
 	c.create(t, plans, "up", `metadata: {annotations: {%supgrade-toolkit-image: mirror.test/own-upgrade-toolkit}},
@@ -99,7 +99,7 @@ vms: [{name: free, node: node-1}, {name: pinned, node: node-2, pinned: true}]`)
 		assert.NotEqual(t, vms["pinned"], after["pinned"])
 		assert.Equal(t, "default/pinned", c.field(t, configMaps, "up-restore-vm", "data.node-2"))
 		assert.Equal(t, []string{"up-node-upgrade-restore-vm-node-2"}, c.names(t, jobs, ours+"job-type=restore-vm"))
-		// The plan does not wait for that Job, which reports only after the VM has started.
+		// The plan waits for the VM, and not for its Job.
 		c.await(t, "the Job's report", func() error {
 			if events := c.events(t, "up"); !strings.Contains(strings.Join(events, "\n"), "RestoreVMCompleted") {
 				return fmt.Errorf("the events are %q", events)

@@ -29,7 +29,7 @@ func TestSpacingOfStatusWrites(t *testing.T) {
 		"a Job's step":                  {nodes: 3, change: nextStep, want: 4 * time.Second},
 		"a step with a state":           {nodes: 3, change: func(s *status) { nextStep(s); nextState(s) }},
 		"a step with a new wait":        {nodes: 3, change: func(s *status) { nextStep(s); s.Blockers[1].Reason = "Other" }},
-		"new words for a real wait":     {nodes: 3, change: func(s *status) { s.Blockers[1].Message = "another pod" }},
+		"new words for a real wait":     {nodes: 3, change: func(s *status) { s.Blockers[1].Message = "another pod" }, want: 4 * time.Second},
 	} {
 		stored := &status{
 			CurrentPhase:        c.phase,

@@ -87,7 +87,7 @@ func (w *world) requireRecordedFirst() {
 		vm := "default/" + strings.TrimPrefix(request, "stop ")
 		current, err := record.NewStore(w.Client).Load(context.Background())
 		list, listErr := kube.ConfigMaps.In(w.Client, contract.HarvesterNamespace).Get(context.Background(), w.PlanName+"-restore-vm")
-		if assert.NoError(w.t, err) && assert.NoError(w.t, listErr) && current.Notes["vms-left-off/node-1"] != vm {
+		if assert.NoError(w.t, err) && assert.NoError(w.t, listErr) {
 			assert.Contains(w.t, current.StoppedVMs["node-1"], vm)
 			assert.Contains(w.t, list.Data["node-1"], vm)
 		}
@@ -100,18 +100,16 @@ func (w *world) seedPinnedVMs() {
 	w.requireRecordedFirst()
 	w.RunVM("gpu", "node-1", "evictionStrategy: None")
 	w.RunVM("pinned", "node-1", pinned)
-	w.RunVM("paused", "node-1", pinned)
-	w.Put(vmiWith, "paused", "", `status: {conditions: [{type: Paused, status: "True"}]}`)
 	w.RunVM("elsewhere", "node-2", "evictionStrategy: None")
 	w.RunVM("crashed", "node-1", pinned)
 	w.Put(vmiWith, "crashed", "", "status: {phase: Failed}")
 }
 
 func (w *world) assertPinnedVMsStopped() {
-	assert.Equal(w.t, []string{"stop gpu", "stop paused", "stop pinned"}, w.kubeVirt.Granted())
+	assert.Equal(w.t, []string{"stop gpu", "stop pinned"}, w.kubeVirt.Granted())
 	assert.Equal(w.t, map[string]string{"node-1": "default/gpu,default/pinned"}, w.restoreList())
 	assert.Equal(w.t, map[string][]string{"node-1": {"default/gpu", "default/pinned"}}, w.Record().StoppedVMs)
-	assert.Equal(w.t, "default/paused", w.Record().Notes["vms-left-off/node-1"])
+	assert.Equal(w.t, steptest.Get(w.Cluster, foreign.VMs, "default", "gpu").UID, w.Record().Stops["default/gpu"].VM)
 	assert.True(w.t, w.draining())
 }
 
@@ -132,7 +130,7 @@ func TestStopsPinnedVMsAndWaitsForTheOthers(t *testing.T) {
 	assert.Empty(t, w.Report().Warnings)
 	assert.ElementsMatch(t, []string{
 		"Normal RestoreVMConfigMapCreated vm-live-migrate-detector: ConfigMap harvester-system/hvst-restore-vm created",
-		"Normal VMShutdownCompleted vm-live-migrate-detector: Shutdown completed for 3 VM(s) on node node-1, success: 3, failed: 0",
+		"Normal VMShutdownCompleted vm-live-migrate-detector: Shutdown completed for 2 VM(s) on node node-1, success: 2, failed: 0",
 	}, w.Events())
 
 	w.Put(nodeWith, "node-1", "", leftByAnEarlierRelease)
@@ -148,7 +146,7 @@ func TestKilledAfterAnyWriteItLosesNoVM(t *testing.T) {
 			w := newWorld(t, 2)
 			w.seedPinnedVMs()
 			killed = w.Start(steptest.PodSpec{Node: "node-1", Intercept: w.kubeVirt.Intercept, KillAfter: writes}, w.preDrain()...).Result() != nil
-			require.True(t, killed || writes > 6, "the run made too few writes")
+			require.True(t, killed || writes > 5, "the run made too few writes")
 			if writes%2 == 0 {
 				w.HandOver("second")
 				w.consent()
@@ -186,7 +184,7 @@ func TestNoVMIsTouchedOnceThePlanIsCalledOff(t *testing.T) {
 			w.Put(planWith, w.PlanName, plan[0], plan[1])
 			w.RunVM("pinned", "node-1", pinned)
 			w.RunVM("web", "node-1", "")
-			w.start(w.preDrain()...).Logs("Waiting for VirtualMachine default/pinned: it has the node selector")
+			w.start(w.preDrain()...).Logs("the plan has been called off")
 			assert.Empty(t, w.kubeVirt.Granted())
 			assert.Empty(t, w.migrations())
 		})
@@ -237,11 +235,71 @@ func TestARefusedStopIsNamedAndTriedAgain(t *testing.T) {
 
 func TestASingleNodeStopsEveryVMUnasked(t *testing.T) {
 	w := newWorld(t, 1)
+	w.UpdateRecord(func(r *record.Record) { r.OneVMHost = true })
 	w.requireRecordedFirst()
 	w.RunVM("web", "node-1", "")
 	w.start(evacuate.SingleNodeSteps(w.upgrade)...).Succeeds()
 	assert.Equal(t, []string{"stop web"}, w.kubeVirt.Granted())
 	assert.False(t, w.draining())
+}
+
+func TestLosingTheOtherHostIsNoConsent(t *testing.T) {
+	w := newWorld(t, 1)
+	w.RunVM("web", "node-1", "")
+	assert.Contains(t, w.start(w.preDrain()...).Blocker("VMNotMigratable").Remedy, "spec.restoreVM")
+	assert.Empty(t, w.kubeVirt.Granted())
+}
+
+func TestAPausedVMHoldsItsNodeBeforeAnyVMIsStopped(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("awake", "node-1", pinned)
+	w.RunVM("paused", "node-1", pinned)
+	w.Put(vmiWith, "paused", "", `status: {conditions: [{type: Paused, status: "True"}]}`)
+
+	pod := w.start(w.preDrain()...)
+	assert.Equal(t, "paused", pod.Blocker("VMPaused").Object.Name)
+	assert.Len(t, w.Report().Waiting, 1)
+	assert.Empty(t, w.kubeVirt.Granted())
+
+	w.Put(vmiWith, "paused", "", "status: {conditions: []}")
+	pod.Succeeds()
+	assert.Equal(t, []string{"stop awake", "stop paused"}, w.kubeVirt.Granted())
+}
+
+func TestAPauseHoldsANodeUntilItsVMsBeginToLeave(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("pinned", "node-1", pinned)
+	w.RunVM("web", "node-1", "")
+	pause := func(nodes string) {
+		w.Put(planWith, w.PlanName, "", "spec: {nodeUpgradeOption: {pauseNodes: ["+nodes+"]}}")
+	}
+
+	pause("node-1")
+	pod := w.start(w.preDrain()...)
+	pod.Logs("the plan pauses it")
+	assert.Empty(t, w.kubeVirt.Granted())
+	assert.Empty(t, w.migrations())
+
+	pause("")
+	w.awaitMigrations(pod, "web")
+	pause("node-1")
+	w.move("web", "node-2")
+	pod.Succeeds()
+}
+
+func TestAnAbortComesBetweenTwoStops(t *testing.T) {
+	w := newWorld(t, 2)
+	w.consent()
+	w.RunVM("a", "node-1", pinned)
+	w.RunVM("b", "node-1", pinned)
+	w.kubeVirt.Refuse = func(string) int {
+		assert.NoError(t, w.TryPut(planWith, w.PlanName, `annotations: {management.harvesterhci.io/abort: "true"}`, ""))
+		return 0
+	}
+	w.start(w.preDrain()...).Logs("the plan has been called off")
+	assert.Equal(t, []string{"stop a"}, w.kubeVirt.Granted())
 }
 
 func TestAWitnessHasNothingToEvacuate(t *testing.T) {

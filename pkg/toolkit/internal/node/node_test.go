@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -17,7 +18,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -33,16 +36,10 @@ import (
 )
 
 const (
-	planName = "plan"
-	workDir  = "/usr/local/upgrade_tmp/upgrade-id"
+	workDir = "/usr/local/upgrade_tmp/upgrade-id"
 )
 
 const clusterObjects = `
-apiVersion: management.harvesterhci.io/v1beta1
-kind: UpgradePlan
-metadata: {name: plan}
-spec: {version: v1.8.0}
----
 apiVersion: provisioning.cattle.io/v1
 kind: Cluster
 metadata: {name: local, namespace: fleet-local}
@@ -84,7 +81,7 @@ var startCluster = sync.OnceValue(func() (err error) {
 	if client, err = kube.NewClient(cluster.Config()); err != nil {
 		return err
 	}
-	_, err = record.NewStore(client).Create(ctx, record.Record{ID: "id", Plan: record.Holder{Name: planName, UID: "first"}})
+	_, err = record.NewStore(client).Create(ctx, record.Record{ID: "id"})
 	return err
 })
 
@@ -96,6 +93,9 @@ type rig struct {
 	settings step.Settings
 	// usedPercent of the disk stands in for the free space of the machine that runs the test.
 	usedPercent uint64
+	log         *logrus.Logger
+	// wrap, if set, stands between the pods and the API server.
+	wrap func(http.RoundTripper) http.RoundTripper
 }
 
 func newRig(t testing.TB, source, target string, iso fixture.Files) *rig {
@@ -103,10 +103,11 @@ func newRig(t testing.TB, source, target string, iso fixture.Files) *rig {
 	testenv.Program(t, "kube-apiserver")
 	require.NoError(t, startCluster())
 	name := fmt.Sprintf("node-%d", nodeCount.Add(1))
-	r := &rig{t: t, host: fixture.NewHost(t, "Harvester "+source), repo: iso.Serve(t), settings: step.Settings{
-		PlanName: planName, UpgradeID: "id", Source: source, Target: target,
+	r := &rig{t: t, log: logrus.New(), host: fixture.NewHost(t, "Harvester "+source), repo: iso.Serve(t), settings: step.Settings{
+		UpgradeID: "id", Source: source, Target: target,
 		NodeName: name, JobName: name, PodName: "pod", PodNamespace: contract.HarvesterNamespace,
 	}}
+	r.log.SetOutput(io.Discard)
 	_, err := kube.Nodes.In(client, "").Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{foreign.ManagedLabel: "true"}},
 		Spec:       corev1.NodeSpec{Unschedulable: true},
@@ -130,9 +131,21 @@ func (r *rig) jobs() kube.Resource[batchv1.Job] {
 	return kube.Jobs.In(client, contract.HarvesterNamespace)
 }
 
-func (r *rig) handRecordTo(plan types.UID) {
-	_, err := record.NewStore(client).Update(r.t.Context(), planName, func(held *record.Record) { held.Plan.UID = plan })
+// handRecordTo makes the rig's pods those of a plan, which is created unless it exists.
+func (r *rig) handRecordTo(name string) {
+	ctx, plans, store := r.t.Context(), kube.UpgradePlans.In(client, ""), record.NewStore(client)
+	_, err := plans.Create(ctx, &v1beta1.UpgradePlan{
+		TypeMeta: kube.UpgradePlans.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: v1beta1.UpgradePlanSpec{Version: "v1.8.0", RestoreVM: ptr.To(true)},
+	})
+	require.NoError(r.t, kube.IgnoreAlreadyExists(err))
+	plan, err := plans.Get(ctx, name)
 	require.NoError(r.t, err)
+	current, err := store.Load(ctx)
+	require.NoError(r.t, err)
+	_, err = store.Write(ctx, current, func(held *record.Record) { held.Plan = record.Holder{Name: name, UID: plan.UID} })
+	require.NoError(r.t, err)
+	r.settings.PlanName, r.settings.PlanUID = name, plan.UID
 }
 
 type subcommand func(*Work, profile.Upgrade) []step.Step
@@ -163,7 +176,9 @@ func (r *rig) space(string) (free, total uint64, err error) {
 func (r *rig) runSteps(ctx context.Context, steps []step.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	job, err := step.NewJob(cluster.Config(), r.settings, logrus.StandardLogger())
+	config := cluster.Config()
+	config.Wrap(r.wrap)
+	job, err := step.NewJob(config, r.settings, r.log)
 	if err != nil {
 		return err
 	}

@@ -130,7 +130,7 @@ func TestAStoppedPodLetsElementalFinishAndTheNextOneWaits(t *testing.T) {
 func TestARollbackFailsItsPlanButNotTheNext(t *testing.T) {
 	r := usualRig(t)
 	r.run(postDrain)
-	r.handRecordTo("resumed before the reboot")
+	r.handRecordTo("resumed-before-the-reboot")
 	r.run(postDrain)
 	assert.Len(t, r.host.Commands("elemental"), 1)
 
@@ -175,7 +175,7 @@ func TestFailuresThatEndThePod(t *testing.T) {
 		"Harvester v1.7.2 has been written in this boot": {
 			marker(`{"format":1,"completed":true,"bootID":"boot-1","os":"Harvester v1.7.2"}`), "elemental", 0,
 		},
-		"does not hold the upgrade record": {func(r *rig) { r.settings.PlanName = "another" }, "elemental", 0},
+		"does not hold the upgrade record": {func(r *rig) { r.settings.PlanUID = "another" }, "elemental", 0},
 	} {
 		r := usualRig(t)
 		test.prepare(r)

@@ -42,7 +42,12 @@ func TestRebootsOnlyAfterThePodHasSucceeded(t *testing.T) {
 		reboots, fails bool
 	}{
 		"success": {reboots: true, replies: map[string][]string{
-			"ps": {running, exited}, "inspect": {`{"status":{"exitCode":0}}`}, "get": {stored("Running"), "no answer", stored("Succeeded")},
+			"ps":      {running, exited, containers(entry("old", "virt-launcher-db-abcde", containerExited))},
+			"inspect": {`{"status":{"exitCode":0}}`}, "get": {stored("Running"), "no answer", stored("Succeeded")},
+		}},
+		"a VM has been started": {replies: map[string][]string{
+			"ps":      {exited, containers(entry("new", "virt-launcher-db-abcde", "CONTAINER_CREATED"))},
+			"inspect": {`{"status":{"exitCode":0}}`}, "get": {stored("Succeeded")},
 		}},
 		"failure":      {replies: map[string][]string{"ps": {exited}, "inspect": {`{"status":{"exitCode":1}}`}}},
 		"deleted":      {replies: map[string][]string{"ps": {running, containers()}}},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -24,25 +25,28 @@ func stopped(t *testing.T) (*steptest.Cluster, *steptest.KubeVirt, steptest.PodS
   spec: {runStrategy: Halted, template: {spec: {domain: {devices: {}}}}}}`, name)
 	}
 	kubeVirt := cluster.KubeVirt()
-	return cluster, kubeVirt, steptest.PodSpec{Node: "node-1", Intercept: kubeVirt.Intercept}
+	return cluster, kubeVirt, steptest.PodSpec{Node: "node-1", RecordOnly: true, Intercept: kubeVirt.Intercept}
 }
 
-const list = "{apiVersion: v1, kind: ConfigMap, metadata: {name: hvst-restore-vm, namespace: harvester-system}, data: {node-1: %q, node-2: default/c}}"
+func list(cluster *steptest.Cluster, names ...string) {
+	cluster.UpdateRecord(func(r *record.Record) {
+		for _, name := range names {
+			r.AddStoppedVM("node-1", "default/"+name, record.Stop{Instance: "stopped", RunStrategy: "Always"})
+		}
+	})
+}
 
 func TestKilledAtAnyPointItStartsEachVMOnce(t *testing.T) {
 	for writes := 1; writes <= 3; writes++ {
 		t.Run(fmt.Sprint(writes), func(t *testing.T) {
 			cluster, kubeVirt, spec := stopped(t)
-			cluster.Put(list, "default/b, ,nonsense,a/b/c,default/a,default/b")
-			steptest.Delete(cluster, kube.ConfigMaps, contract.HarvesterNamespace, record.Name)
-
+			list(cluster, "a", "b")
 			killed := spec
 			killed.KillAfter = writes
 			_ = cluster.Start(killed, restorevm.Steps()...).Result()
-			assert.Len(t, kubeVirt.Granted(), min(writes, 2))
-			cluster.Start(spec, restorevm.Steps()...).Succeeds()
 
-			assert.Equal(t, []string{"start a", "start b"}, kubeVirt.Granted())
+			cluster.Start(spec, restorevm.Steps()...).Succeeds()
+			assert.ElementsMatch(t, []string{"start a", "start b"}, kubeVirt.Granted())
 			assert.Equal(t, []string{
 				"Normal RestoreVMCompleted restore-vm: Restored 2 VMs for node node-1 during upgrade hvst, success: 2, failed: 0",
 			}, cluster.Events())
@@ -50,15 +54,11 @@ func TestKilledAtAnyPointItStartsEachVMOnce(t *testing.T) {
 	}
 }
 
-func TestItOutlastsKubeVirtAndReportsWhatWillNotStart(t *testing.T) {
+func TestItOutlastsKubeVirtAndReportsARefusal(t *testing.T) {
 	cluster, kubeVirt, spec := stopped(t)
-	cluster.Put(list, "default/a,default/b,default/c,default/d,default/gone")
-	// A stop leaves this strategy as it is.
-	cluster.Put(`{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: d, namespace: default},
-  spec: {runStrategy: RerunOnFailure, template: {spec: {domain: {devices: {}}}}}}`)
+	list(cluster, "a", "b", "c", "gone")
 	once := map[string]int{
-		"healthz": http.StatusServiceUnavailable, "start a": http.StatusInternalServerError,
-		"start b": http.StatusBadRequest, "start c": http.StatusConflict, "start d": http.StatusConflict,
+		"healthz": http.StatusServiceUnavailable, "start a": http.StatusInternalServerError, "start b": http.StatusBadRequest, "start c": http.StatusConflict,
 	}
 	kubeVirt.Refuse = func(request string) int {
 		defer delete(once, request)
@@ -66,25 +66,48 @@ func TestItOutlastsKubeVirtAndReportsWhatWillNotStart(t *testing.T) {
 	}
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 
-	assert.Equal(t, []string{"start a", "start c", "start d"}, kubeVirt.Granted())
+	assert.ElementsMatch(t, []string{"start a", "start b", "start c"}, kubeVirt.Granted())
 	events := fmt.Sprint(cluster.Events())
-	assert.Contains(t, events, "Restored 5 VMs for node node-1 during upgrade hvst, success: 3, failed: 2")
-	for _, name := range []string{"b", "gone"} {
-		assert.Contains(t, events, "Warning RestoreVMFailed restore-vm: Failed to restore VM default/"+name+" for node node-1 during upgrade hvst: ")
-	}
+	assert.Contains(t, events, "Restored 4 VMs for node node-1 during upgrade hvst, success: 3, failed: 1")
+	assert.Contains(t, events, "Warning RestoreVMFailed restore-vm: Failed to restore VM default/b for node node-1 during upgrade hvst: ")
 }
 
-func TestALaterPlanStartsWhatAnEarlierOneStopped(t *testing.T) {
+func TestItLeavesAloneWhatOwnersHaveTouched(t *testing.T) {
 	cluster, kubeVirt, spec := stopped(t)
-	cluster.UpdateRecord(func(r *record.Record) { r.AddStoppedVMs("node-1", "default/a") })
+	list(cluster, "a")
+	cluster.UpdateRecord(func(r *record.Record) {
+		r.AddStoppedVM("node-1", "default/b", record.Stop{VM: "an earlier VM of that name"})
+		r.AddStoppedVM("node-1", "default/c", record.Stop{RunStrategy: "RerunOnFailure"})
+	})
 	cluster.HandOver("second")
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
 }
 
-func TestAMissingListIsAWarning(t *testing.T) {
+func TestItWaitsWhileTheNodeIsInMidTurn(t *testing.T) {
 	cluster, kubeVirt, spec := stopped(t)
+	list(cluster, "a")
+	turn := record.Node{State: v1beta1.NodePreDraining}
+	cluster.UpdateRecord(func(r *record.Record) { r.SetNode("node-1", turn) })
+	pod := cluster.Start(spec, restorevm.Steps()...)
+	pod.Logs("its node's turn is not over")
+	assert.Empty(t, kubeVirt.Granted())
+
+	turn.Interrupted = true
+	cluster.UpdateRecord(func(r *record.Record) { r.SetNode("node-1", turn) })
+	pod.Succeeds()
+	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
+}
+
+func TestWithTheRecordGoneOnlyAManagerThatDidNotWaitLeavesWork(t *testing.T) {
+	cluster, kubeVirt, spec := stopped(t)
+	cluster.Put("{apiVersion: v1, kind: ConfigMap, metadata: {name: hvst-restore-vm, namespace: harvester-system}, data: {node-1: %q, node-2: default/c}}",
+		"default/b, ,nonsense,a/b/c,default/a,default/b")
+	steptest.Delete(cluster, kube.ConfigMaps, contract.HarvesterNamespace, record.Name)
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 	assert.Empty(t, kubeVirt.Granted())
-	assert.Equal(t, []string{"Warning RestoreVMFailed restore-vm: ConfigMap not found"}, cluster.Events())
+
+	spec.RecordOnly = false
+	cluster.Start(spec, restorevm.Steps()...).Succeeds()
+	assert.ElementsMatch(t, []string{"start a", "start b"}, kubeVirt.Granted())
 }

@@ -49,12 +49,12 @@ func untilNoSecrets(wait step.Wait) step.Step {
 const secret = "{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: default}}"
 
 func TestSettings(t *testing.T) {
-	env := map[string]string{contract.EnvPlanName: "p", contract.EnvStaleImages: " a  b ", contract.EnvKeepOS: "true"}
+	env := map[string]string{contract.EnvPlanName: "p", contract.EnvPlanUID: "uid", contract.EnvStaleImages: " a  b ", contract.EnvKeepOS: "true"}
 	getenv := func(name string) string { return env[name] }
 
 	settings, err := step.SettingsFrom(getenv)
 	require.NoError(t, err)
-	assert.Equal(t, step.Settings{PlanName: "p", StaleImages: []string{"a", "b"}, KeepOS: true, CAPIWindow: 30 * time.Second}, settings)
+	assert.Equal(t, step.Settings{PlanName: "p", PlanUID: "uid", StaleImages: []string{"a", "b"}, KeepOS: true, CAPIWindow: 30 * time.Second}, settings)
 
 	_, err = step.SettingsFrom(getenv, contract.EnvNodeName, contract.EnvHostRoot)
 	assert.ErrorContains(t, err, contract.EnvNodeName+", "+contract.EnvHostRoot)
@@ -193,4 +193,26 @@ func TestRebootIsStoredBeforeSuccess(t *testing.T) {
 	steptest.Delete(cluster, kube.Jobs, contract.HarvesterNamespace, "toolkit")
 	assert.ErrorContains(t, cluster.Start(steptest.PodSpec{}, arm).Result(), "report the reboot")
 	cluster.Start(steptest.PodSpec{}, doing("other work", func(*step.Job) error { return nil })).Succeeds()
+}
+
+func TestAPlanOfTheSameNameIsAnotherPlan(t *testing.T) {
+	for _, read := range []func(context.Context, *step.Job) error{
+		func(ctx context.Context, job *step.Job) error { _, err := job.Plan(ctx); return err },
+		func(ctx context.Context, job *step.Job) error { _, err := job.Record(ctx); return err },
+		func(ctx context.Context, job *step.Job) error {
+			return job.UpdateRecord(ctx, func(r *record.Record) { r.Finish("foreign") })
+		},
+	} {
+		t.Run("", func(t *testing.T) {
+			cluster, replaced := steptest.New(t), make(chan struct{})
+			pod := cluster.Start(steptest.PodSpec{}, step.Step{Name: "read", Run: func(ctx context.Context, job *step.Job) error {
+				<-replaced
+				return read(ctx, job)
+			}})
+			steptest.Delete(cluster, kube.UpgradePlans, "", cluster.PlanName)
+			cluster.HandOver(cluster.PlanName)
+			close(replaced)
+			assert.ErrorIs(t, pod.Result(), record.ErrNotHeld)
+		})
+	}
 }

@@ -88,6 +88,9 @@ func (k *KubeVirt) serve(action, name string) (int, error) {
 	if err == nil && action == "stop" {
 		err = foreign.VMIs.In(k.cluster.Client, "default").Delete(ctx, name, "")
 	}
+	if err == nil && action == "start" {
+		err = k.cluster.TryPut("{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, metadata: {name: %s, namespace: default}, spec: {domain: {devices: {}}}}", name)
+	}
 	if err != nil {
 		return http.StatusInternalServerError, fmt.Errorf("%s: %w", request, err)
 	}
