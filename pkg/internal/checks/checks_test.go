@@ -177,9 +177,3 @@ func TestRoomForANodesVMs(t *testing.T) {
 		assert.Equal(t, c.want, severities(checkVMCapacity(s)), name)
 	}
 }
-
-func TestOneHostStopsEveryVMWithoutRefusing(t *testing.T) {
-	s := clusterOf(t, "hw")
-	s.instances = append(s.instances, parse[foreign.VMI](t, `{status: {nodeName: node-0}}`))
-	assert.Equal(t, []Severity{Warning}, severities(checkVMMigration(s)))
-}

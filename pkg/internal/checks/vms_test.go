@@ -70,3 +70,28 @@ func TestQuotasNeedRoomForASecondPod(t *testing.T) {
 		})
 	}
 }
+
+func TestOneHostStopsEveryVMThatCanComeBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		status   string
+		bare     bool
+		restore  *bool
+		severity Severity
+		message  string
+	}{
+		"by default":             {severity: Warning, message: "will be stopped and started again"},
+		"told to leave it":       {restore: ptr.To(false), severity: Warning, message: "will be stopped and will stay so"},
+		"paused":                 {status: `conditions: [{type: Paused, status: "True"}]`, restore: ptr.To(true), severity: Blocker, message: "it is paused"},
+		"an instance with no VM": {bare: true, restore: ptr.To(true), severity: Blocker, message: "need to be shut off"},
+	} {
+		s := clusterOf(t, "hw")
+		s.Plan.Spec.RestoreVM = c.restore
+		s.instances = append(s.instances, parse[foreign.VMI](t, `{metadata: {name: db}, status: {nodeName: node-0, %s}}`, c.status))
+		if !c.bare {
+			s.vms = append(s.vms, parse[foreign.VM](t, `{metadata: {name: db}}`))
+		}
+		found := checkVMMigration(s)
+		require.Equal(t, []Severity{c.severity}, severities(found), name)
+		assert.Contains(t, found[0].Message, c.message, name)
+	}
+}

@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
@@ -51,7 +50,6 @@ type Cluster struct {
 	Client *kube.Client
 	// PlanName is the plan that holds the record.
 	PlanName string
-	planUID  types.UID
 
 	t       *testing.T
 	mutex   sync.Mutex
@@ -102,7 +100,7 @@ func (c *Cluster) HandOver(name string) {
 	c.Put("{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: %s}, spec: {version: v1.8.0}}", name)
 	plan := Get(c, kube.UpgradePlans, "", name)
 	c.UpdateRecord(func(r *record.Record) { r.Plan = record.Holder{Name: name, UID: plan.UID} })
-	c.PlanName, c.planUID = name, plan.UID
+	c.PlanName = name
 }
 
 // Put creates the objects of a YAML stream, or merges them into those that exist, status included.

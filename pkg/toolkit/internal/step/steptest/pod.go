@@ -78,7 +78,7 @@ func (c *Cluster) Start(spec PodSpec, steps ...step.Step) *Pod {
 	log.SetOutput(pod)
 	log.SetLevel(logrus.DebugLevel)
 	job, err := step.NewJob(config, step.Settings{
-		PlanName: c.PlanName, PlanUID: c.planUID, RecordOnly: spec.RecordOnly, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
+		PlanName: c.PlanName, PlanUID: Get(c, kube.UpgradePlans, "", c.PlanName).UID, RecordOnly: spec.RecordOnly, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
 		NodeName: spec.Node, CAPIWindow: spec.CAPIWindow, NoHealing: spec.NoHealing, ToolkitImage: "rancher/harvester-upgrade-toolkit:test",
 	}, log)
 	require.NoError(c.t, err)
