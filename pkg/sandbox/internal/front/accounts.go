@@ -1,10 +1,8 @@
 package front
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"regexp"
 	"slices"
@@ -70,7 +68,10 @@ func (f *Front) accounted(next http.Handler) http.Handler {
 		interceptor := f.interceptor
 		f.mu.Unlock()
 		if match := objectPath.FindStringSubmatch(r.URL.Path); match != nil && r.Method == http.MethodDelete {
-			f.opts.OnDelete(match[2], match[1], match[3], user)
+			f.opts.Witness.DeleteRequested(match[2], match[1], match[3], user)
+		}
+		if isWrite(r) && !r.URL.Query().Has("dryRun") {
+			f.opts.Witness.Writing(witnessed(r), r)
 		}
 		if f.opts.OnAnswered != nil {
 			_, pod := PodOf(r)
@@ -104,9 +105,7 @@ func (f *Front) noteRefusal(response *http.Response) error {
 	if response.StatusCode != http.StatusForbidden {
 		return nil
 	}
-	body, err := io.ReadAll(response.Body)
-	_ = response.Body.Close()
-	response.Body = io.NopCloser(bytes.NewReader(body))
+	body, err := rereadable(response)
 	var status metav1.Status
 	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &status); err == nil {
 		f.refused(userOf(response.Request), status.Message)

@@ -42,10 +42,7 @@ type Options struct {
 	Machines  Machines
 	// KubeVirt serves subresources.kubevirt.io.
 	KubeVirt http.Handler
-	// OnVMStop is told of each authorised request to stop a VM, before KubeVirt is.
-	OnVMStop func(namespace, name, user string)
-	// OnDelete is told of each request to delete a named object, before the API server is.
-	OnDelete func(resource, namespace, name, user string)
+	Witness  Witness
 	// OnAnswered, if set, is told of each request when it has ended.
 	OnAnswered func(Request)
 	// Faults, if set, meets every request that another interceptor has let through.
@@ -167,7 +164,7 @@ func (f *Front) apiServer(target *url.URL) http.Handler {
 	return &httputil.ReverseProxy{
 		Rewrite:        func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport:      transport,
-		ModifyResponse: f.noteRefusal,
+		ModifyResponse: func(r *http.Response) error { return errors.Join(f.noteRefusal(r), f.noteRead(r)) },
 		ErrorHandler:   unreachable("the API server"),
 		ErrorLog:       quiet,
 		FlushInterval:  -1,

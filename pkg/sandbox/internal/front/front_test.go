@@ -53,6 +53,27 @@ func (m machines) Endpoint(_, service, port string) (string, error) {
 func (m machines) LogPath(_, _, _ string) string        { return m.log }
 func (machines) Measure(string) (int, time.Time, error) { return 50, time.Now(), nil }
 
+// teller passes on what the front tells it of VMs, deletions and reads of ClusterRoles.
+type teller chan<- string
+
+func (teller) Writing(Caller, *http.Request) {}
+
+func (t teller) DeleteRequested(resource, namespace, name, _ string) {
+	t <- fmt.Sprint("delete ", resource, " ", namespace, "/", name)
+}
+
+func (t teller) VMRequested(c Caller, action, namespace, name string) func(bool) {
+	t <- fmt.Sprint(action, " ", namespace, "/", name, " by ", c.User)
+	return func(bool) {}
+}
+
+func (t teller) Reading(_ Caller, resource string) func(namespace, name, resourceVersion string) {
+	if resource != "clusterroles" {
+		return nil
+	}
+	return func(namespace, name, version string) { t <- fmt.Sprint("read ", namespace, "/", name, " at ", version) }
+}
+
 func TestFront(t *testing.T) {
 	const allowedUser = serviceAccountPrefix + "default:allowed"
 	ctx := t.Context()
@@ -69,10 +90,7 @@ func TestFront(t *testing.T) {
 	told := make(chan string, 10)
 	f, err := Start(Options{
 		APIServer: plane.Config(), Machines: machines{pod.Listener.Addr().String(), log}, KubeVirt: echo, Strict: true,
-		OnVMStop: func(namespace, name, user string) { told <- fmt.Sprint("stop ", namespace, "/", name, " by ", user) },
-		OnDelete: func(resource, namespace, name, _ string) {
-			told <- fmt.Sprint("delete ", resource, " ", namespace, "/", name)
-		},
+		Witness: teller(told),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, f.Stop()) })
@@ -87,6 +105,19 @@ func TestFront(t *testing.T) {
 		_, err := configMaps.List(ctx, metav1.ListOptions{})
 		return err == nil
 	}, time.Minute, 20*time.Millisecond)
+
+	t.Run("it tells which versions a caller is shown", func(t *testing.T) {
+		config := f.Config(plane.Config().BearerToken)
+		config.ContentType = "application/json"
+		roles := kubernetes.NewForConfigOrDie(config).RbacV1().ClusterRoles()
+		list, err := roles.List(ctx, metav1.ListOptions{Limit: 1})
+		require.NoError(t, err)
+		role, err := roles.Get(ctx, list.Items[0].Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		want := "read /" + role.Name + " at " + role.ResourceVersion
+		require.Len(t, told, 2)
+		require.Equal(t, []string{want, want}, []string{<-told, <-told})
+	})
 
 	t.Run("what it serves needs RBAC", func(t *testing.T) {
 		for request, want := range map[string]string{

@@ -69,8 +69,8 @@ func (f *Front) serveService(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *Front) serveKubeVirt(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodPut && r.PathValue("subresource") == "stop" {
-		f.opts.OnVMStop(r.PathValue("namespace"), r.PathValue("name"), userOf(r))
+	if r.Method == http.MethodPut {
+		w = answerWatcher{w, f.opts.Witness.VMRequested(witnessed(r), r.PathValue("subresource"), r.PathValue("namespace"), r.PathValue("name"))}
 	}
 	f.opts.KubeVirt.ServeHTTP(w, r)
 }

@@ -42,6 +42,10 @@ type Options struct {
 	Launchers *Launchers
 	// OnElemental is told of each completed elemental upgrade.
 	OnElemental func(bootID string)
+	// OnCommand is told of each command of a pod, before any fault meets it.
+	OnCommand func(pod string, words []string)
+	// OnReboot is told before a pod or a unit takes the host down.
+	OnReboot func()
 }
 
 // State is what a kubelet reports about its host.

@@ -30,6 +30,9 @@ func (c *call) unsupported() error {
 func nproc(c *call) (string, error) { return fmt.Sprintln(c.host.opts.CPUs), nil }
 
 func reboot(c *call) (string, error) {
+	if tell := c.host.opts.OnReboot; tell != nil && !c.person {
+		tell()
+	}
 	c.host.Reboot()
 	return "", nil
 }

@@ -22,12 +22,16 @@ type Access struct {
 	// RootMounted means that the host's "/" is mounted, writable.
 	RootMounted bool
 	HostPID     bool
+	// Pod is the container's, and is empty for a unit and for a person.
+	Pod string
 }
 
 // Session is one process's view of the host. Its mounts end with it, as they would with its mount namespace.
 type Session struct {
 	host   *Host
 	access Access
+	// person is set for an operator who has logged in.
+	person bool
 
 	mu sync.Mutex
 	// mounts gives the source of each mount by the local path of its mount point.
@@ -79,6 +83,7 @@ func (h *Host) Open(access Access) *Session {
 // Shell runs a line of commands joined by &&, as an operator who has logged in as root.
 func (h *Host) Shell(ctx context.Context, line string) error {
 	session := h.Open(Access{Privileged: true, RootMounted: true, HostPID: true})
+	session.person = true
 	defer session.Close()
 	for command := range strings.SplitSeq(line, " && ") {
 		if result := session.Run(ctx, h.Root(), words(command), nil); result.Code != 0 {
@@ -124,6 +129,9 @@ func (s *Session) run(ctx context.Context, root string, argv []string, stdin io.
 	play, err := h.find(argv[0])
 	if err != nil {
 		return "", err
+	}
+	if h.opts.OnCommand != nil && s.access.Pod != "" {
+		h.opts.OnCommand(s.access.Pod, words)
 	}
 	if err := h.applyFaults(ctx, words); err != nil {
 		return "", err

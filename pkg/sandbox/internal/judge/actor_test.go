@@ -93,6 +93,8 @@ const (
 	newSystem = `osImage: new, kubeletVersion: v1.35.2+rke2r1`
 )
 
+var owner = Caller{User: "admin"}
+
 // actor plays the manager, the toolkit and every neighbour by writing to the API server.
 type actor struct {
 	t      *testing.T
@@ -105,6 +107,8 @@ type actor struct {
 	record []byte
 	nodes  []string
 	serial int
+	// pod is that of the newest Job.
+	pod Caller
 }
 
 // newActor seeds a cluster and starts a judge. Nodes whose names begin with "m" are etcd members.
@@ -113,7 +117,7 @@ func newActor(t *testing.T, nodeNames ...string) *actor {
 	testenv.Program(t, "etcd")
 	testenv.Program(t, "kube-apiserver")
 	require.NoError(t, startControlPlane())
-	a := &actor{t: t, nodes: nodeNames, client: kubernetes.NewForConfigOrDie(shared.Config()).Discovery().RESTClient()}
+	a := &actor{t: t, nodes: nodeNames, pod: Caller{toolkit, "job-abcde", nodeNames[0]}, client: kubernetes.NewForConfigOrDie(shared.Config()).Discovery().RESTClient()}
 	t.Cleanup(func() {
 		for _, path := range a.made {
 			err := a.client.Delete().AbsPath(path).Param("propagationPolicy", "Background").Do(context.Background()).Error()
@@ -139,7 +143,7 @@ func newActor(t *testing.T, nodeNames ...string) *actor {
 		a.create(theReplicas, "data-"+name, `spec: {volumeName: data, nodeID: %s}`, name)
 		a.replica(name, "RW")
 	}
-	a.create(theVMs, "vm", `spec: {runStrategy: Always}`)
+	a.create(theVMs, "vm", `spec: {runStrategy: RerunOnFailure}`)
 	a.create(theVMIs, "vm", `spec: {evictionStrategy: LiveMigrateIfPossible}, status: {phase: Running, nodeName: %s}`, nodeNames[0])
 	a.create(theClusters, "local", `spec: {kubernetesVersion: old, rkeConfig: {provisionGeneration: 4}}`)
 	a.create(theControlPlanes, "local", `spec: {}`)
@@ -251,7 +255,9 @@ func (a *actor) createISO() {
 func (a *actor) job(jobType, node string) (name string) {
 	a.serial++
 	name = fmt.Sprintf("%s-%d", jobType, a.serial)
-	a.create(theJobs, name, `metadata: {labels: {%[1]supgrade-plan: %[2]s, %[1]supgrade-component: %[3]s, %[1]sjob-type: %[3]s, %[1]snode: %[4]q}},
+	a.pod = Caller{toolkit, name + "-abcde", node}
+	a.create(theJobs, name, `metadata: {labels: {%[1]supgrade-plan: %[2]s, %[1]supgrade-component: %[3]s, %[1]sjob-type: %[3]s, %[1]snode: shortened},
+		annotations: {%[1]snode: %[4]q}},
 		spec: {template: {spec: {restartPolicy: Never, containers: [{name: apply, image: toolkit}]}}}`, ours, a.plan, jobType, node)
 	return name
 }
@@ -348,14 +354,49 @@ func (a *actor) keepOS(node string) {
 }
 
 func (a *actor) reboot(node string) {
+	a.judge.Rebooting(node)
 	a.nodeIs(node, "False", "")
 	a.nodeIs(node, "True", "bootID: second, "+newSystem)
 }
 
+// read shows an object to a pod.
+func (a *actor) read(pod Caller, c collection, name string) {
+	reply, err := a.client.Get().AbsPath(c.path, name).DoRaw(a.t.Context())
+	require.NoError(a.t, err)
+	var o metav1.PartialObjectMetadata
+	require.NoError(a.t, json.Unmarshal(reply, &o))
+	a.judge.Reading(pod, strings.ToLower(c.kind)+"s")(o.Namespace, name, o.ResourceVersion)
+}
+
+func (a *actor) look() { a.read(a.pod, thePlans, a.plan) }
+
 // stopVM stops the VM the way the toolkit does, with nothing checked or recorded.
 func (a *actor) stopVM() {
-	a.judge.VMStopRequested("default", "vm", toolkit)
+	a.judge.Requesting(a.pod, StopVM, "default/vm")
+	a.stopVMAs(a.pod)
+}
+
+func (a *actor) stopVMAs(c Caller) {
+	a.judge.VMRequested(c, "stop", "default", "vm")(true)
+	a.status(theVMs, "vm", `stateChangeRequests: [{action: Stop}]`)
 	a.status(theVMIs, "vm", `phase: Succeeded`)
+	a.status(theVMs, "vm", `stateChangeRequests: null`)
+}
+
+// startVMAs gives the VM a new instance, in a phase.
+func (a *actor) startVMAs(c Caller, phase string) {
+	a.judge.VMRequested(c, "start", "default", "vm")(true)
+	a.patch(theVMs, "vm", `spec: {runStrategy: RerunOnFailure}`)
+	a.remove(theVMIs, "vm")
+	a.create(theVMIs, "vm", `spec: {}, status: {phase: %s, nodeName: %s}`, phase, a.nodes[0])
+}
+
+func (a *actor) haltVM() { a.patch(theVMs, "vm", `spec: {runStrategy: Halted}`) }
+
+func (a *actor) recreateVM(strategy string) {
+	a.judge.DeleteRequested("virtualmachines", "default", "vm", owner.User)
+	a.remove(theVMs, "vm")
+	a.create(theVMs, "vm", `spec: {runStrategy: %s}`, strategy)
 }
 
 func (a *actor) recordVM() { a.write(`stoppedVMs: {%s: [default/vm]}`, a.nodes[0]) }

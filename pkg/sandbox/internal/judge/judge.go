@@ -1,4 +1,4 @@
-// Package judge checks the upgrade's nine safety rules from outside, sharing no code with the
+// Package judge checks the upgrade's safety rules from outside, sharing no code with the
 // product. It records watch streams during a run and replays them at the end in the order of their
 // resourceVersions, which one etcd gives to all kinds, so that no verdict depends on watch lag.
 package judge
@@ -9,8 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
@@ -49,10 +49,14 @@ type Judge struct {
 	streams []*stream
 	probe   *probe
 	stop    func()
+	now     func() time.Time
 
 	mu sync.Mutex
 	// operatorDeletes holds what somebody other than the upgrade asked to delete.
 	operatorDeletes map[objectName]bool
+	// looks has the last look of each pod at a plan, and sightings what it last saw of each VM.
+	looks     map[string]*look
+	sightings map[sightingKey]sighting
 	// unplaced holds the reasons why reported facts could not be given a place in the order.
 	unplaced []error
 }
@@ -66,7 +70,10 @@ func Start(ctx context.Context, config *rest.Config) (*Judge, error) {
 	if err != nil {
 		return nil, err
 	}
-	j := &Judge{log: newLog(), operatorDeletes: map[objectName]bool{}}
+	j := &Judge{
+		log: newLog(), now: time.Now, operatorDeletes: map[objectName]bool{},
+		looks: map[string]*look{}, sightings: map[sightingKey]sighting{},
+	}
 	if j.probe, err = newProbe(ctx, client); err != nil {
 		return nil, fmt.Errorf("starting the judge: %w", err)
 	}
@@ -93,44 +100,6 @@ func (j *Judge) eachStream(do func(*stream) error) error {
 		group.Go(func() error { return do(s) })
 	}
 	return group.Wait()
-}
-
-// ElementalRan reports that elemental has completed on a node. Call it before the command returns.
-func (j *Judge) ElementalRan(node, bootID string) {
-	j.report(osWrite{node: node, bootID: bootID})
-}
-
-// VMStopRequested reports a call of a VirtualMachine's stop subresource. Call it before the VM is touched.
-func (j *Judge) VMStopRequested(namespace, name, user string) {
-	j.report(stopRequest{vm: namespace + "/" + name, byUpgrade: isUpgrade(user)})
-}
-
-// DeleteRequested reports who asked to delete an object, which a watch does not tell. The upgrade
-// is blamed for a deletion unless somebody else asked for it.
-func (j *Judge) DeleteRequested(resource, namespace, name, user string) {
-	if isUpgrade(user) {
-		return
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.operatorDeletes[objectName{resource, keyOf(namespace, name)}] = true
-}
-
-// isUpgrade reports whether a user is the manager or one of the upgrade's pods.
-func isUpgrade(user string) bool {
-	return strings.HasPrefix(user, "system:serviceaccount:") && strings.Contains(user, ":harvester-upgrade-")
-}
-
-// report gives something that happened outside the API server its place among the writes.
-func (j *Judge) report(fact any) {
-	at, err := j.probe.now(context.Background())
-	if err != nil {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		j.unplaced = append(j.unplaced, fmt.Errorf("placing %+v: %w", fact, err))
-		return
-	}
-	j.log.add(observation{revision: at, fact: fact})
 }
 
 // Finish catches up with the API server, stops recording and judges the run. It is called once.
@@ -185,6 +154,13 @@ func (l *log) until(end revision) []observation {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	past := slices.DeleteFunc(slices.Clone(l.observations), func(o observation) bool { return o.revision > end })
-	slices.SortStableFunc(past, func(a, b observation) int { return cmp.Compare(a.revision, b.revision) })
+	// A look has the revision of the write that it saw, and comes after it.
+	place := func(o observation) revision {
+		if o.source == nil {
+			return 2*o.revision + 1
+		}
+		return 2 * o.revision
+	}
+	slices.SortStableFunc(past, func(a, b observation) int { return cmp.Compare(place(a), place(b)) })
 	return past
 }

@@ -5,15 +5,6 @@ import (
 	"slices"
 )
 
-// osWrite is the fact that elemental completed.
-type osWrite struct{ node, bootID string }
-
-// stopRequest is the fact that somebody asked KubeVirt to stop a VM.
-type stopRequest struct {
-	vm        string
-	byUpgrade bool
-}
-
 // event is an observation together with what it meant.
 type event struct {
 	observation
@@ -42,6 +33,7 @@ type world struct {
 	// managedNodes and vmHosts count nodes. Every VM host stores replicas too.
 	managedNodes, vmHosts int
 	storage               *storage
+	guests                *guests
 	// upgrade is nil while there is no record.
 	upgrade *upgrade
 }
@@ -59,11 +51,13 @@ func newRules() [][]check {
 		{slotsStayWithinLimit, osWriteNeedsSlot},
 		{hooksWaitForJobs, nodesAreDoneWhenSaid, finishedNodeKeepsOS},
 		{slotSparesReplicas, preHookSparesReplicas},
-		{stopsAreJustified, newKilledVMCheck(), drainTaintIsNeverAdded},
+		{stopsAreJustified, drainsKillNoVM, drainTaintIsNeverAdded},
 		{newGenerationCheck(), hooksStayUntilRancherFinishes},
 		{phasesMoveForward, nodeStatesMoveForward, finishedPlanChangesNothing},
 		{newTemporaryChangeCheck(), halfUpgradedClusterIsHeld},
 		{newDeletionCheck(), newElementalCheck()},
+		{stoppedVMsAreAnsweredFor, startsRespectOwners, rebootsFindNoVM},
+		{newObedienceCheck()},
 	}
 }
 
@@ -75,6 +69,7 @@ func replay(observations []observation, operatorDeletes map[objectName]bool) ([]
 		nodeOfMachine:   map[string]string{},
 		drains:          map[string]*machinePlan{},
 		storage:         newStorage(),
+		guests:          newGuests(),
 	}
 	for _, source := range sources {
 		w.objects[source] = map[string]*object{}
@@ -110,6 +105,7 @@ func replay(observations []observation, operatorDeletes map[objectName]bool) ([]
 
 func (w *world) takeIn(o observation) *event {
 	e := &event{observation: o}
+	defer w.guests.observe(w, e)
 	if o.source == nil {
 		return e
 	}

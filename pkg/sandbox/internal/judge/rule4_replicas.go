@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode"
 )
 
 // Rule 4: a node is taken only if each attached volume with a working replica on it keeps enough
@@ -95,9 +93,9 @@ func (s *storage) observe(w *world, e *event) {
 	case plans.source, configMaps.source:
 		var list string
 		if p := w.holder(); p != nil {
-			list = strings.ToLower(p.Metadata.Annotations.Waived)
+			list = p.Metadata.Annotations.Waived
 		}
-		s.waived.setAll(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }), e.revision)
+		s.waived.setAll(words(list), e.revision)
 	case volumes.source:
 		p, v := s.volume(nameOf(e.key)), volumes.viewOf(latest)
 		p.wanted, p.attached = v.Spec.NumberOfReplicas, p.attached.set(e.object != nil && v.Status.State == "attached", e.revision)

@@ -6,16 +6,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// Rule 5: a VM is stopped only with consent, for a lasting cause of its own, and once it is recorded.
+// Rule 5: a VM is stopped only with consent, for a lasting cause of its own, once it is recorded,
+// and never while it is paused.
 
 func stopsAreJustified(w *world, e *event, complain complain) {
-	stop, ok := e.fact.(stopRequest)
-	if !ok || !stop.byUpgrade {
+	stop, ok := e.fact.(*vmRequest)
+	if !ok || stop.start || !stop.byUpgrade || !stop.accepted {
 		return
 	}
 	vm := instances.get(w, stop.vm)
@@ -27,18 +27,16 @@ func stopsAreJustified(w *world, e *event, complain complain) {
 		complain("VM %s was stopped although its node %s held no slot", stop.vm, node)
 		return
 	}
-	if w.vmHosts > 1 && !w.upgrade.turn(node).consent {
+	if !w.upgrade.oneVMHost && !w.upgrade.turn(node).consent {
 		complain("VM %s was stopped without consent: restoreVM is off", stop.vm)
 	}
 	if !cannotMove(w, vm) {
 		complain("VM %s was stopped although nothing in its spec or volumes keeps it on %s", stop.vm, node)
 	}
-	recorded := w.record().StoppedVMs[node]
-	if vm.Status.Conditions.are("Paused", "True") {
-		// A VM that its owner had paused is not started again, so it is noted apart.
-		recorded = slices.Concat(recorded, strings.Fields(w.record().Notes["vms-left-off/"+node]))
+	if vm.paused() && !stop.sawGuest.missed(w.guests.paused[instanceOf(w, stop.vm)]) {
+		complain("VM %s was stopped while it was paused", stop.vm)
 	}
-	if !slices.Contains(recorded, stop.vm) {
+	if !slices.Contains(w.record().StoppedVMs[node], stop.vm) {
 		complain("VM %s was stopped before it was recorded", stop.vm)
 	}
 }
@@ -88,32 +86,16 @@ func isLastingTaint(taint *corev1.Taint) bool {
 	return taint.Effect != corev1.TaintEffectPreferNoSchedule && taint.Key != drainTaint && !strings.HasPrefix(taint.Key, "node.kubernetes.io/")
 }
 
-// newKilledVMCheck finds VMs that nobody stopped and that a drain or a reboot took down.
-func newKilledVMCheck() check {
-	stopped := map[types.UID]bool{}
-	return func(w *world, e *event, complain complain) {
-		if stop, ok := e.fact.(stopRequest); ok {
-			if o := w.objects[instances.source][stop.vm]; o != nil {
-				stopped[o.uid] = true
-			}
-		}
-		if before, after, ok := nodes.written(e); ok && before.Status.NodeInfo.BootID != after.Status.NodeInfo.BootID && w.upgrade.turn(e.key).osJobSucceeded &&
-			(w.upgrade.holdsSlot(e.key) || slices.Contains(e.nodesDone, e.key)) {
-			for key, vm := range instances.all(w) {
-				if vm.running() && vm.Status.NodeName == e.key {
-					complain("VM %s was killed by the drain or reboot of %s", key, e.key)
-				}
-			}
-		}
-		if e.source != instances.source || !instances.viewOf(e.before).running() || instances.viewOf(e.object).running() {
-			return
-		}
-		node := instances.viewOf(e.before).Status.NodeName
-		drain := w.drains[node]
-		draining := drain != nil && !drain.preHook().pending() && drain.Metadata.Annotations.DrainOptions != ""
-		rebooting := w.upgrade.holdsSlot(node) && w.upgrade.turn(node).osJobSucceeded
-		if (draining || rebooting) && !stopped[e.before.uid] && machines.get(w, e.key).meantToRun() {
-			complain("VM %s was killed by the drain or reboot of %s", e.key, node)
-		}
+func drainsKillNoVM(w *world, e *event, complain complain) {
+	if e.source != instances.source || !instances.viewOf(e.before).running() || instances.viewOf(e.object).running() {
+		return
+	}
+	node := instances.viewOf(e.before).Status.NodeName
+	drain := w.drains[node]
+	draining := drain != nil && !drain.preHook().pending() && drain.Metadata.Annotations.DrainOptions != ""
+	// KubeVirt ends an instance as Succeeded only when it is told to.
+	shutDown := e.object != nil && instances.viewOf(e.object).Status.Phase == "Succeeded" || e.object == nil && !w.deletedByUpgrade(e)
+	if draining && !shutDown && !w.guests.doomed[e.before.uid] {
+		complain("VM %s was killed by the drain of %s", e.key, node)
 	}
 }

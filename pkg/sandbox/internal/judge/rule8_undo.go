@@ -110,7 +110,8 @@ func newTemporaryChangeCheck() check {
 		if w.upgrade == nil {
 			return
 		}
-		if e.endsHolder(w) && !w.upgrade.halfUpgraded() {
+		// A plan may fail before it has learnt that Rancher has finished, and then holds everything.
+		if e.endsHolder(w) && !w.upgrade.halfUpgraded() && (!w.upgrade.committed || w.upgrade.cleaning) {
 			changes.mustBeBack(w, "plan "+e.key+" finished", complain)
 		}
 		for i := range temporaryFields {

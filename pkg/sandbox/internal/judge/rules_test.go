@@ -232,7 +232,7 @@ func TestRule4Replicas(t *testing.T) {
 func TestRule5VMs(t *testing.T) {
 	const (
 		noCause = "rule 5: VM default/vm was stopped although nothing in its spec or volumes keeps it on m1"
-		killed  = "rule 5: VM default/vm was killed by the drain or reboot of m1"
+		killed  = "rule 5: VM default/vm was killed by the drain of m1"
 	)
 	pause := func(a *actor) {
 		a.consent()
@@ -246,11 +246,19 @@ func TestRule5VMs(t *testing.T) {
 		{name: "recorded too late", after: "m1 has a slot",
 			act:  func(a *actor) { a.consent(); a.pinVM("m1"); a.stopVM(); a.recordVM() },
 			want: []string{"rule 5: VM default/vm was stopped before it was recorded"}},
-		{name: "a paused VM is not noted", after: "m1 has a slot",
-			act:  func(a *actor) { pause(a); a.stopVM() },
-			want: []string{"rule 5: VM default/vm was stopped before it was recorded"}},
-		{name: "right: a paused VM is noted as left off", after: "m1 has a slot",
-			act: func(a *actor) { pause(a); a.write(`notes: {vms-left-off/m1: default/vm}`); a.stopVM() }},
+		{name: "a VM that was seen paused", after: "m1 has a slot",
+			act:  func(a *actor) { pause(a); a.read(a.pod, theVMIs, "vm"); a.recordVM(); a.stopVM() },
+			want: []string{"rule 5: VM default/vm was stopped while it was paused"}},
+		{name: "right: a VM is paused just after the look", after: "m1 has a slot",
+			act: func(a *actor) { a.read(a.pod, theVMIs, "vm"); pause(a); a.recordVM(); a.stopVM() }},
+		{name: "the other VM host is removed", nodes: members[:2], after: "m1 has a slot",
+			act: func(a *actor) {
+				a.judge.DeleteRequested("nodes", "", "m2", owner.User)
+				a.remove(theNodes, "m2")
+				a.recordVM()
+				a.stopVM()
+			},
+			want: []string{"rule 5: VM default/vm was stopped without consent: restoreVM is off"}},
 		{name: "a VM that could migrate", after: "m1 has a slot",
 			act:  func(a *actor) { a.consent(); a.recordVM(); a.stopVM() },
 			want: []string{noCause}},
@@ -288,9 +296,8 @@ func TestRule5VMs(t *testing.T) {
 		{name: "killed by the drain", after: "m1 has a slot",
 			act:  func(a *actor) { leaveVM(a); a.status(theVMIs, "vm", `phase: Failed`) },
 			want: []string{killed}},
-		{name: "killed by the reboot", after: "m1 has a slot",
-			act:  func(a *actor) { leaveVM(a); a.play("m1 drained", "m1 back") },
-			want: []string{killed}},
+		{name: "right: the owner recreates it during the drain", after: "m1 has a slot",
+			act: func(a *actor) { leaveVM(a); a.recreateVM("Always"); a.remove(theVMIs, "vm") }},
 		{name: "right: consent, cause and record", after: "m1 has a slot",
 			act: func(a *actor) {
 				a.consent()
@@ -302,7 +309,7 @@ func TestRule5VMs(t *testing.T) {
 		{name: "right: the operator stops it during the drain", after: "m1 has a slot",
 			act: func(a *actor) {
 				leaveVM(a)
-				a.judge.VMStopRequested("default", "vm", "admin")
+				a.judge.VMRequested(owner, "stop", "default", "vm")(true)
 				a.remove(theVMIs, "vm")
 			}},
 		{name: "right: a single node needs no consent", nodes: single, after: "cluster upgraded",
@@ -315,6 +322,7 @@ func TestRule5VMs(t *testing.T) {
 				a.succeed(job)
 				a.reboot("m1")
 				a.nodeState("m1", "SingleNodeUpgraded")
+				a.startVMAs(a.pod, "Running")
 				a.play("Rancher finished", "succeeded")
 			}},
 	})
@@ -420,6 +428,25 @@ func TestRule8Undoing(t *testing.T) {
 				"rule 8: virtualmachineimages harvester-system/up-iso was deleted while the cluster was half upgraded",
 				"rule 8: plan up left the cluster half upgraded without naming what is held",
 				"rule 8: the record was removed while the cluster was half upgraded",
+			}},
+		{name: "right: an abort comes before the manager sees that Rancher has finished", after: "Rancher finished",
+			act: (*actor).failAndHold},
+		{name: "a failure in the cleanup undoes nothing", after: "Rancher finished",
+			act: func(a *actor) {
+				a.phase("CleaningUp")
+				a.dropHooks()
+				a.setMethods("null")
+				a.patch(theAddons, "descheduler", `spec: {enabled: true}`)
+				a.failAndHold()
+			},
+			want: []string{setting + ` was "1800" and not the original "600" when plan up finished`}},
+		{name: "right: a plan has nothing to do", after: "claimed",
+			act: func(a *actor) {
+				for _, node := range a.nodes {
+					a.nodeIs(node, "True", newSystem)
+				}
+				a.phase("CleaningUp")
+				a.play("undone", "succeeded")
 			}},
 		{name: "right: the operator changes a value that is back", after: "undone",
 			act: func(a *actor) { set(a, "900"); a.play("undone", "succeeded") }},

@@ -101,7 +101,7 @@ func TestHandoffsOfALargeCluster(t *testing.T) {
 			r.add(machinePlans.source, name, `metadata: {labels: {rke.cattle.io/machine-name: %s}, annotations: {%s}}`, name, said)
 		}
 		job := func(jobType, status string) {
-			r.add(jobs.source, jobType+name, `metadata: {labels: {%[1]sjob-type: %[2]s, %[1]snode: %[3]s}}, status: {%[4]s}`, ours, jobType, name, status)
+			r.add(jobs.source, jobType+name, `metadata: {labels: {%[1]sjob-type: %[2]s}, annotations: {%[1]snode: %[3]s}}, status: {%[4]s}`, ours, jobType, name, status)
 		}
 		answerAfter := func(d time.Duration) { r.now, want = r.now.Add(d), append(want, d+time.Millisecond) }
 		work := func(jobType string) {

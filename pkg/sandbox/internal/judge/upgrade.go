@@ -20,8 +20,11 @@ type upgrade struct {
 	// slots is the highest limit since the last slot was given, as the operator may lower it at any time.
 	slots int
 
-	// committed is set from ClusterUpgrading on.
-	committed bool
+	// oneVMHost is whether the cluster had just one when the upgrade began.
+	oneVMHost bool
+
+	// committed is set from ClusterUpgrading on, and cleaning from CleaningUp on.
+	committed, cleaning bool
 	// rollingOut is set once Rancher has been told to upgrade the nodes.
 	rollingOut, rancherFinished bool
 }
@@ -73,10 +76,15 @@ func (w *world) followUpgrade(e *event) {
 	if r == nil {
 		return
 	}
-	if w.upgrade == nil {
+	begins := w.upgrade == nil
+	if begins {
 		w.upgrade = &upgrade{id: r.ID, turns: map[string]*turn{}, turnOfJob: map[types.UID]*turn{}, holders: map[string]bool{}}
 	}
 	u := w.upgrade
+	// What was there at the start comes in no order.
+	if begins || e.revision == 0 {
+		u.oneVMHost = w.vmHosts == 1
+	}
 	switch e.source {
 	case configMaps.source:
 		u.followRecord(e)
@@ -176,13 +184,15 @@ func (u *upgrade) followHolder(w *world, e *event) {
 		u.slots = max(u.slots, 1)
 		return
 	}
-	u.committed = u.committed || p.reached("ClusterUpgrading")
+	// A plan that has nothing to do skips to CleaningUp.
+	u.cleaning = u.cleaning || p.reached("CleaningUp")
+	u.committed = u.committed || p.reached("ClusterUpgrading") && !u.cleaning
 	if e.source == plans.source || u.slots == 0 {
 		u.slots = max(u.slots, slotLimit(w, p))
 	}
 	for node := range u.holders {
 		t := u.turn(node)
-		t.consent = t.consent || p.Spec.RestoreVM
+		t.consent = t.consent || p.Spec.RestoreVM != nil && *p.Spec.RestoreVM
 	}
 }
 
@@ -233,7 +243,7 @@ func (u *upgrade) followEligibility(w *world, e *event) {
 	for name, drain := range w.drains {
 		t := u.turn(name)
 		eligible := p != nil && !p.ended() && drain.preHook().pending() && !u.holders[name] && !t.done &&
-			u.hasSlotFor(w, name) && (t.again || !slices.Contains(p.Spec.NodeUpgradeOption.PauseNodes, name))
+			u.hasSlotFor(w, name) && !p.pauses(name)
 		if eligible && !t.eligible {
 			t.eligibleFrom = e.revision
 		}

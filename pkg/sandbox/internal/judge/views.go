@@ -1,10 +1,11 @@
 package judge
 
 import (
-	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,14 +24,18 @@ func (c conditions) are(conditionType, status string) bool {
 type plan struct {
 	Metadata struct {
 		Annotations struct {
-			Waived string `json:"management.harvesterhci.io/waive-volumes"`
+			Waived   string `json:"management.harvesterhci.io/waive-volumes"`
+			Released string `json:"management.harvesterhci.io/release-vms"`
+			Abort    string `json:"management.harvesterhci.io/abort"`
+			PauseMap string `json:"harvesterhci.io/node-upgrade-pause-map"`
 		}
 	}
 	Spec struct {
-		RestoreVM         bool
+		RestoreVM         *bool
 		NodeUpgradeOption struct {
 			PauseNodes     []string
 			MaxUnavailable *intstr.IntOrString
+			Window         *window
 		}
 	}
 	Status struct {
@@ -39,7 +44,19 @@ type plan struct {
 		PhaseTransitionTimestamps []struct{ Phase, PhaseTransitionTimestamp string }
 		NodeUpgradeStatuses       map[string]struct{ State string }
 		Blockers                  []present
+		StoppedVMs                []struct{ Namespace, Name string }
 	}
+}
+
+func (p *plan) names(vm string) bool {
+	return slices.ContainsFunc(p.Status.StoppedVMs, func(listed struct{ Namespace, Name string }) bool {
+		return keyOf(listed.Namespace, listed.Name) == vm
+	})
+}
+
+// words splits an annotation that holds a list.
+func words(list string) []string {
+	return strings.FieldsFunc(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
 var phaseOrder = []string{
@@ -74,13 +91,16 @@ type record struct {
 		UID  types.UID
 	}
 	Release struct{ Harvester, OS, Kubernetes string }
-	Notes   map[string]string
 	Saved   map[string]savedField
 	Nodes   map[string]struct {
 		State string
 		Round int
 	}
 	StoppedVMs map[string][]string
+}
+
+func (r *record) lists(vm string) bool {
+	return r != nil && slices.ContainsFunc(slices.Collect(maps.Values(r.StoppedVMs)), func(vms []string) bool { return slices.Contains(vms, vm) })
 }
 
 type savedField struct {
@@ -165,7 +185,6 @@ type job struct {
 		Labels struct {
 			Component string `json:"management.harvesterhci.io/upgrade-component"`
 			Type      string `json:"management.harvesterhci.io/job-type"`
-			Node      string `json:"management.harvesterhci.io/node"`
 		}
 		Annotations struct {
 			Node   string    `json:"management.harvesterhci.io/node"`
@@ -187,7 +206,7 @@ func (r *jobReport) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (j *job) node() string    { return cmp.Or(j.Metadata.Annotations.Node, j.Metadata.Labels.Node) }
+func (j *job) node() string    { return j.Metadata.Annotations.Node }
 func (j *job) complete() bool  { return j.Status.Conditions.are("Complete", "True") }
 func (j *job) succeeded() bool { return j.Status.Succeeded > 0 || j.complete() }
 func (j *job) evacuates() bool { return j.Metadata.Labels.Type == "pre-drain" }
@@ -306,15 +325,22 @@ type replica struct {
 }
 
 type virtualMachine struct {
-	Spec struct {
-		RunStrategy string
-		Running     *bool
+	Metadata struct {
+		Annotations struct {
+			// OverQuota is set when it is Harvester that halts the VM.
+			OverQuota string `json:"harvesterhci.io/insufficient-resource-quota"`
+		}
 	}
+	Spec   struct{ RunStrategy string }
+	Status struct{ StateChangeRequests []struct{ Action string } }
 }
 
-// meantToRun reports whether the VM's owner wants it on.
-func (v *virtualMachine) meantToRun() bool {
-	return v != nil && v.Spec.RunStrategy != "Halted" && (v.Spec.Running == nil || *v.Spec.Running)
+func (v *virtualMachine) halted() bool { return v.Spec.RunStrategy == "Halted" }
+
+// stopRequested is false for a restart, which is a stop and a start.
+func (v *virtualMachine) stopRequested() bool {
+	requests := v.Status.StateChangeRequests
+	return len(requests) == 1 && requests[0].Action == "Stop"
 }
 
 // instance is a running VM.
@@ -340,6 +366,8 @@ type instance struct {
 }
 
 func (i *instance) running() bool { return i != nil && i.Status.Phase == "Running" }
+
+func (i *instance) paused() bool { return i.Status.Conditions.are("Paused", "True") }
 
 // nameOf drops the namespace from a key.
 func nameOf(key string) string { return key[strings.IndexByte(key, '/')+1:] }

@@ -92,6 +92,7 @@ func (c *container) prepare() (spec process.Spec, release func(), err error) {
 		Privileged:  ptr.Deref(security.Privileged, false) && ptr.Deref(user, 0) == 0,
 		RootMounted: slices.ContainsFunc(mounts, func(m mount) bool { return m.local == w.host.Root() && !m.readOnly }),
 		HostPID:     w.pod.Spec.HostPID,
+		Pod:         w.pod.Name,
 	})
 	// Last, so that it overrides whatever the pod sets.
 	spec.Env = append(spec.Env, host.EnvLauncher+"="+launcher)

@@ -206,7 +206,7 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	machines := machines{s.kubelet, s.hosts}
 	if s.front, err = front.Start(front.Options{
 		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept, OnAnswered: s.requests.note,
-		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), OnVMStop: s.judge.VMStopRequested, OnDelete: s.judge.DeleteRequested,
+		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), Witness: witness{s.judge},
 	}); err != nil {
 		return err
 	}
@@ -237,6 +237,8 @@ func (s *Sandbox) addHost(ctx context.Context, node scenario.Node) error {
 		StatePartition: quirks.StatePartition.Value(), Images: s.iso.Images.Source, Elemental: s.iso.Elemental,
 		Toolkit: filepath.Join(s.opts.BinDir, "upgrade-toolkit"), Launchers: s.launchers,
 		OnElemental: func(bootID string) { s.judge.ElementalRan(node.Name, bootID) },
+		OnCommand:   func(pod string, words []string) { witness{s.judge}.commandBegins(node.Name, pod, words) },
+		OnReboot:    func() { s.judge.Rebooting(node.Name) },
 	})
 	if err != nil {
 		return err
