@@ -29,8 +29,9 @@ func abortCommand(cluster connection) *cobra.Command {
 		Long: `End a running upgrade.
 
 Before the phase ClusterUpgrading it deletes the plan, which undoes everything.
-From then on the cluster cannot go back: the plan ends as Failed once no Job is
-writing to a host, and everything is held until retry finishes the upgrade.`,
+From then on the cluster cannot go back: the plan stops its Jobs, ends as Failed
+and starts the VMs that it stopped. All else is held until retry finishes the
+upgrade. A write of the OS that has begun is finished, without the reboot.`,
 		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
 			plan, err := s.findPlan(ctx, args)
 			if err != nil {
@@ -43,7 +44,7 @@ writing to a host, and everything is held until retry finishes the upgrade.`,
 			if result.Deleted {
 				s.say("Deleting plan %s, which undoes its changes.", plan.Name)
 			} else {
-				s.say("Aborting plan %s. It ends as Failed once no Job is writing to a host.", plan.Name)
+				s.say("Aborting plan %s. It ends as Failed once its Jobs have stopped.", plan.Name)
 			}
 			if result.StoppedVMs = plan.Status.StoppedVMs; wait {
 				if result.StoppedVMs, err = s.awaitEnd(ctx, plan); err != nil {
