@@ -74,7 +74,7 @@ func (s session) sayOfStoppedVMs(plan *v1beta1.UpgradePlan, unfinished *record.R
 		return
 	}
 	fate := "The new plan starts any that are still off, and succeeds only once they run."
-	if unfinished.SingleNode != "" && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), true) {
+	if unfinished.HadOneVMHost() && !ptr.Deref(cmp.Or(plan.Spec.RestoreVM, unfinished.RestoreVM), true) {
 		fate = "They stay off, because restoreVM is false; --restore-vm has them started."
 	}
 	s.say("The upgrade has stopped these VMs: %s. %s", some(stopped), fate)
