@@ -300,6 +300,7 @@ func TestAnAbortComesBetweenTwoStops(t *testing.T) {
 	}
 	w.start(w.preDrain()...).Logs("the plan has been called off")
 	assert.Equal(t, []string{"stop a"}, w.kubeVirt.Granted())
+	assert.Equal(t, []string{"default/a"}, w.Record().StoppedVMs["node-1"])
 }
 
 func TestAWitnessHasNothingToEvacuate(t *testing.T) {

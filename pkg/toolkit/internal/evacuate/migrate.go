@@ -67,6 +67,10 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 				if err := e.stop(ctx, job, v.plan, due); err != nil {
 					return nil, err
 				}
+				// The operator may have had a word meanwhile.
+				if v, err = e.look(ctx, job); err != nil || v.held != nil {
+					return v.held, err
+				}
 			}
 			if err := e.migrate(ctx, job, v); err != nil {
 				return nil, err

@@ -72,15 +72,23 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	v := view{
-		cluster: cluster, here: cluster.Placement().On(job.NodeName), plan: plan,
-		consent: ptr.Deref(plan.Spec.RestoreVM, false) || upgrade.HadOneVMHost(), held: step.CalledOff(plan),
-	}
 	// Holding a node whose VMs an earlier pod has stopped would keep them off.
-	if v.held == nil && !e.begun && len(upgrade.StoppedVMs[job.NodeName]) == 0 {
-		v.held, _ = holds.On(plan, job.NodeName, time.Now())
+	here := cluster.Placement().On(job.NodeName)
+	e.begun = e.begun || slices.ContainsFunc(upgrade.StoppedVMs[job.NodeName], func(id string) bool {
+		return !slices.ContainsFunc(here, func(vm vms.Verdict) bool { return vm.Name() == id && !e.stopping(vm) })
+	})
+	return view{
+		cluster: cluster, here: here, plan: plan,
+		consent: ptr.Deref(plan.Spec.RestoreVM, false) || upgrade.HadOneVMHost(), held: e.heldBy(plan, job.NodeName),
+	}, nil
+}
+
+func (e *evacuation) heldBy(plan *v1beta1.UpgradePlan, node string) []v1beta1.Blocker {
+	held := step.CalledOff(plan)
+	if held == nil && !e.begun {
+		held, _ = holds.On(plan, node, time.Now())
 	}
-	return v, nil
+	return held
 }
 
 // stopping reports whether the VM is on its way down, at our request or at its owner's.
@@ -126,15 +134,20 @@ func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.Upgr
 	failed := 0
 	for i, vm := range due {
 		// Stopping hundreds of VMs takes long enough for an abort to come in between.
-		if plan, err := job.Plan(ctx); err != nil {
+		plan, err := job.Plan(ctx)
+		if err != nil {
 			return err
-		} else if holds.CalledOff(plan) {
-			due = due[:i]
-			break
+		}
+		if e.heldBy(plan, job.NodeName) != nil {
+			return job.UpdateRecord(ctx, func(r *record.Record) {
+				for _, spared := range due[i:] {
+					r.StrikeOff(spared.Name())
+				}
+			})
 		}
 		e.begun = true
 		job.Log.Infof("Stopping VM %s: %s", vm.Name(), vm.Why())
-		err := vms.Stop(ctx, job.Client, vm.VMI.Namespace, vm.VMI.Name)
+		err = vms.Stop(ctx, job.Client, vm.VMI.Namespace, vm.VMI.Name)
 		if err == nil {
 			e.asked.Insert(vm.VMI.UID)
 			continue
