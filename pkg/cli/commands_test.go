@@ -274,6 +274,10 @@ func testPause(b bench) {
 	b.expect(1, "too late to pause node-2:", "pause node-1 node-2")
 	assert.Equal(b, []string{"node-1"}, b.get("one").Spec.NodeUpgradeOption.PauseNodes, "it has finished")
 	b.expect(0, "pauses node-1, node-3.", "pause --all")
+	b.editRecord(func(r *record.Record) {
+		r.SetNode("node-2", record.Node{State: v1beta1.NodePreDrained, Interrupted: true})
+	})
+	b.expect(0, "pauses node-1, node-2, node-3.", "pause node-2")
 	b.move("one", v1beta1.PhaseFailed)
 	b.expect(1, "is not running", "resume node-2")
 }

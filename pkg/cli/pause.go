@@ -137,7 +137,7 @@ func (s session) nodesInMidTurn(ctx context.Context, plan *v1beta1.UpgradePlan) 
 	upgrade, err := record.NewStore(s.client).Load(ctx)
 	if upgrade.HeldBy(plan) && progress.Reached(plan, v1beta1.PhaseNodeUpgrading) {
 		for name, node := range upgrade.Nodes {
-			if progress.MidTurn(node.State) {
+			if progress.MidTurn(node.State) && !node.Interrupted {
 				busy.Insert(name)
 			}
 		}

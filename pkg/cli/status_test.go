@@ -111,7 +111,7 @@ func testStoppedVMs(b bench) {
 		assert.Equal(b, 30, strings.Count(document, "2026-05-02T22:05:00Z"))
 	}
 	b.expect(0, "stopped these VMs: default/vm-00. The new plan starts", "retry --dry-run --restore-vm=false")
-	b.editRecord(func(r *record.Record) { r.SingleNode = "node-2" })
+	b.editRecord(func(r *record.Record) { r.OneVMHost = true })
 	b.expect(0, "The new plan starts", "retry --dry-run")
 	b.expect(0, "They stay off", "retry --dry-run --restore-vm=false")
 }

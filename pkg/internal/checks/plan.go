@@ -70,8 +70,7 @@ func checkWaivedVolumes(s *snapshot) (found Findings) {
 
 // checkReleasedVMs only warns: the VM may have started a moment ago.
 func checkReleasedVMs(s *snapshot) (found Findings) {
-	// A list that cannot be read is for checkOptions.
-	unknown, _ := options.ReleasedVMs(s.Plan)
+	unknown := contract.ReleasedVMs(s.Plan)
 	if s.Record != nil {
 		for _, stopped := range s.Record.StoppedVMs {
 			unknown.Delete(stopped...)

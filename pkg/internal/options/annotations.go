@@ -169,7 +169,7 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 	}
 	note(CertificateDays(plan))
 	note(PausedNodes(plan))
-	note(ReleasedVMs(plan))
+	note(nil, checkReleasedVMs(plan))
 	note(nil, patience.checkDuration(plan))
 	note(nil, hostJobDeadline.checkDuration(plan))
 	if option := plan.Spec.NodeUpgradeOption; option != nil && option.Window != nil {

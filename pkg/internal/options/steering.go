@@ -3,10 +3,8 @@ package options
 import (
 	"strings"
 	"time"
-	"unicode"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 )
@@ -29,17 +27,12 @@ func (a Annotation) checkDuration(plan metav1.Object) error {
 	return nil
 }
 
-// ReleasedVMs gives the VMs, as namespace/name, that the plan need not start again. An entry of
-// another form is left out, with an error.
-func ReleasedVMs(plan metav1.Object) (released sets.Set[string], err error) {
-	key, value := releaseVMs.find(plan)
-	released = sets.New[string]()
-	for _, vm := range strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if namespace, name, _ := strings.Cut(vm, "/"); isObjectName(namespace) && isObjectName(name) {
-			released.Insert(vm)
-		} else {
-			err = invalid(key, value, "a list of VMs such as default/db,default/web")
+func checkReleasedVMs(plan metav1.Object) error {
+	for vm := range contract.ReleasedVMs(plan) {
+		if namespace, name, _ := strings.Cut(vm, "/"); !isObjectName(namespace) || !isObjectName(name) {
+			key, value := releaseVMs.find(plan)
+			return invalid(key, value, "a list of VMs such as default/db,default/web")
 		}
 	}
-	return released, err
+	return nil
 }
