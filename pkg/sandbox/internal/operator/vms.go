@@ -76,7 +76,7 @@ func (o *Operator) vmChoices(v *view, dice *rand.Rand) []choice {
 		case i.runs() && m.strategy() != halted:
 			stops, pauses = append(stops, o.stop(vm, v)), append(pauses, o.setPaused(vm, "pause"))
 		case i == nil && m.strategy() != always:
-			starts = append(starts, o.start(vm))
+			starts = append(starts, o.start(vm, m))
 		}
 		if m.strategy() != halted {
 			halts = append(halts, o.halt(vm, v))
@@ -135,8 +135,14 @@ func (o *Operator) virtctl(ctx context.Context, resource string, vm *ownedVM, ve
 		SetHeader("Content-Type", "application/json").Body([]byte("{}")).Do(ctx).Error()
 }
 
-func (o *Operator) start(vm *ownedVM) act {
+func (o *Operator) start(vm *ownedVM, seen *machine) act {
 	return vm.act("start", func(ctx context.Context) error {
+		// Harvester answers the first start of such a VM only by making it Manual again.
+		if seen.strategy() == halted && seen.Annotations["harvesterhci.io/vmRunStrategy"] == manual {
+			if err := o.virtctl(ctx, machines.Resource, vm, "start"); err != nil {
+				return err
+			}
+		}
 		return vm.asked(on, o.virtctl(ctx, machines.Resource, vm, "start"))
 	})
 }
