@@ -92,7 +92,7 @@ func (p *Pass) interruptNodes(ctx context.Context) (Outcome, error) {
 	// Elsewhere the cordon keeps VMs off a node that is about to reboot.
 	if p.Record.SingleNode != "" && !vms.AtRest(p.Record.Nodes[p.Record.SingleNode]) {
 		for _, n := range p.observeNodes() {
-			if n.rebootArmed() && !p.rebootOverdue(n) {
+			if n.rebootArmed() && !p.rebootOverdue(n, 1) {
 				return waiting(p.rebootBlocker(n)), nil
 			}
 		}

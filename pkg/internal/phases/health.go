@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
@@ -24,6 +25,9 @@ func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
 	// The verdict is stored in the status before the record goes, so a crash cannot lose it.
 	broken := slices.DeleteFunc(slices.Clone(p.Stored.Status.Blockers), func(b v1beta1.Blocker) bool { return b.Reason != reasonComponentFailed })
 	if !p.Record.HeldBy(p.Plan) {
+		if len(p.Plan.Status.StoppedVMs) > 0 && ptr.Deref(p.Plan.Spec.RestoreVM, true) {
+			return failed("the upgrade record was deleted before the stopped VMs ran again"), nil
+		}
 		return Outcome{Blockers: broken}, nil
 	}
 	if len(broken) == 0 {

@@ -12,7 +12,9 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/vms"
 )
@@ -47,7 +49,8 @@ func (p *Pass) restoreVMs(ctx context.Context) (due []vms.Stopped, blockers []v1
 			continue
 		}
 		if _, seen := jobStatus[vm.Stop.Job]; !seen && vm.Fate.AwaitsStart() {
-			job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().RestoreJob(vm.Stop.Job, vm.Node))
+			// Our own toolkit, as the ISO's may be one that starts whatever was ever listed.
+			job, err := ensure(ctx, p, p.Cluster.Jobs, p.ownPods().RestoreJob(vm.Stop.Job, vm.Node))
 			if err != nil {
 				return nil, nil, err
 			}
@@ -68,6 +71,9 @@ func (p *Pass) mayStart(node string) bool {
 func (p *Pass) reviewVMs(ctx context.Context) (left []vms.Stopped, _ error) {
 	var struck []vms.Stopped
 	for _, vm := range p.lookAtVMs(ctx) {
+		if _, known := p.Record.Stops[vm.ID]; !known {
+			p.completeStop(&vm)
+		}
 		// A VM that is still up on a node in mid-turn is about to be stopped.
 		if vm.Fate == vms.Running || vm.Fate == vms.TakenOver || vm.Fate == vms.Gone || vm.Fate == vms.StillUp && vms.AtRest(p.Record.Nodes[vm.Node]) {
 			struck = append(struck, vm)
@@ -110,11 +116,7 @@ func (p *Pass) lookAtVMs(ctx context.Context) []vms.Stopped {
 	for _, node := range slices.Sorted(maps.Keys(p.Record.StoppedVMs)) {
 		atRest = append(atRest, vms.AtRest(p.Record.Nodes[node]))
 		for _, id := range p.Record.StoppedVMs[node] {
-			stop, known := p.Record.Stops[id]
-			if !known {
-				stop = p.stopByNameOnly(node)
-			}
-			listed = append(listed, vms.Stopped{ID: id, Node: node, Stop: stop})
+			listed = append(listed, vms.Stopped{ID: id, Node: node, Stop: p.Record.Stops[id]})
 		}
 	}
 	if listed == nil {
@@ -136,22 +138,29 @@ func (p *Pass) lookAtVMs(ctx context.Context) []vms.Stopped {
 	return last.seen
 }
 
-// stopByNameOnly gives what can be known of a stop that the record has only a name for. Whoever wrote
-// it marked the making of the node's restore-vm Job, and struck nothing off.
-func (p *Pass) stopByNameOnly(node string) record.Stop {
-	stop, round := record.Stop{Since: metav1.NewTime(time.Now().Truncate(time.Second))}, p.Record.Nodes[node].Round
-	if p.Record.Steps[fmt.Sprintf("vms-restored:%s:%d", node, round)] {
-		if job := p.nodeJob(contract.RestoreVM, node, round); job == nil || jobs.StatusOf(job) == jobs.Succeeded {
-			stop.Off = record.RanSince
-		} else {
-			stop.Job = job.Name
-		}
+// completeStop works out what it can of a stop that the record has only a name for. Whoever wrote
+// that struck nothing off, so the VM may have run again since its node came back.
+func (p *Pass) completeStop(vm *vms.Stopped) {
+	vm.Stop.Since = metav1.Now().Rfc3339Copy()
+	off, err := time.Parse(time.RFC3339, vm.Stop.Off)
+	if err == nil {
+		vm.Stop.Since = metav1.NewTime(off)
 	}
-	return stop
+	progress, node := p.Record.Nodes[vm.Node], p.Cluster.Nodes.Get("", vm.Node)
+	if job := p.nodeJob(contract.RestoreVM, vm.Node, progress.Round); jobs.StatusOf(job) == jobs.Active {
+		vm.Stop.Job = job.Name
+	}
+	switch {
+	// A later round has no reboot to date the stop by, and the VM then counts as owed.
+	case node == nil || !nodestate.Done(progress) || progress.Round > 0:
+	case vm.Fate == vms.Starting:
+		vm.Stop.Off = record.RanSince
+	case vm.Fate == vms.Off && !off.Before(foreign.ReadyCondition(node).LastTransitionTime.Time):
+		vm.Fate = vms.TakenOver
+	}
 }
 
-// assignRestoreJobs names a Job for each VM that needs one: the node's first that has not ended.
-// A node may need several in one plan.
+// assignRestoreJobs names a new Job, for each node, for the VMs that need one. A node may need several in one plan.
 func (p *Pass) assignRestoreJobs(listed []vms.Stopped) {
 	fresh := map[string]string{}
 	for i, vm := range listed {
@@ -159,9 +168,8 @@ func (p *Pass) assignRestoreJobs(listed []vms.Stopped) {
 			continue
 		}
 		for round := 0; fresh[vm.Node] == ""; round++ {
-			name := contract.NodeJobName(p.Plan.Name, contract.RestoreVM, vm.Node, round)
-			if job := p.nodeJob(contract.RestoreVM, vm.Node, round); job == nil || jobs.StatusOf(job) == jobs.Active && job.Name == name {
-				fresh[vm.Node] = name
+			if p.nodeJob(contract.RestoreVM, vm.Node, round) == nil {
+				fresh[vm.Node] = contract.NodeJobName(p.Plan.Name, contract.RestoreVM, vm.Node, round)
 			}
 		}
 		listed[i].Stop.Job = fresh[vm.Node]

@@ -39,17 +39,21 @@ func (n *node) rebootArmed() bool {
 	return n.Progress.State == v1beta1.NodeWaitingReboot && n.Progress.BootID != "" && n.Progress.BootID == n.BootID
 }
 
-// rebootOverdue reports whether a host whose reboot is armed has had its time to decide on it.
-func (p *Pass) rebootOverdue(n *node) bool {
+// rebootOverdue reports whether a host whose reboot is armed has had so many times as long as it needs to decide on it.
+func (p *Pass) rebootOverdue(n *node, times time.Duration) bool {
 	// The host waits up to 30 s for the API server to learn of its pod's success.
 	const limit = 45 * time.Second
-	return p.lasted("the reboot of "+n.Name, p.atMost(limit))
+	return p.lasted("the reboot of "+n.Name, times*p.atMost(limit))
 }
 
 // rebootCalledOff reports whether a VM has come to the node since its Job, for which the host does not reboot.
 func (p *Pass) rebootCalledOff(n *node) bool {
-	if n.Progress.State != v1beta1.NodeWaitingReboot || !n.rebootArmed() || !p.rebootOverdue(n) {
+	if n.Progress.State != v1beta1.NodeWaitingReboot || !n.rebootArmed() || !p.rebootOverdue(n, 1) {
 		return false
+	}
+	// That VM may have been stopped again, and the others must not stay off for it.
+	if len(p.Record.StoppedVMs[n.Name]) > 0 && p.rebootOverdue(n, 3) {
+		return true
 	}
 	p.recheckIn(slowestInquiry)
 	return slices.ContainsFunc(p.Cluster.VMs.List(), func(launcher *foreign.PodLoad) bool { return launcher.Node == n.Name })
@@ -64,8 +68,8 @@ func (p *Pass) bootFailure(n *node) v1beta1.Blocker {
 		Remedy:  "find out on the console why the new image did not boot (a full state partition is usual), and create a new plan to the same release",
 	}
 	if n.rebootArmed() {
-		blocker.Reason, blocker.Message = "RebootFailed", "the node did not reboot, because a VM was started on it at the last moment"
-		blocker.Remedy = "kubectl upgradeplan retry"
+		blocker.Reason, blocker.Message = "RebootFailed", "the node did not reboot, which it does not if a VM is started on it at the last moment"
+		blocker.Remedy = "if no VM was, see journalctl -u upgrade-reboot on the node; then: kubectl upgradeplan retry"
 	}
 	return blocker
 }

@@ -30,7 +30,7 @@ const (
 	Requested
 	Starting
 	Running
-	// OverQuota means that Harvester has halted the VM again, for lack of quota.
+	// OverQuota means that Harvester has halted the VM for lack of quota. It also does so to one that is off.
 	OverQuota
 	// TakenOver means that the VM is off because its owner has said so since.
 	TakenOver
@@ -39,7 +39,9 @@ const (
 )
 
 // AwaitsStart reports whether a restore-vm Job has work left with the VM.
-func (f Fate) AwaitsStart() bool { return f == Stopping || f == Off || f == Requested }
+func (f Fate) AwaitsStart() bool {
+	return f == Stopping || f == Off || f == Requested || f == OverQuota
+}
 
 // Stopped is a listed VM as it is now.
 type Stopped struct {
@@ -121,7 +123,8 @@ func (s *Stopped) see(vm *foreign.VM, vmi *foreign.VMI) {
 	off, showsVMI := vm.OffSince()
 	switch quota := vm.QuotaRefusal(); {
 	case quota != "":
-		s.Fate, s.Says = OverQuota, quota
+		// A VMI that went for the quota was not stopped by its owner.
+		s.Fate, s.Says, stop.Off = OverQuota, quota, off
 	case haltedSince:
 		s.Fate = TakenOver
 	case vmi != nil && (vmi.DeletionTimestamp != nil || vm.Halted()):

@@ -45,7 +45,7 @@ func TestWhatBecameOfAStoppedVM(t *testing.T) {
 		"started and stopped unseen":  {noted, rerun + ", status: {" + offLater + "}", "", TakenOver, noon},
 		"guest shut itself down":      {noted, rerun, "metadata: {uid: second}, status: {phase: Succeeded}", TakenOver, noon},
 		"halted for quota": {
-			noted, "metadata: {uid: vm, annotations: {harvesterhci.io/insufficient-resource-quota: exceeded}}, spec: {runStrategy: Halted}, status: {" + offLater + "}", "", OverQuota, noon,
+			noted, "metadata: {uid: vm, annotations: {harvesterhci.io/insufficient-resource-quota: exceeded}}, spec: {runStrategy: Halted}, status: {" + offLater + "}", "", OverQuota, later,
 		},
 		"deleted":                   {noted, "", "", Gone, noon},
 		"replaced":                  {noted, "metadata: {uid: other}, spec: {runStrategy: Halted}", "", Gone, noon},

@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +133,14 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 		c.askKubeVirt(t, "virtualmachines", "late", "start")
 		c.awaitVMs(t, "late")
 		hold.Release()
+		// With the VM gone again, only the time tells that the host has given up.
+		c.await(t, "the host's refusal", func() error {
+			if !strings.Contains(tail(filepath.Join(c.dir, "logs", "hosts", "node-1.log"), 20), "Not rebooting") {
+				return errors.New("the reboot unit has not decided")
+			}
+			return nil
+		})
+		c.askKubeVirt(t, "virtualmachines", "late", "stop")
 
 		plan := c.awaitFailure(t, "held", "did not reboot")
 		assert.Zero(t, node.Reboots())
@@ -138,8 +148,6 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 		assert.Equal(t, "VMStopped db", plan.waitsFor()[0])
 		assert.Equal(t, plan.Status.StoppedVMs[0].Since, *plan.Status.Blockers[0].Since)
 		restore.Release()
-		c.awaitVMs(t, append(running, "late")...)
-		c.askKubeVirt(t, "virtualmachines", "late", "stop")
 		c.awaitVMs(t, running...)
 	})
 
@@ -243,4 +251,16 @@ vms: [{name: gpu-a, node: `+first+`, hostDevice: true}, {name: gpu-b, node: `+se
 		assert.Len(t, c.vmIDs(t), 2)
 		assert.Len(t, c.names(t, jobs, ours+"job-type=pre-drain"), 3)
 	})
+}
+
+func TestAPlanThatLosesItsRecordWhileVMsAreOffDoesNotSucceed(t *testing.T) {
+	soakOnly(t)
+	c := start(t, `{nodes: [{}], vms: [{name: db}]}`)
+	c.HoldPods("", "restore-vm", "", "")
+	c.createPlan(t, "up")
+	c.awaitPlan(t, "up", "a wait for the VM", func(p *upgradePlan) bool {
+		return p.reached("CleanedUp") && slices.Contains(p.waitsFor(), "VMNotRunning db")
+	})
+	c.remove(t, configMaps, recordName)
+	assert.Equal(t, []string{"VMStopped db"}, c.awaitFailure(t, "up", "record was deleted").waitsFor())
 }

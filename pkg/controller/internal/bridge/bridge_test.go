@@ -174,17 +174,18 @@ func (r *rig) failure(t *testing.T) {
 	r.claim(t, name, true)
 	r.enter(t, name, "NodeUpgrading", "node-1 PreDraining")
 	r.setStatus(t, name, func(s *v1beta1.UpgradePlanStatus) {
-		s.Blockers = []v1beta1.Blocker{{Reason: "VMCannotMove", Node: "node-1", Message: "a VM is pinned: http://me:secret@h/"}}
+		s.Blockers = []v1beta1.Blocker{{Reason: "VMCannotMove", Node: "node-1", Object: foreign.VMs.Ref("default", "db"), Message: "it is pinned: http://me:secret@h/"}}
 	})
-	assert.Equal(t, dashboard.Row{State: "Pre-draining", Message: "a VM is pinned: http://h/"}, r.sync(t).Nodes["node-1"])
+	assert.Equal(t, dashboard.Row{State: "Pre-draining", Message: "VirtualMachine default/db: it is pinned: http://h/"}, r.sync(t).Nodes["node-1"])
 
 	r.enter(t, name, "Failed", "node-1 PreDrainFailed")
 	r.setStatus(t, name, func(s *v1beta1.UpgradePlanStatus) {
 		s.ReleaseMetadata = &v1beta1.ReleaseMetadata{Harvester: "v1.8.0"}
+		s.StoppedVMs = []v1beta1.StoppedVM{{Namespace: "default", Name: "db", Node: "node-1", Since: metav1.Now()}}
 		s.Conditions = []metav1.Condition{{Type: "Degraded", Status: "True", Reason: "UpgradeFailed", Message: "node node-1 upgrade failed: http://h/?secret", LastTransitionTime: metav1.Now()}}
 	})
 	view := r.sync(t)
-	assert.Equal(t, []string{"node node-1 upgrade failed: http://h/", "Fail", "Failed"}, []string{view.Error, view.Badge, view.Nodes["node-1"].State})
+	assert.Equal(t, []string{"The upgrade has stopped these VMs: default/db. node node-1 upgrade failed: http://h/", "Fail", "Failed"}, []string{view.Error, view.Badge, view.Nodes["node-1"].State})
 	assert.False(t, view.Running || view.CanDismiss)
 	assert.Equal(t, metav1.ConditionFalse, r.upgrade(t, name).Status.Conditions.status("NodesUpgraded"))
 	assert.Equal(t, metav1.ConditionTrue, r.upgrade(t, name).Status.Conditions.status("SystemServicesUpgraded"))

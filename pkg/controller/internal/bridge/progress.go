@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/options"
 )
 
@@ -93,7 +95,7 @@ func (u *upgrade) show(plan *v1beta1.UpgradePlan) {
 		to.Conditions.set(step, metav1.ConditionUnknown, "", waitOf(plan, ""))
 	}
 	if from.CurrentPhase == v1beta1.PhaseFailed {
-		u.fail(failureOf(plan))
+		u.fail(stoppedVMsOf(plan) + failureOf(plan))
 	}
 }
 
@@ -115,11 +117,30 @@ func waitOf(plan *v1beta1.UpgradePlan, node string) string {
 		return ""
 	}
 	for _, blocker := range plan.Status.Blockers {
+		if blocker.Node == node && blocker.Object.Kind == foreign.VMs.Kind {
+			return options.Scrub(blocker.Object.String() + ": " + blocker.Message)
+		}
 		if blocker.Node == node {
 			return options.Scrub(blocker.Message)
 		}
 	}
 	return ""
+}
+
+// stoppedVMsOf gives a sentence that names the VMs that are off, if any are.
+func stoppedVMsOf(plan *v1beta1.UpgradePlan) string {
+	const most = 20
+	var names []string
+	for _, vm := range plan.Status.StoppedVMs {
+		names = append(names, vm.Namespace+"/"+vm.Name)
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	if names == nil {
+		return ""
+	}
+	return "The upgrade has stopped these VMs: " + strings.Join(names, ", ") + ". "
 }
 
 // failureOf prefers the Degraded condition, which adds the cause.

@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
@@ -27,13 +29,21 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.Mac
 		return nil
 	}
 	cached, err := h.cluster.Record()
-	if err != nil || len(h.edits(secret, cached)) == 0 {
+	if err != nil || !running(h.cluster, cached) || len(h.edits(secret, cached)) == 0 {
 		return err
 	}
 	// Rancher asks with the same words every time, so a record older than the Secret could approve
 	// a later request. This one is read after the Secret, and the patch is tied to that Secret.
-	live, err := h.cluster.Records.Load(ctx)
-	if err != nil {
+	// The plan is read too, because an abort may not have reached the cache.
+	var live *record.Record
+	var plan *v1beta1.UpgradePlan
+	var reads errgroup.Group
+	reads.Go(func() (err error) { live, err = h.cluster.Records.Load(ctx); return err })
+	reads.Go(func() (err error) {
+		plan, err = kube.UpgradePlans.In(h.cluster.Client, "").Find(ctx, cached.Plan.Name)
+		return err
+	})
+	if err := reads.Wait(); err != nil || plan == nil || !live.HeldBy(plan) || !phases.Running(plan) {
 		return err
 	}
 	edits := h.edits(secret, live)
@@ -57,7 +67,7 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.Mac
 
 // edits gives the annotations to set, and with an empty value those to remove.
 func (h hookHandler) edits(secret *watched.MachinePlan, upgrade *record.Record) map[string]string {
-	if !running(h.cluster, upgrade) || len(phases.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
+	if len(phases.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
 		return nil
 	}
 	var progress record.Node

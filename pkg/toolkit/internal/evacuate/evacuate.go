@@ -65,7 +65,7 @@ func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
 // No cordon keeps them away: it would keep the cluster's own pods from coming back after the reboot.
 func StopLateVMs(upgrade profile.Upgrade) step.Step {
 	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), false)
-	e.begun = true
+	e.begun, e.awaitsPods = true, true
 	return step.Step{Name: "stop-late-vms", Run: e.waitUntilEmpty}
 }
 

@@ -358,3 +358,16 @@ func TestReplicasOnAnotherBusyNodeDoNotCount(t *testing.T) {
 	setState(v1beta1.NodePostDrained)
 	pod.Succeeds()
 }
+
+func TestALateVMsPodMustEndBeforeTheReboot(t *testing.T) {
+	w := newWorld(t, 1)
+	w.UpdateRecord(func(r *record.Record) { r.OneVMHost = true })
+	w.RunVM("late", "node-1", "")
+	w.launcher("virt-launcher-late", "late", "node-1", "")
+
+	pod := w.start(evacuate.StopLateVMs(w.upgrade))
+	pod.Logs("the pod of VM late has yet to end")
+	assert.Equal(t, []string{"stop late"}, w.kubeVirt.Granted())
+	w.Put("{apiVersion: v1, kind: Pod, metadata: {name: virt-launcher-late, namespace: default}, status: {phase: Succeeded}}")
+	pod.Succeeds()
+}

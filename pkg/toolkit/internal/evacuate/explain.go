@@ -39,6 +39,13 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view) ([]v1be
 		}
 		blockers = append(blockers, blocker)
 	}
+	if i := slices.IndexFunc(v.cluster.Pods, func(pod *foreign.PodLoad) bool { return !pod.Ended }); i >= 0 && blockers == nil && e.awaitsPods {
+		pod := v.cluster.Pods[i]
+		blockers = append(blockers, v1beta1.Blocker{
+			Reason: "VMStopping", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: "the pod of VM " + pod.VM + " has yet to end",
+			Remedy: "if the VM is stuck in its start, stop it; or else delete the pod",
+		})
+	}
 	return blockers, nil
 }
 

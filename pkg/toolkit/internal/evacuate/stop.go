@@ -33,6 +33,8 @@ type evacuation struct {
 	migrates bool
 	// begun is set once the node's disruption is under way. A pause or the window no longer holds it then.
 	begun bool
+	// awaitsPods is set before a reboot, which the host calls off for a launcher pod that has yet to end.
+	awaitsPods bool
 	// waited is set once the node has been seen with a VM.
 	waited bool
 	tries  map[types.UID]*try

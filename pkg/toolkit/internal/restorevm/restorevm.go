@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -52,18 +52,31 @@ func waitForKubeVirt(ctx context.Context, job *step.Job) error {
 // restoration is one process's work on a node's VMs.
 type restoration struct {
 	job *step.Job
+	vms map[string]*attempt
+}
 
-	mutex sync.Mutex
-	// started says of each VM that has been listed whether it got a start.
-	started map[string]bool
-	// settled has the stops that need no more work.
-	settled map[string]types.UID
-	// refused has the VMs whose refusal has been announced.
-	refused sets.Set[string]
+// attempt is what has been done about one stop of a VM.
+type attempt struct {
+	stop record.Stop
+	// settled is set once the VM needs no more work, and started if it has been started.
+	settled, started bool
+	// asked is when KubeVirt was last asked to start it.
+	asked   time.Time
+	refused bool
+	// waitsFor is empty if nothing is left to wait for just now.
+	waitsFor string
+}
+
+// leave is what the record and the plan allow.
+type leave struct {
+	start bool
+	// awaitsNote is set while a manager notes when each VM went off. Without that note, a stop by its
+	// owner after our start would look like ours.
+	awaitsNote bool
 }
 
 func startListed(ctx context.Context, job *step.Job) error {
-	r := &restoration{job: job, started: map[string]bool{}, settled: map[string]types.UID{}, refused: sets.New[string]()}
+	r := &restoration{job: job, vms: map[string]*attempt{}}
 	err := job.Wait(ctx, step.Wait{
 		On:    []step.Source{step.Object(kube.ConfigMaps, contract.HarvesterNamespace, record.Name)},
 		Every: retryEvery,
@@ -73,106 +86,107 @@ func startListed(ctx context.Context, job *step.Job) error {
 		return err
 	}
 	started := 0
-	for _, ok := range r.started {
-		if ok {
+	for _, a := range r.vms {
+		if a.started {
 			started++
 		}
 	}
 	job.Announce(ctx, contract.RestoreEventSource, kube.Event{
 		Reason: "RestoreVMCompleted",
 		Message: fmt.Sprintf("Restored %d VMs for node %s during upgrade %s, success: %d, failed: %d",
-			len(r.started), job.NodeName, job.PlanName, started, len(r.started)-started),
+			len(r.vms), job.NodeName, job.PlanName, started, len(r.vms)-started),
 	})
 	return nil
 }
 
 func (r *restoration) startAll(ctx context.Context) (blockers []v1beta1.Blocker, _ error) {
-	listed, allowed, err := r.read(ctx)
+	stops, allowed, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	noted := map[string]string{}
-	for _, vm := range listed {
-		noted[vm.ID] = vm.Stop.Off
+	var open []vms.Stopped
+	for _, id := range slices.Sorted(maps.Keys(stops)) {
+		if a := r.vms[id]; a == nil || a.stop.Instance != stops[id].Instance {
+			r.vms[id] = &attempt{}
+		}
+		if r.vms[id].stop = stops[id]; !r.vms[id].settled {
+			open = append(open, vms.Stopped{ID: id, Node: r.job.NodeName, Stop: stops[id]})
+		}
 	}
-	vms.LookAt(ctx, r.job.Client, listed, func(vm *vms.Stopped) {
-		waitsFor := "it is " + cmp.Or(vm.Says, "not running")
-		var refusal error
-		switch {
-		case vm.Fate == vms.Unknown:
-			waitsFor = vm.Says
-		case vm.Fate == vms.Off && !allowed:
-			waitsFor = "its node's turn is not over, or the plan leaves it off"
-		case vm.Fate == vms.Off && r.job.RecordOnly && vm.Stop.Off != noted[vm.ID]:
-			// Without that note, a stop by its owner after our start would look like ours.
-			waitsFor = "the manager has yet to note that it is off"
-		case vm.Fate == vms.Off:
-			if refusal = vms.Start(ctx, r.job.Client, vm.Ref().Namespace, vm.Ref().Name); refusal == nil {
-				vm.Fate = vms.Requested
-			} else {
-				waitsFor = refusal.Error()
-			}
-		}
 
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		r.started[vm.ID] = vm.Fate == vms.Requested || vm.Fate == vms.Starting || vm.Fate == vms.Running
-		if apierrors.IsBadRequest(refusal) || apierrors.IsInvalid(refusal) {
-			r.announceRefusal(ctx, vm.ID, refusal)
+	// Each VM is started right after its own look, which leaves its owner the least time to come between.
+	vms.LookAt(ctx, r.job.Client, open, func(vm *vms.Stopped) { r.start(ctx, vm, allowed) })
+	for _, vm := range open {
+		if why := r.vms[vm.ID].waitsFor; why != "" {
+			blockers = append(blockers, v1beta1.Blocker{Reason: "VMNotStarted", Object: vm.Ref(), Message: why, Remedy: "remove the cause, or start the VM yourself"})
 		}
-		if vm.Fate != vms.Unknown && !vm.Fate.AwaitsStart() {
-			r.settled[vm.ID] = vm.Stop.Instance
-			return
-		}
-		blockers = append(blockers, v1beta1.Blocker{Reason: "VMNotStarted", Object: vm.Ref(), Message: waitsFor, Remedy: "remove the cause, or start the VM yourself"})
-	})
+	}
 	return blockers, nil
 }
 
-func (r *restoration) announceRefusal(ctx context.Context, vm string, refusal error) {
-	if r.refused.Has(vm) {
-		return
-	}
-	r.refused.Insert(vm)
-	r.job.Announce(ctx, contract.RestoreEventSource, kube.Event{
-		Warning: true,
-		Reason:  "RestoreVMFailed",
-		Message: fmt.Sprintf("Failed to restore VM %s for node %s during upgrade %s: %v", vm, r.job.NodeName, r.job.PlanName, refusal),
-	})
-}
+func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed leave) {
+	// Harvester halts a VM again each time that its quota has no room.
+	const quotaRest = 30 * time.Second
+	a := r.vms[vm.ID]
+	a.waitsFor = cmp.Or(vm.Says, "it is not running")
+	a.started = vm.Fate == vms.Requested || vm.Fate == vms.Starting || vm.Fate == vms.Running
 
-// read gives the node's VMs that may need work, and whether they may be started now.
-func (r *restoration) read(ctx context.Context) (listed []vms.Stopped, allowed bool, _ error) {
-	job := r.job
-	add := func(id string, stop record.Stop) {
-		if instance, settled := r.settled[id]; !settled || instance != stop.Instance {
-			listed = append(listed, vms.Stopped{ID: id, Node: job.NodeName, Stop: stop})
+	switch {
+	case vm.Fate == vms.Unknown, vm.Fate == vms.Stopping, vm.Fate == vms.Requested:
+	case !vm.Fate.AwaitsStart():
+		// One that is still up may yet be stopped.
+		a.waitsFor, a.settled = "", vm.Fate != vms.StillUp
+	case !allowed.start:
+		a.waitsFor = "its node's turn is not over, or the plan leaves it off"
+	case allowed.awaitsNote && vm.Stop.Off != a.stop.Off:
+		a.waitsFor = "the manager has yet to note that it is off"
+	case vm.Fate == vms.OverQuota && time.Since(a.asked) < quotaRest:
+	default:
+		a.asked = time.Now()
+		err := vms.Start(ctx, r.job.Client, vm.Ref().Namespace, vm.Ref().Name)
+		if a.started = err == nil; err != nil {
+			a.waitsFor = err.Error()
+		}
+		if !a.refused && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)) {
+			a.refused = true
+			r.job.Announce(ctx, contract.RestoreEventSource, kube.Event{
+				Warning: true,
+				Reason:  "RestoreVMFailed",
+				Message: fmt.Sprintf("Failed to restore VM %s for node %s during upgrade %s: %v", vm.ID, r.job.NodeName, r.job.PlanName, err),
+			})
 		}
 	}
+}
 
+// read gives the node's listed VMs.
+func (r *restoration) read(ctx context.Context) (map[string]record.Stop, leave, error) {
+	job, stops := r.job, map[string]record.Stop{}
 	current, err := job.Record(ctx)
 	if errors.Is(err, record.ErrNotHeld) {
 		if job.RecordOnly {
-			return nil, false, nil
+			return nil, leave{}, nil
 		}
 		// A manager that does not wait for the VMs may have ended the upgrade already.
 		list, err := kube.ConfigMaps.In(job.Client, contract.HarvesterNamespace).Find(ctx, contract.RestoreListName(job.PlanName))
 		if list != nil {
 			for _, id := range entries(list.Data[job.NodeName], nil) {
-				add(id, record.Stop{})
+				stops[id] = cmp.Or(r.vms[id], &attempt{}).stop
 			}
 		}
-		return listed, true, err
+		return stops, leave{start: true}, err
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, leave{}, err
 	}
 	plan, err := job.Plan(ctx)
 	if err != nil {
-		return nil, false, err
+		return nil, leave{}, err
 	}
 	for _, id := range current.StoppedVMs[job.NodeName] {
-		add(id, current.Stops[id])
+		stops[id] = current.Stops[id]
 	}
-	return listed, vms.AtRest(current.Nodes[job.NodeName]) && !vms.LeftOff(current, plan), nil
+	return stops, leave{
+		start:      vms.AtRest(current.Nodes[job.NodeName]) && !vms.LeftOff(current, plan),
+		awaitsNote: job.RecordOnly && !meta.IsStatusConditionFalse(plan.Status.Conditions, v1beta1.ConditionAvailable),
+	}, nil
 }

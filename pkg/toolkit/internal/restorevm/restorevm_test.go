@@ -3,12 +3,14 @@ package restorevm_test
 import (
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/restorevm"
@@ -110,4 +112,55 @@ func TestWithTheRecordGoneOnlyAManagerThatDidNotWaitLeavesWork(t *testing.T) {
 	spec.RecordOnly = false
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 	assert.ElementsMatch(t, []string{"start a", "start b"}, kubeVirt.Granted())
+}
+
+const vmWith = "{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: %s, namespace: default, %s}, %s}"
+
+func TestAVMThatWasStillUpIsStartedOnceItHasBeenStopped(t *testing.T) {
+	cluster, kubeVirt, spec := stopped(t)
+	cluster.RunVM("up", "node-1", "")
+	list(cluster, "a")
+	cluster.UpdateRecord(func(r *record.Record) {
+		r.AddStoppedVM("node-1", "default/up", record.Stop{Instance: steptest.Get(cluster, foreign.VMIs, "default", "up").UID})
+	})
+	var refusing atomic.Bool
+	refusing.Store(true)
+	kubeVirt.Refuse = func(request string) int {
+		if request == "start a" && refusing.Load() {
+			return http.StatusBadRequest
+		}
+		return 0
+	}
+	pod := cluster.Start(spec, restorevm.Steps()...)
+	pod.Logs("Waiting for VirtualMachine default/a")
+
+	cluster.Put(vmWith, "up", "", "spec: {runStrategy: Halted}")
+	steptest.Delete(cluster, foreign.VMIs, "default", "up")
+	refusing.Store(false)
+	pod.Succeeds()
+	assert.ElementsMatch(t, []string{"start a", "start up"}, kubeVirt.Granted())
+}
+
+func TestAVMThatHarvesterHaltedForItsQuotaIsTriedAgain(t *testing.T) {
+	cluster, kubeVirt, spec := stopped(t)
+	cluster.Put(vmWith, "a", "annotations: {harvesterhci.io/insufficient-resource-quota: full}", "")
+	cluster.UpdateRecord(func(r *record.Record) {
+		r.AddStoppedVM("node-1", "default/a", record.Stop{RunStrategy: "RerunOnFailure"})
+	})
+	cluster.Start(spec, restorevm.Steps()...).Succeeds()
+	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
+}
+
+func TestItWaitsForTheManagersNoteOnlyWhileThePlanIsUnfinished(t *testing.T) {
+	cluster, kubeVirt, spec := stopped(t)
+	const condition = "status: {conditions: [{type: %s, status: 'False', reason: %s, message: '', lastTransitionTime: '2027-01-01T12:00:00Z'}]}"
+	cluster.Put(vmWith, "a", "", fmt.Sprintf(condition, "Ready", "VMINotExists"))
+	list(cluster, "a")
+	pod := cluster.Start(spec, restorevm.Steps()...)
+	pod.Logs("the manager has yet to note")
+	assert.Empty(t, kubeVirt.Granted())
+
+	cluster.Put("{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: hvst}, "+condition+"}", "Available", "Executed")
+	pod.Succeeds()
+	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
 }
