@@ -12,10 +12,10 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 func abortCommand(cluster connection) *cobra.Command {
@@ -60,8 +60,8 @@ upgrade. A write of the OS that has begun is finished, without the reboot.`,
 	return command
 }
 
-// abortion is what abort has asked of the manager.
-type abortion struct {
+// abortResult is what abort has asked of the manager.
+type abortResult struct {
 	// StoppedVMs were off when the plan was last seen.
 	StoppedVMs []v1beta1.StoppedVM `json:"stoppedVMs,omitempty"`
 	Name       string              `json:"name"`
@@ -70,8 +70,8 @@ type abortion struct {
 
 // abort ties each write to the version of the plan that it was decided on, so a plan that moves
 // on to ClusterUpgrading meanwhile is not deleted.
-func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortion, error) {
-	result := abortion{Name: chosen.Name}
+func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortResult, error) {
+	result := abortResult{Name: chosen.Name}
 	err := kube.RetryOnConflict(func() error {
 		plan, err := s.reread(ctx, chosen)
 		switch {
@@ -88,7 +88,7 @@ func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (aborti
 			return err
 		}
 		// A plan that resumes has nothing that it could undo, however early its phase.
-		result.Deleted = !progress.Reached(plan, v1beta1.PhaseClusterUpgrading) && !upgrade.HalfUpgraded()
+		result.Deleted = !upgradeplan.Reached(plan, v1beta1.PhaseClusterUpgrading) && !upgrade.HalfUpgraded()
 		annotation := contract.AbortAnnotation
 		if result.Deleted {
 			annotation = options.AllowDeletion.Key
@@ -139,11 +139,11 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopp
 		}
 		stopped = plan.Status.StoppedVMs
 		for _, blocker := range plan.Status.Blockers {
-			if !phases.Finished(plan) && blocker.Reason != "VMStopped" && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
+			if !upgradeplan.Finished(plan) && blocker.Reason != "VMStopped" && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
 				sayOnce("Waiting: " + oneLine(blocker))
 			}
 		}
-		return phases.Finished(plan) && plan.DeletionTimestamp == nil, nil
+		return upgradeplan.Finished(plan) && plan.DeletionTimestamp == nil, nil
 	})
 	switch {
 	case err != nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 func historyCommand(cluster connection) *cobra.Command {

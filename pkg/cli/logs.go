@@ -22,10 +22,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/joblog"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 func logsCommand(cluster connection) *cobra.Command {
@@ -73,7 +73,7 @@ type planJob struct {
 	*batchv1.Job
 	pods []*corev1.Pod
 	// kept are the logs of its pods that are gone.
-	kept []keptlog.Log
+	kept []joblog.Log
 }
 
 func (j planJob) node() string {
@@ -121,7 +121,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 				here = append(here, planJob{Job: job, pods: podsOf[job.UID]})
 			}
 		}
-		kept, err := keptlog.List(ctx, s.client, namespace, plan)
+		kept, err := joblog.List(ctx, s.client, namespace, plan)
 		if err != nil {
 			return nil, fmt.Errorf("list the plan's kept logs: %w", err)
 		}
@@ -132,7 +132,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 }
 
 // withKeptLogs adds the logs of pods that are gone. A Job that is gone too gets an entry with no UID.
-func withKeptLogs(jobs []planJob, kept []keptlog.Log) []planJob {
+func withKeptLogs(jobs []planJob, kept []joblog.Log) []planJob {
 	for _, log := range kept {
 		i := slices.IndexFunc(jobs, func(job planJob) bool { return job.Name == log.Job })
 		if i < 0 {
@@ -219,7 +219,7 @@ func (p *logPrinter) follow(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	_, err := p.poll(ctx, p.plan, func(plan *v1beta1.UpgradePlan, outage error) (bool, error) {
-		if phases.Finished(plan) || outage != nil {
+		if upgradeplan.Finished(plan) || outage != nil {
 			return outage == nil, nil
 		}
 		jobs, _ := p.jobs(ctx)

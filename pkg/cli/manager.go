@@ -11,8 +11,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 var leases = kube.Kind[coordinationv1.Lease]{Group: coordinationv1.GroupName, Version: "v1", Kind: "Lease", Resource: "leases"}
@@ -49,7 +49,7 @@ func (l *lookout) look(ctx context.Context, client *kube.Client, plan *v1beta1.U
 }
 
 func needsManager(plan *v1beta1.UpgradePlan) bool {
-	return !phases.Finished(plan) || plan.DeletionTimestamp != nil
+	return !upgradeplan.Finished(plan) || plan.DeletionTimestamp != nil
 }
 
 func (l *lookout) judge(lease coordinationv1.Lease, now time.Time) *progress.Manager {

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 const lineWidth = 80

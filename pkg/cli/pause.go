@@ -11,10 +11,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 func pauseCommand(cluster connection) *cobra.Command {
@@ -119,7 +119,7 @@ func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.Upgrade
 
 // pausesOf gives the nodes that a running plan pauses, or will once the manager has seen it.
 func (s session) pausesOf(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
-	if !phases.Running(plan) {
+	if !upgradeplan.Running(plan) {
 		return nil, refusal("plan " + plan.Name + " is not running; kubectl upgradeplan retry takes up a failed upgrade")
 	}
 	paused, err := options.PausedNodes(plan)
@@ -135,7 +135,7 @@ func (s session) pausesOf(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.
 func (s session) nodesInMidTurn(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	busy := sets.New[string]()
 	upgrade, err := record.NewStore(s.client).Load(ctx)
-	if upgrade.HeldBy(plan) && progress.Reached(plan, v1beta1.PhaseNodeUpgrading) {
+	if upgrade.HeldBy(plan) && upgradeplan.Reached(plan, v1beta1.PhaseNodeUpgrading) {
 		for name, node := range upgrade.Nodes {
 			if progress.MidTurn(node.State) && !node.Interrupted {
 				busy.Insert(name)

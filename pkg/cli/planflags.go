@@ -16,7 +16,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/window"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
 )
 
 // planFlags describe a plan on the command line.

@@ -13,10 +13,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 func retryCommand(cluster connection) *cobra.Command {
@@ -84,7 +84,7 @@ func (s session) sayOfStoppedVMs(plan *v1beta1.UpgradePlan, unfinished *record.R
 func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
 	current := progress.Current(plans)
 	switch {
-	case current == nil || phases.Finished(current):
+	case current == nil || upgradeplan.Finished(current):
 	case current.Status.CurrentPhase == v1beta1.PhaseFailed:
 		return nil, refusal("plan " + current.Name + " is still cleaning up after its failure; kubectl upgradeplan status --watch ends when it has")
 	default:
@@ -113,7 +113,7 @@ func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record
 		}
 	case succeededSince:
 		return nil, refusal("a later plan has succeeded, so there is nothing to retry")
-	case progress.Reached(failed, v1beta1.PhaseClusterUpgrading):
+	case upgradeplan.Reached(failed, v1beta1.PhaseClusterUpgrading):
 		return nil, refusal("plan " + failed.Name + " left nothing to resume: its upgrade has been completed, or its record dropped. " +
 			"A new plan would drain every node again; if you want that, use kubectl upgradeplan start")
 	}

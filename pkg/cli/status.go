@@ -11,10 +11,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 const (
@@ -105,7 +105,7 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 		now := time.Now()
 		summary := progress.Summarize(plan, evidence, now)
 		summary.Manager, stopped = manager.follow(ctx, s.client, plan, outage), plan.Status.StoppedVMs
-		return phases.Finished(plan), show(frame{summary, plan.ResourceVersion, now, outage != nil})
+		return upgradeplan.Finished(plan), show(frame{summary, plan.ResourceVersion, now, outage != nil})
 	})
 	switch {
 	case err != nil:

@@ -14,9 +14,9 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 func leaseOf(holder string, renewed time.Time) coordinationv1.Lease {

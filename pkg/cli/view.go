@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 // view draws a plan in 80 columns of ASCII, with a row for at most so many nodes.
@@ -164,7 +164,7 @@ func oneLine(blocker v1beta1.Blocker) string {
 
 func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	text := subject(blocker)
-	if blocker.Since != nil && !phases.IsCause(blocker) {
+	if blocker.Since != nil && !upgradeplan.IsCause(blocker) {
 		text = "Waiting " + brief(int64(now.Sub(blocker.Since.Time).Seconds())) + ": " + text
 	}
 	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)

@@ -15,12 +15,12 @@ import (
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 // The ISO never finishes importing, and backups cannot be resumed.
@@ -99,7 +99,7 @@ func (b bench) abort(t *testing.T, name string) *v1beta1.UpgradePlan {
 	t.Helper()
 	_, err := kube.UpgradePlans.In(b.client, "").MergePatch(t.Context(), name, json.RawMessage(`{"metadata":{"annotations":{"`+options.Abort.Key+`":"true"}}}`))
 	require.NoError(t, err)
-	return b.await(t, name, phases.Finished)
+	return b.await(t, name, upgradeplan.Finished)
 }
 
 func (b bench) kubectl(t *testing.T, args ...string) string {

@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
 
-	"github.com/harvester/upgrade-manager/pkg/controller/internal/bridge"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/election"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/handlers"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
-	"github.com/harvester/upgrade-manager/pkg/internal/shim"
-	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
+	"github.com/harvester/upgrade-manager/pkg/internal/embedded/dashboard"
+	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
 )
 
 // Options configure the controllers. Only ToolkitImage is required.
@@ -73,7 +73,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config.QPS, config.RateLimiter = -1, nil
 	config.UserAgent = "upgrade-manager"
 	settings := handlers.Settings{
-		Settings: phases.Settings{
+		Settings: upgrade.Settings{
 			ToolkitImage: options.ToolkitImage, CAPIWindow: cmp.Or(options.CAPIWindow, defaultCAPIWindow), DisableHealing: options.DisableHealing,
 		},
 		Patience: cmp.Or(options.Patience, defaultPatience),
@@ -87,7 +87,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 
 // runEmbedded keeps the bridge going whichever manager holds the Lease.
 func runEmbedded(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
-	provider, err := shim.New(config, shim.Settings{
+	provider, err := installer.New(config, installer.Settings{
 		ToolkitImage: settings.ToolkitImage, CAPIWindow: settings.CAPIWindow, Patience: settings.Patience, DisableHealing: settings.DisableHealing,
 	})
 	if err != nil {
@@ -95,7 +95,7 @@ func runEmbedded(ctx context.Context, config *rest.Config, identity string, sett
 	}
 	settings.Shim = provider
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return bridge.Run(ctx, config) })
+	group.Go(func() error { return dashboard.Run(ctx, config) })
 	group.Go(func() error {
 		return provider.RunEmbedded(ctx, func(ctx context.Context) error { return runControllers(ctx, config, identity, settings) })
 	})
@@ -106,7 +106,7 @@ func runControllers(ctx context.Context, config *rest.Config, identity string, s
 	return election.Run(ctx, config, identity, func(ctx context.Context) (election.Lead, error) {
 		// Each term needs new caches, as a stopped informer cannot be started again. They fill while
 		// another manager leads, because every drain may evict that one.
-		cluster, err := watched.New(config)
+		cluster, err := caches.New(config)
 		if err != nil {
 			return nil, err
 		}

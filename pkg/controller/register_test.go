@@ -15,9 +15,9 @@ import (
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/election"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
 const patience, tick = 3 * time.Minute, 50 * time.Millisecond

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/controller"
-	"github.com/harvester/upgrade-manager/pkg/internal/shim"
+	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 )
 
@@ -117,7 +117,7 @@ func (s settings) run(ctx context.Context) error {
 	controllers := func(ctx context.Context) error { return controller.Run(ctx, config, s.Options) }
 	group.Go(func() error {
 		if s.dedicated {
-			return shim.RunDedicated(ctx, config, s.Identity, controllers)
+			return installer.RunDedicated(ctx, config, s.Identity, controllers)
 		}
 		return controllers(ctx)
 	})

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/metrics"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/metrics"
 	"github.com/harvester/upgrade-manager/pkg/webhook"
 )
 

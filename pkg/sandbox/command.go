@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/harvester"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/fakeharvester"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
@@ -38,7 +38,7 @@ func Command() *cobra.Command {
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), runCommand(), scenariosCommand(), harvester.Command())
+	root.AddCommand(upCommand(), runCommand(), scenariosCommand(), fakeharvester.Command())
 	return root
 }
 

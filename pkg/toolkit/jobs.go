@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/keptlog"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/joblog"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/clusterupgrade"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
@@ -88,7 +88,7 @@ func runJob(ctx context.Context, requiredEnv []string, list stepList) error {
 		// As a step, the refusal reaches the Job's report and so the plan's status.
 		steps = []step.Step{{Name: "start", Run: func(context.Context, *step.Job) error { return step.Permanent(refusal) }}}
 	}
-	tail := &keptlog.Tail{}
+	tail := &joblog.Tail{}
 	logrus.SetOutput(io.MultiWriter(logrus.StandardLogger().Out, tail))
 	err = job.Run(ctx, steps...)
 	keepLog(ctx, job, tail, err)

@@ -17,7 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 func (v *Validator) validatePlan(ctx context.Context, request *admissionv1.AdmissionRequest) ([]string, error) {

@@ -3,7 +3,7 @@ package checks
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
 
 // checkVMCapacity goes by the pods' requests, as the scheduler does, but leaves out their rules

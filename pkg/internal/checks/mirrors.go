@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
 // Mirrors hold the kinds that a cluster may have thousands of, which the API server would take

@@ -11,12 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/budgets"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/rancher"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/budgets"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 var rancherChecks = []check{

@@ -10,11 +10,11 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/eligibility"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/eligibility"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 var oldestSource = semver.MustParse("v1.7.1")

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
-	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
 
 var vmChecks = []check{

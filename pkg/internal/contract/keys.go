@@ -28,17 +28,17 @@ const (
 
 // Values of ComponentLabel.
 const (
-	ComponentISO            = "iso"
-	ComponentRepo           = "repo"
-	ComponentImagePreload   = "image-preload"
-	ComponentInspectHost    = "inspect-host"
-	ComponentInspectCluster = "inspect-cluster"
-	ComponentClusterUpgrade = "cluster-upgrade"
-	ComponentHoldAgent      = "skip-restart-rancher-system-agent"
-	ComponentSkipManifests  = "skip-manifests-apply"
-	ComponentKeepManifests  = "skip-manifests-remove"
-	ComponentNodeUpgrade    = "node-upgrade"
-	ComponentImageCleanup   = "image-cleanup"
+	ComponentISO             = "iso"
+	ComponentRepo            = "repo"
+	ComponentImagePreload    = "image-preload"
+	ComponentInspectHost     = "inspect-host"
+	ComponentInspectCluster  = "inspect-cluster"
+	ComponentClusterUpgrade  = "cluster-upgrade"
+	ComponentHoldAgent       = "skip-restart-rancher-system-agent"
+	ComponentSkipManifests   = "skip-manifests-apply"
+	ComponentUnskipManifests = "skip-manifests-remove"
+	ComponentNodeUpgrade     = "node-upgrade"
+	ComponentImageCleanup    = "image-cleanup"
 )
 
 // JobType is a value of JobTypeLabel, and the toolkit subcommand that the Job runs.

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 )
 
 func TestMirrorFollowsTheAPIServer(t *testing.T) {

@@ -115,8 +115,8 @@ const (
 	// StepRolloutStarted comes after Rancher has been asked to upgrade the nodes.
 	StepRolloutStarted = "rollout-started"
 	// StepRancherFinished is the point from which undoing is safe again.
-	StepRancherFinished = "rancher-finished"
-	StepManifestsKept   = "manifests-restored"
+	StepRancherFinished    = "rancher-finished"
+	StepManifestsUnskipped = "manifests-restored"
 )
 
 // LeftOffNote, with a node's name, is the key of a note that lists VMs which were stopped for good.

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
 )

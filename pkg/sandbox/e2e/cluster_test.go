@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/sandbox"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )

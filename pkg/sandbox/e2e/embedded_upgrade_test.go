@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/harvester/dashboard"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/fakeharvester/dashboard"
 )
 
 const dedicatedManager = "harvester-upgrade-manager-controller-manager"

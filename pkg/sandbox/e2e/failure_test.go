@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/iso"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"

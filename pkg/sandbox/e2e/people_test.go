@@ -70,8 +70,8 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	running := []string{"db", "frozen", "retired", "unwanted", "web"}
 	before := c.awaitVMs(t, running...)
 	node := c.Host("node-1")
-	create := func(t *testing.T, name, rest string) func() {
-		return func() { c.create(t, plans, name, `spec: {version: v1.8.0}, `+rest) }
+	create := func(t *testing.T, name string) func() {
+		return func() { c.create(t, plans, name, `spec: {version: v1.8.0}`) }
 	}
 	const impatient = `metadata: {annotations: {` + ours + `patience: 3s}}`
 
@@ -93,7 +93,7 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	})
 
 	stage(t, "an abort before any VM is stopped stops none", func(t *testing.T) {
-		c.holdNodeJobAt(t, "early", "systemctl", create(t, "early", ""))
+		c.holdNodeJobAt(t, "early", "systemctl", create(t, "early"))
 		c.annotate(t, "early", "abort", "true")
 		assert.Empty(t, c.awaitFailure(t, "early", "aborted").stoppedVMs())
 		assert.Equal(t, before, c.vmIDs(t))
@@ -101,7 +101,7 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	})
 
 	stage(t, "an abort in the write finishes the write, does not reboot, and starts the VMs", func(t *testing.T) {
-		hold := c.holdNodeJobAt(t, "writing", "elemental upgrade", create(t, "writing", ""))
+		hold := c.holdNodeJobAt(t, "writing", "elemental upgrade", create(t, "writing"))
 		c.awaitPlan(t, "writing", "the step to show", func(p *upgradePlan) bool { return strings.Contains(fmt.Sprint(p.Status.Blockers), "write-os") })
 		c.annotate(t, "writing", "abort", "true")
 		assert.Contains(t, c.awaitBlocker(t, "writing", "JobStopping"), "writing the node's OS")
@@ -154,7 +154,7 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	stage(t, "the plan succeeds only when each VM runs, or its owner or the operator has taken it over", func(t *testing.T) {
 		restore := c.HoldPods("", "restore-vm", "ImagePullBackOff", "Back-off pulling image")
 		defer restore.Release()
-		hold := c.holdNodeJobAt(t, "last", "nproc", create(t, "last", ""))
+		hold := c.holdNodeJobAt(t, "last", "nproc", create(t, "last"))
 		c.askKubeVirt(t, "virtualmachines", "late", "start")
 		c.awaitVMs(t, "late")
 		c.patch(t, ownersVMs, "web", `spec: {runStrategy: Halted}`)
@@ -177,7 +177,7 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 
 	stage(t, "a plan to the release that runs does nothing", func(t *testing.T) {
 		ids := c.vmIDs(t)
-		create(t, "again", "")()
+		create(t, "again")()
 		plan := c.awaitPlan(t, "again", "success", func(p *upgradePlan) bool { return p.finished() && p.reached("Succeeded") })
 		assert.NotContains(t, plan.phases(), "ImagePreloading")
 		assert.Empty(t, c.names(t, jobs, ours+"upgrade-plan=again"))

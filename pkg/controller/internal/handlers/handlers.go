@@ -14,9 +14,10 @@ import (
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 const (
@@ -28,15 +29,15 @@ const (
 
 // Settings are the manager's.
 type Settings struct {
-	phases.Settings
+	upgrade.Settings
 	// Patience is how long a wait may last before the plan counts as stalled.
 	Patience time.Duration
 }
 
 // Register attaches the handlers. They act until ctx ends.
-func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) error {
+func Register(ctx context.Context, cluster *caches.Cluster, settings Settings) error {
 	hooks := hookHandler{cluster}
-	env := &phases.Env{
+	env := &upgrade.Env{
 		Settings:      settings.Settings,
 		Cluster:       cluster,
 		Lifetime:      ctx,
@@ -54,7 +55,7 @@ func Register(ctx context.Context, cluster *watched.Cluster, settings Settings) 
 	// Other kinds only wake the plans, which read everything afresh, so a missed change loses nothing.
 	wakeAfter := func(delay time.Duration) {
 		for _, plan := range cluster.Plans.List() {
-			if !phases.Finished(plan) {
+			if !upgradeplan.Finished(plan) {
 				cluster.PlanController.EnqueueAfter(plan.Name, delay)
 			}
 		}
@@ -103,5 +104,5 @@ func panicAsError(err *error) {
 
 // lostRace reports whether an error only means that someone else wrote first.
 func lostRace(err error) bool {
-	return errors.Is(err, phases.ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+	return errors.Is(err, upgrade.ErrStale) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }

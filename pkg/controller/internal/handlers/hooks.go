@@ -7,20 +7,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/nodestate"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 // hookHandler answers Rancher's drain hooks (safety rule 3).
 type hookHandler struct {
-	cluster *watched.Cluster
+	cluster *caches.Cluster
 }
 
-func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.MachinePlan) error {
+func (h hookHandler) onChange(ctx context.Context, _ string, secret *caches.MachinePlan) error {
 	if secret != nil {
 		// The watch may not have brought back our own answer yet.
 		secret = h.cluster.MachinePlans.Get(secret.Namespace, secret.Name)
@@ -43,11 +44,11 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.Mac
 		plan, err = kube.UpgradePlans.In(h.cluster.Client, "").Find(ctx, cached.Plan.Name)
 		return err
 	})
-	if err := reads.Wait(); err != nil || plan == nil || !live.HeldBy(plan) || !phases.Running(plan) {
+	if err := reads.Wait(); err != nil || plan == nil || !live.HeldBy(plan) || !upgradeplan.Running(plan) {
 		return err
 	}
 	edits := h.edits(secret, live)
-	written, err := h.cluster.MachinePlans.Live.EditSeen(ctx, secret, func(secret *watched.MachinePlan) error {
+	written, err := h.cluster.MachinePlans.Live.EditSeen(ctx, secret, func(secret *caches.MachinePlan) error {
 		for key, value := range edits {
 			if secret.Annotations[key] = value; value == "" {
 				delete(secret.Annotations, key)
@@ -66,18 +67,18 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *watched.Mac
 }
 
 // edits gives the annotations to set, and with an empty value those to remove.
-func (h hookHandler) edits(secret *watched.MachinePlan, upgrade *record.Record) map[string]string {
-	if len(phases.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
+func (h hookHandler) edits(secret *caches.MachinePlan, rec *record.Record) map[string]string {
+	if len(upgrade.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
 		return nil
 	}
 	var progress record.Node
 	if node := h.cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]); node != nil {
-		progress, _ = upgrade.ProgressOf(node)
+		progress, _ = rec.ProgressOf(node)
 	}
 	edits := map[string]string{}
-	for hook, earned := range map[watched.Hook]bool{
-		watched.PreHook:  nodestate.MayAnswerPre(progress),
-		watched.PostHook: nodestate.MayAnswerPost(progress),
+	for hook, earned := range map[caches.Hook]bool{
+		caches.PreHook:  nodestate.MayAnswerPre(progress),
+		caches.PostHook: nodestate.MayAnswerPost(progress),
 	} {
 		switch {
 		case hook.Stale(secret):
@@ -98,15 +99,15 @@ func (h hookHandler) wakePending() {
 	}
 }
 
-func needsAttention(secret *watched.MachinePlan) bool {
-	return watched.PreHook.Pending(secret) || watched.PostHook.Pending(secret) || watched.PreHook.Stale(secret) || watched.PostHook.Stale(secret)
+func needsAttention(secret *caches.MachinePlan) bool {
+	return caches.PreHook.Pending(secret) || caches.PostHook.Pending(secret) || caches.PreHook.Stale(secret) || caches.PostHook.Stale(secret)
 }
 
 // running reports whether the plan that holds the record, which may be nil, is still at work.
-func running(cluster *watched.Cluster, upgrade *record.Record) bool {
-	if upgrade == nil {
+func running(cluster *caches.Cluster, rec *record.Record) bool {
+	if rec == nil {
 		return false
 	}
-	plan := cluster.Plans.Get("", upgrade.Plan.Name)
-	return plan != nil && upgrade.HeldBy(plan) && phases.Running(plan)
+	plan := cluster.Plans.Get("", rec.Plan.Name)
+	return plan != nil && rec.HeldBy(plan) && upgradeplan.Running(plan)
 }

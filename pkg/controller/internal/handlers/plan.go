@@ -14,15 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 // planHandler runs a plan's phases. It is the only writer of a plan's status.
 type planHandler struct {
-	env      *phases.Env
+	env      *upgrade.Env
 	patience time.Duration
 	// memories holds a *memory by plan name. The queue gives each plan to one worker at a time.
 	memories sync.Map
@@ -31,7 +32,7 @@ type planHandler struct {
 // memory spares writes and noise. A restart loses it, and nothing else with it.
 type memory struct {
 	uid       types.UID
-	scratch   phases.Scratch
+	scratch   upgrade.Scratch
 	announced sets.Set[kube.Event]
 	waits     waits
 	// erringSince is when the current run of errors began.
@@ -55,9 +56,9 @@ func (h *planHandler) memoryOf(plan *v1beta1.UpgradePlan) *memory {
 
 func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.UpgradePlan) error {
 	plan := h.env.Cluster.Plans.Get("", name)
-	if plan == nil || phases.Finished(plan) || plan.DeletionTimestamp != nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+	if plan == nil || upgradeplan.Finished(plan) || plan.DeletionTimestamp != nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
 		h.memories.Delete(name)
-		return h.letGo(ctx, plan)
+		return h.removeFinalizer(ctx, plan)
 	}
 	mem := h.memoryOf(plan)
 	pass := h.env.Begin(plan, &mem.scratch)
@@ -89,7 +90,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 }
 
 // work makes one pass and writes its outcome into the status. It says when to look again.
-func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planStatus, mem *memory) (_ time.Duration, err error) {
+func (h *planHandler) work(ctx context.Context, pass *upgrade.Pass, status planStatus, mem *memory) (_ time.Duration, err error) {
 	defer panicAsError(&err)
 	if err := pass.Prepare(ctx); err != nil {
 		return 0, err
@@ -105,9 +106,9 @@ func (h *planHandler) work(ctx context.Context, pass *phases.Pass, status planSt
 		return recheck, nil
 	}
 
-	var outcome phases.Outcome
+	var outcome upgrade.Outcome
 	var next v1beta1.Phase
-	if phases.Running(pass.Plan) {
+	if upgradeplan.Running(pass.Plan) {
 		if err = pass.WelcomeBack(ctx); err != nil {
 			return 0, err
 		}
@@ -155,7 +156,7 @@ func (m *memory) passingRace(err error, now time.Time) bool {
 // errorGrace keeps the errors of an API server's restart, which every upgrade causes, out of the status.
 const errorGrace = 4 * time.Second
 
-func (h *planHandler) noteError(pass *phases.Pass, status planStatus, mem *memory, err error) {
+func (h *planHandler) noteError(pass *upgrade.Pass, status planStatus, mem *memory, err error) {
 	// What the pass had concluded before the error may not have been stored in the record.
 	pass.Stored.Status.DeepCopyInto(&pass.Plan.Status)
 	if mem.erringSince.IsZero() {
@@ -176,7 +177,7 @@ func (m *memory) errorToShow(latest error, now time.Time) error {
 	return m.shownError
 }
 
-func (h *planHandler) announce(ctx context.Context, pass *phases.Pass, mem *memory) {
+func (h *planHandler) announce(ctx context.Context, pass *upgrade.Pass, mem *memory) {
 	for _, event := range pass.Events {
 		if event.Message = options.RedactURLs(event.Message); mem.announced.Has(event) {
 			continue
@@ -195,7 +196,7 @@ func (h *planHandler) announce(ctx context.Context, pass *phases.Pass, mem *memo
 }
 
 // saveStatus writes the status if it differs. It gives the time for which it has put the write off.
-func (h *planHandler) saveStatus(ctx context.Context, pass *phases.Pass, mem *memory) (time.Duration, error) {
+func (h *planHandler) saveStatus(ctx context.Context, pass *upgrade.Pass, mem *memory) (time.Duration, error) {
 	stored, wanted := &pass.Stored.Status, &pass.Plan.Status
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return 0, nil
@@ -219,8 +220,8 @@ func (h *planHandler) saveStatus(ctx context.Context, pass *phases.Pass, mem *me
 	return 0, nil
 }
 
-// letGo drops the finalizer of a plan that has finished.
-func (h *planHandler) letGo(ctx context.Context, plan *v1beta1.UpgradePlan) error {
+// removeFinalizer drops the finalizer of a plan that has finished.
+func (h *planHandler) removeFinalizer(ctx context.Context, plan *v1beta1.UpgradePlan) error {
 	if plan == nil || !slices.Contains(plan.Finalizers, contract.Finalizer) {
 		return nil
 	}

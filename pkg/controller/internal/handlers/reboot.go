@@ -7,17 +7,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/watched"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
 )
 
 // rebootHandler keeps a Node's pendingOSImage annotation for as long as a reboot is due. The
 // annotation informs people and other tools; no decision of ours rests on it.
 type rebootHandler struct {
-	cluster *watched.Cluster
+	cluster *caches.Cluster
 }
 
 func (h rebootHandler) onJobChange(ctx context.Context, _ string, job *batchv1.Job) error {
@@ -29,8 +29,8 @@ func (h rebootHandler) onJobChange(ctx context.Context, _ string, job *batchv1.J
 	if node == nil || boot == "" || node.Status.NodeInfo.BootID != boot || node.Annotations[contract.PendingOSImageAnnotation] == os {
 		return nil
 	}
-	upgrade, err := h.cluster.Record()
-	if err != nil || !running(h.cluster, upgrade) || !metav1.IsControlledBy(job, &metav1.ObjectMeta{UID: upgrade.Plan.UID}) {
+	rec, err := h.cluster.Record()
+	if err != nil || !running(h.cluster, rec) || !metav1.IsControlledBy(job, &metav1.ObjectMeta{UID: rec.Plan.UID}) {
 		return err
 	}
 	return h.edit(ctx, node, func(node *corev1.Node) {

@@ -12,9 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/phases"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 const reasonConcurrent = "ConcurrentUpgradeBlocked"
@@ -22,11 +23,11 @@ const reasonConcurrent = "ConcurrentUpgradeBlocked"
 // planStatus words the outcome of a pass as phase, conditions and events.
 type planStatus struct {
 	*v1beta1.UpgradePlanStatus
-	pass *phases.Pass
+	pass *upgrade.Pass
 	now  time.Time
 }
 
-func statusOf(pass *phases.Pass, now time.Time) planStatus {
+func statusOf(pass *upgrade.Pass, now time.Time) planStatus {
 	return planStatus{UpgradePlanStatus: &pass.Plan.Status, pass: pass, now: now}
 }
 
@@ -63,7 +64,7 @@ func (s planStatus) wait(note string, blockers []v1beta1.Blocker) {
 }
 
 // fail ends the plan. It stays Progressing until it has wound down.
-func (s planStatus) fail(failure phases.Failure, causes []v1beta1.Blocker) {
+func (s planStatus) fail(failure upgrade.Failure, causes []v1beta1.Blocker) {
 	s.setPhase(v1beta1.PhaseFailed)
 	s.Blockers = append(s.pass.StoppedVMBlockers(), causes...)
 	s.clearStalled()
@@ -91,7 +92,7 @@ func lastClause(message string) string {
 
 // windingDown shows what a failed plan waits for or holds, after the VMs that are off and what made it fail.
 func (s planStatus) windingDown(blockers []v1beta1.Blocker, finished bool) {
-	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !phases.IsCause(b) })
+	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !upgradeplan.IsCause(b) })
 	s.Blockers = slices.Concat(s.pass.StoppedVMBlockers(), causes, blockers)
 	if finished {
 		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), s.failureMessage())
@@ -124,7 +125,7 @@ func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) 
 	patience = s.pass.DurationOption(contract.PatienceAnnotation, patience)
 	var oldest *v1beta1.Blocker
 	for i, blocker := range s.Blockers {
-		if blocker.Since != nil && !phases.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
+		if blocker.Since != nil && !upgradeplan.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
 			oldest = &s.Blockers[i]
 		}
 	}

@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/deploy"
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
 var shared *controlplane.ControlPlane

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/addons"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/fleet"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/kubevirt"

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/harvester/upgrade-manager/deploy"
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours"
 )

@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/operator"

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/harvester/dashboard"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/fakeharvester/dashboard"
 )
 
 var (

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/census"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"

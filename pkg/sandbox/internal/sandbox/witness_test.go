@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )

@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/hostplan"
-	"github.com/harvester/upgrade-manager/pkg/internal/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/podspec"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/sucplan"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -62,7 +62,7 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error 
 		On: []step.Source{
 			step.Object(foreign.Plans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, ""), step.Objects(kube.Jobs, wanted.Namespace, ofPlan),
 		},
-		Every: hostplan.JobPatience / 2,
+		Every: sucplan.JobPatience / 2,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			plan, err := ensurePlan(ctx, job, wanted)
 			if err != nil {
@@ -74,8 +74,8 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error 
 			if err := errors.Join(nodesErr, jobsErr, podsErr); err != nil {
 				return nil, err
 			}
-			run := hostplan.Read(plan, nodes, all)
-			if failed := run.In(hostplan.Failed); len(failed) > 0 {
+			run := sucplan.Read(plan, nodes, all)
+			if failed := run.In(sucplan.Failed); len(failed) > 0 {
 				_, why := jobs.Failure(failed[0].Job)
 				return nil, step.Permanentf("node %s: %s", failed[0].Name, why)
 			}
@@ -87,7 +87,7 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error 
 			missingSince = map[string]time.Time{}
 			lost := run.Lost(func(key string) bool {
 				missingSince[key] = cmp.Or(earlier[key], time.Now())
-				return time.Since(missingSince[key]) >= hostplan.JobPatience
+				return time.Since(missingSince[key]) >= sucplan.JobPatience
 			})
 			if lost == nil {
 				return blockers, nil

@@ -16,10 +16,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/replicas"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/replicas"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 

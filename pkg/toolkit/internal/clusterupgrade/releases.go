@@ -9,8 +9,8 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/helmrelease"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
 )
 

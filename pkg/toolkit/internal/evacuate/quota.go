@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/restorevm"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
@@ -88,7 +88,7 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 func (e *evacuation) heldBy(plan *v1beta1.UpgradePlan, node string) []v1beta1.Blocker {
 	held := step.CalledOff(plan)
 	if held == nil && !e.begun {
-		held, _ = holds.On(plan, node, time.Now())
+		held, _ = upgradeplan.Holds(plan, node, time.Now())
 	}
 	return held
 }

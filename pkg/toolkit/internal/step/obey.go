@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/holds"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 // Disruptive makes each try of a step wait while the plan is called off (safety rule 11). The
@@ -31,7 +31,7 @@ func Disruptive(step Step) Step {
 
 // CalledOff gives a blocker if the plan has ended or is about to.
 func CalledOff(plan *v1beta1.UpgradePlan) []v1beta1.Blocker {
-	if !holds.CalledOff(plan) {
+	if upgradeplan.Running(plan) {
 		return nil
 	}
 	return []v1beta1.Blocker{{

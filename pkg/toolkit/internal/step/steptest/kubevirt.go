@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
 // KubeVirt answers requests to start and stop the VMs of the default namespace.

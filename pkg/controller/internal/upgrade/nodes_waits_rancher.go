@@ -1,0 +1,217 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/budgets"
+)
+
+func (p *Pass) controlPlane() *foreign.ControlPlane {
+	return p.Cluster.ControlPlanes.Get(contract.FleetNamespace, foreign.LocalCluster)
+}
+
+// drainBlockers says what Rancher waits for between a node's two hooks.
+func (p *Pass) drainBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
+	var annotations map[string]string
+	if n.secret != nil {
+		annotations = n.secret.Annotations
+	}
+	blockers := p.rancherPauses(ctx)
+	if annotations[contract.PreHookAnnotation] != "" && annotations[foreign.DrainDoneAnnotation] != annotations[foreign.DrainOptionsAnnotation] {
+		blockers = append(blockers, p.heldEvictions(ctx, n)...)
+	}
+	if failure := annotations[foreign.DrainErrorAnnotation]; failure != "" {
+		return append(blockers, v1beta1.Blocker{
+			Reason:  "DrainBlocked",
+			Object:  kube.Nodes.Ref("", n.Name),
+			Node:    n.Name,
+			Message: "Rancher's drain keeps failing: " + p.withNodeNames(failure),
+			Remedy:  "move or delete the pods that it names; Rancher tries again by itself",
+		})
+	}
+	if own := p.machineWaits(ctx, n); len(own) > 0 {
+		return append(blockers, own...)
+	}
+	return append(blockers, p.waitingForRancher(n.Name, cmp.Or(rancher.WaitOf(p.controlPlane()).Message, "draining the node and upgrading RKE2")))
+}
+
+// heldEvictions names the workloads' budgets that keep pods on a node that Rancher is draining.
+func (p *Pass) heldEvictions(ctx context.Context, n *node) []v1beta1.Blocker {
+	return p.diagnose("the disruption budgets on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
+		holds, err := budgets.Find(ctx, p.Cluster.Client, n.Name)
+		for _, hold := range holds {
+			remedy := "get one more of the workload's pods ready on another node; or, if it may go without, pass the budget by: kubectl delete pod -n " + hold.Budget.Namespace
+			for _, pod := range hold.Pods {
+				remedy += " " + pod.Name
+			}
+			blockers = append(blockers, v1beta1.Blocker{
+				Reason: "DrainBlocked", Object: kube.DisruptionBudgets.Ref(hold.Budget.Namespace, hold.Budget.Name), Node: n.Name,
+				Message: hold.String(), Remedy: remedy,
+			})
+		}
+		return blockers, err
+	})
+}
+
+// idleBlockers says why nothing is happening while no node is in our hands.
+func (p *Pass) idleBlockers(ctx context.Context, nodes []*node) (blockers []v1beta1.Blocker) {
+	if p.rancherFinished() {
+		for _, n := range nodes {
+			if n.Progress.State == "" {
+				blockers = append(blockers, p.skippedHooks(n))
+			}
+		}
+		return blockers
+	}
+	if blockers = p.machineWaits(ctx, nodes...); len(blockers) == 0 {
+		blockers = append(blockers, p.waitingForRancher("", rancher.WaitOf(p.controlPlane()).Message))
+	}
+	for _, n := range nodes {
+		if !n.Ready {
+			blockers = append(blockers, nodeDown(n, "NodeNotReady", "the node is not Ready, which can hold Rancher up"))
+		}
+	}
+	return slices.Concat(blockers, p.rancherPauses(ctx), p.unansweredDrains())
+}
+
+// machineWaits gives Rancher's wait for each of the nodes that has yet to run its plan. Only its
+// Machine tells such a node from one that awaits its turn.
+func (p *Pass) machineWaits(ctx context.Context, nodes ...*node) []v1beta1.Blocker {
+	wait := rancher.WaitOf(p.controlPlane())
+	if !wait.OnPlans() {
+		return nil
+	}
+	explain := func(waits map[string]string) (blockers []v1beta1.Blocker) {
+		for _, n := range nodes {
+			switch own := waits[n.object.Annotations[foreign.MachineAnnotation]]; {
+			// Rancher does not keep the Machines of later tiers up to date.
+			case own == "" || n.Tier > wait.Tier:
+			case rancher.OnOldKubelet(own) && !n.OnTargetKubelet && n.Progress.State == "" && !rancher.Draining(n.secret):
+				// The node's agent is held until its pre-drain Job, so Rancher would wait for ever.
+				blockers = append(blockers, p.skippedHooks(n))
+			default:
+				blockers = append(blockers, p.waitingForRancher(n.Name, "configuring "+n.Name+": "+own))
+			}
+		}
+		return blockers
+	}
+	if wait.Machine != "" {
+		return explain(map[string]string{wait.Machine: wait.Detail})
+	}
+	key, options := "the Machines", metav1.ListOptions{}
+	if len(nodes) == 1 {
+		key, options.FieldSelector = "the Machine of "+nodes[0].Name, "metadata.name="+nodes[0].object.Annotations[foreign.MachineAnnotation]
+	}
+	return p.diagnose(key, func() ([]v1beta1.Blocker, error) {
+		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
+		if err != nil {
+			return nil, err
+		}
+		machines, err := capi.Machines.In(p.Cluster.Client, contract.FleetNamespace).List(ctx, options)
+		waits := map[string]string{}
+		for _, machine := range machines {
+			waits[machine.Name] = rancher.OwnWait(machine)
+		}
+		return explain(waits), err
+	})
+}
+
+// waitingForRancher passes on what Rancher says, of one node or (with "") of all.
+func (p *Pass) waitingForRancher(node, said string) v1beta1.Blocker {
+	blocker := v1beta1.Blocker{
+		Reason:  "WaitingForRancher",
+		Object:  foreign.ControlPlanes.Ref(contract.FleetNamespace, foreign.LocalCluster),
+		Node:    node,
+		Message: "Rancher has not asked for the next node, nor finished",
+		Remedy:  rancher.Remedy(said),
+	}
+	if said != "" {
+		blocker.Message = "Rancher says: " + p.withNodeNames(said)
+	}
+	return blocker
+}
+
+func (p *Pass) skippedHooks(n *node) v1beta1.Blocker {
+	generation := *p.Record.Generation
+	if plane := p.controlPlane(); plane != nil {
+		generation = max(generation, plane.Spec.ProvisionGeneration)
+	}
+	return v1beta1.Blocker{
+		Reason: "NodeUpgradedWithoutHooks",
+		Object: kube.Nodes.Ref("", n.Name),
+		Node:   n.Name,
+		Message: fmt.Sprintf("Rancher has given the node its new plan without calling the drain hooks; it runs %s with kubelet %s",
+			n.object.Status.NodeInfo.OSImage, n.object.Status.NodeInfo.KubeletVersion),
+		Remedy: fmt.Sprintf(`kubectl patch clusters.provisioning.cattle.io -n %s %s --type merge -p '{"spec":{"rkeConfig":{"provisionGeneration":%d}}}'; `+
+			"Rancher then drains every node again, and only the missed ones are rebooted", contract.FleetNamespace, foreign.LocalCluster, generation+1),
+	}
+}
+
+// rancherPauses names the pause that Rancher has stopped for.
+func (p *Pass) rancherPauses(ctx context.Context) []v1beta1.Blocker {
+	if !rancher.WaitOf(p.controlPlane()).Paused() {
+		return nil
+	}
+	return p.diagnose("Rancher's pause", func() ([]v1beta1.Blocker, error) {
+		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
+		if err != nil {
+			return nil, err
+		}
+		cluster, err := capi.Clusters.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+		if err != nil {
+			return nil, err
+		}
+		return rancher.Pauses(cluster, p.controlPlane()), nil
+	})
+}
+
+// unansweredDrains names the drains of nodes that the upgrade does not know, which never end by themselves.
+func (p *Pass) unansweredDrains() (blockers []v1beta1.Blocker) {
+	for _, secret := range p.Cluster.MachinePlans.List() {
+		blocker := v1beta1.Blocker{Reason: "DrainAbandoned", Object: kube.Secrets.Ref(secret.Namespace, secret.Name)}
+		machine := secret.Labels[foreign.MachineNameLabel]
+		switch node := p.Cluster.NodeOfMachine(machine); {
+		case !rancher.Draining(secret), node != nil && foreign.IsManaged(node):
+			continue
+		case node == nil:
+			blocker.Message = fmt.Sprintf("Rancher's drain of Machine %s is still open, and its node is gone", machine)
+			blocker.Remedy = fmt.Sprintf("kubectl delete machines.cluster.x-k8s.io -n %s %s --ignore-not-found", secret.Namespace, machine)
+		default:
+			blocker.Node = node.Name
+			blocker.Message = fmt.Sprintf("Rancher has asked for the node, which is not upgraded without the label %s=true", foreign.ManagedLabel)
+			blocker.Remedy = fmt.Sprintf("if it is a Harvester node: kubectl label node %s --overwrite %s=true; or else remove it from the cluster", node.Name, foreign.ManagedLabel)
+		}
+		blockers = append(blockers, blocker)
+	}
+	return blockers
+}
+
+// drainOpen reports whether Rancher has not done with a node. The Secret of one that is gone may stay
+// for as long as its Machine takes to be deleted, which the planner does not wait for.
+func (p *Pass) drainOpen(secret *caches.MachinePlan) bool {
+	return rancher.Draining(secret) && p.Cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]) != nil
+}
+
+var machineName = regexp.MustCompile(`[a-z0-9]+(-[a-z0-9]+)+`)
+
+// withNodeNames replaces the names of Machines, which operators never see, with their Nodes'.
+func (p *Pass) withNodeNames(message string) string {
+	return machineName.ReplaceAllStringFunc(message, func(word string) string {
+		if node := p.Cluster.NodeOfMachine(word); node != nil {
+			return node.Name
+		}
+		return word
+	})
+}

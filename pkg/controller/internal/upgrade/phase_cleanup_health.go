@@ -1,0 +1,73 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+)
+
+const (
+	// healthLimit is how long components get to recover at the end, unless the plan's patience is shorter.
+	healthLimit = 10 * time.Minute
+	// reasonComponentFailed stays in the status of a plan that has succeeded.
+	reasonComponentFailed = "ComponentFailed"
+)
+
+// succeed ends an upgrade whose work is done. The outcome names the components that it has left unhealthy.
+func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
+	// The verdict is stored in the status before the record goes, so a crash cannot lose it.
+	broken := slices.DeleteFunc(slices.Clone(p.Stored.Status.Blockers), func(b v1beta1.Blocker) bool { return b.Reason != reasonComponentFailed })
+	if !p.Record.HeldBy(p.Plan) {
+		if len(p.Plan.Status.StoppedVMs) > 0 && ptr.Deref(p.Plan.Spec.RestoreVM, true) {
+			return failed("the upgrade record was deleted before the stopped VMs ran again"), nil
+		}
+		return Outcome{Blockers: broken}, nil
+	}
+	if len(broken) == 0 {
+		// Putting a value back redeploys its component, so that comes first.
+		if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
+			return outcome, err
+		}
+		if p.owesVMs() {
+			return waiting(), nil
+		}
+		if outcome := p.awaitHealth(ctx); !outcome.Done() {
+			return outcome, nil
+		}
+	}
+	outcome, err := p.undo(ctx)
+	outcome.Blockers = append(outcome.Blockers, broken...)
+	return outcome, err
+}
+
+// awaitHealth waits for the components that were healthy at the start to be so again. When waiting
+// cannot help, or has not, it names them as failed.
+func (p *Pass) awaitHealth(ctx context.Context) Outcome {
+	const key = "the components' health"
+	report := checks.Run(ctx, p.Cluster.Client, checks.Request{Plan: p.Plan, Stage: checks.End, Record: p.Record})
+	findings := report.NewSince(p.Record.Unhealthy)
+	if len(findings) == 0 {
+		return done()
+	}
+	limit := p.atMost(healthLimit)
+	mayPass := slices.ContainsFunc(findings, func(f checks.Finding) bool { return !f.Lasting })
+	if mayPass && !p.lasted(key, limit) {
+		const soonest, latest = 250 * time.Millisecond, 15 * time.Second
+		p.recheckIn(min(max(soonest, time.Since(p.diagnosis(key).began)/2), latest))
+		return waiting(findingBlockers("ComponentNotReady", findings)...)
+	}
+	broken := findingBlockers(reasonComponentFailed, findings)
+	for i, blocker := range broken {
+		// A date gets it into the status at once.
+		broken[i].Since = &metav1.Time{Time: p.diagnosis(key).began}
+		p.Warn(reasonComponentFailed, fmt.Sprintf("%s is unhealthy after the upgrade: %s. Remedy: %s", blocker.Object, blocker.Message, blocker.Remedy))
+	}
+	return waiting(broken...)
+}

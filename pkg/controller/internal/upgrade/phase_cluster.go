@@ -1,0 +1,32 @@
+package upgrade
+
+import (
+	"context"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+// upgradeCluster runs the Job that upgrades Rancher and Harvester's charts. From here on there is
+// no way back.
+func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
+	if p.Record.Steps[record.StepClusterUpgraded] {
+		return done(), nil
+	}
+	if err := p.finishStep(ctx, record.StepCommitted); err != nil {
+		return Outcome{}, err
+	}
+	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(contract.ComponentClusterUpgrade, p.CAPIWindow, p.DisableHealing))
+	if err != nil {
+		return Outcome{}, err
+	}
+	p.relayWarnings(job)
+	switch jobs.StatusOf(job) {
+	case jobs.Succeeded:
+		return done(), p.finishStep(ctx, record.StepClusterUpgraded)
+	case jobs.Failed:
+		return failedOn("cluster-upgrade job failed", p.jobFailure(ctx, job, "")), nil
+	}
+	return waiting(p.jobBlockers(job, "")...), p.unsuspend(ctx, job)
+}

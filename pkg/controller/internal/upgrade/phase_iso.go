@@ -1,0 +1,62 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+)
+
+const isoFailed = "ISO image download failed"
+
+// downloadISO has Harvester import the ISO, or waits for the operator's own image.
+func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
+	p.Plan.Status.ISOImageID = p.Record.Image
+	image, err := p.iso(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	blocker := v1beta1.Blocker{Reason: "ISOImportFailed", Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image)}
+	if image == nil {
+		blocker.Message, blocker.Remedy = "the image does not exist", "import the ISO under that name, and create a new plan"
+		return failedOn(isoFailed, blocker), nil
+	}
+
+	status := cmp.Or(image.Status, &foreign.ImageStatus{})
+	imported, gaveUp := status.Conditions.Get("Imported"), status.Conditions.Get("RetryLimitExceeded")
+	switch {
+	case imported.True():
+		return done(), nil
+	case imported.False() || gaveUp.True():
+		blocker.Message = cmp.Or(imported.Message, gaveUp.Message, imported.Reason, "Harvester gave up on the import")
+		blocker.Remedy = "check that the cluster can reach the ISO's URL, and create a new plan"
+		return failedOn(isoFailed, blocker), nil
+	}
+	// Whole tens, so that a download costs ten status writes and not a hundred.
+	blocker.Reason, blocker.Message = "ISOImporting", fmt.Sprintf("the import has passed %d%%", status.Progress/10*10)
+	if gaveUp.Message != "" {
+		blocker.Message = "the import is being tried again after: " + gaveUp.Message
+	}
+	blocker.Remedy = fmt.Sprintf("if it does not advance, see CDI's events: kubectl describe datavolumes.cdi.kubevirt.io %s -n %s", image.Name, image.Namespace)
+	if image.Spec.SourceType == "upload" {
+		blocker.Remedy = "keep the upload running; one that was cut off never goes on, so " + p.importAfresh()
+	}
+	if trouble := p.importerTrouble(ctx, image); trouble != nil {
+		return waiting(trouble...), nil
+	}
+	return waiting(blocker), nil
+}
+
+// iso gives the image with the ISO. It is nil only if the operator's own image has gone.
+func (p *Pass) iso(ctx context.Context) (*foreign.Image, error) {
+	version := p.Record.Version
+	if version == nil {
+		return p.Cluster.Images.Find(ctx, p.Cluster.Client, contract.HarvesterNamespace, p.Record.Image)
+	}
+	image := p.ownPods().ISO(p.Record.Image, p.Plan.Name+"-"+p.Record.VersionName, version.ISOURL, version.ISOChecksum)
+	p.keepWithRecord(&image.ObjectMeta)
+	return ensure(ctx, p, p.Cluster.Images, image)
+}

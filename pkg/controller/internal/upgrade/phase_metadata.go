@@ -1,0 +1,88 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/eligibility"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+)
+
+// populateMetadata takes the repo's verdict on the ISO, and keeps all that later phases need of it.
+func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
+	if p.Record.Release == nil {
+		repo, err := p.askRepo(ctx)
+		if err != nil {
+			return p.repoSilent(err).noting(err.Error()), nil
+		}
+		if problem := p.unusable(repo); problem != "" {
+			p.Plan.Status.ReleaseMetadata = repo.Release
+			return failedOn(problem, v1beta1.Blocker{
+				Reason: "ISOCheckFailed", Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
+				Remedy: "give the Version, or a new image, the URL and the checksum that Harvester publishes for the release's full ISO and this architecture, and create a new plan",
+			}), nil
+		}
+		if repo.Development && repo.ToolkitImage == "" {
+			p.Warn("DevelopmentBuild", fmt.Sprintf("%s is a development build; it is upgraded as a %s release", repo.Release.Harvester, repo.Profile))
+		}
+		err = p.writeRecord(ctx, func(r *record.Record) {
+			r.Release, r.ISOToolkitImage, r.TargetEmbeds = repo.Release, repo.ToolkitImage, repo.EmbedsManager
+			r.StaleImages, r.CleanupSkipped = repo.StaleImages, repo.CleanupSkipped
+		})
+		if err != nil {
+			return Outcome{}, err
+		}
+	}
+	p.Plan.Status.ReleaseMetadata = p.Record.Release
+	return done(), nil
+}
+
+// unusable says why the ISO cannot upgrade this cluster, if so.
+func (p *Pass) unusable(repo *release.RepoStatus) string {
+	switch {
+	case repo.Problem != "":
+		return repo.Problem
+	case repo.Release == nil:
+		return "the repo did not say which release the ISO holds"
+	case repo.Profile == "" && repo.ToolkitImage == "":
+		return fmt.Sprintf("the toolkit cannot upgrade to %s: it supports %s, and the ISO brings no toolkit of its own; set spec.upgrade to the tag of a toolkit that can",
+			repo.Release.Harvester, strings.Join(repo.Lines, ", "))
+	}
+	for _, node := range p.nodes {
+		if architecture := node.Status.NodeInfo.Architecture; repo.Architecture != "" && architecture != "" && architecture != repo.Architecture {
+			return fmt.Sprintf("the ISO cannot be used: it is for architecture %s, and node %s is %s", repo.Architecture, node.Name, architecture)
+		}
+	}
+	return ""
+}
+
+// checkRelease refuses a release that the running one may not be upgraded to, and skips the work
+// for the one that the whole cluster runs.
+func (p *Pass) checkRelease(ctx context.Context) (Outcome, error) {
+	if p.Record.Steps[record.StepCommitted] {
+		return done(), nil
+	}
+	behind := func(n *node) bool { return !n.OnTargetOS || !n.OnTargetKubelet }
+	if options.SameVersion(p.Record.Source, p.Record.Release.Harvester) && !slices.ContainsFunc(p.observeNodes(), behind) {
+		p.tell("NothingToUpgrade", fmt.Sprintf("The cluster and all its nodes already run %s", p.Record.Release.Harvester))
+		return Outcome{skipTo: v1beta1.PhaseCleaningUp}, p.writeRecord(ctx, func(r *record.Record) { r.StaleImages, r.CleanupSkipped = nil, "" })
+	}
+	if options.Force(p.Plan) {
+		return done(), nil
+	}
+	kubelets := make([]string, len(p.nodes))
+	for i, node := range p.nodes {
+		kubelets[i] = node.Status.NodeInfo.KubeletVersion
+	}
+	if err := eligibility.Check(p.Record.Source, *p.Record.Release, kubelets); err != nil {
+		return failed(err.Error()), nil
+	}
+	return done(), nil
+}

@@ -1,0 +1,112 @@
+package upgrade
+
+import (
+	"context"
+	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+)
+
+// checksRetry spaces the tries of checks that could not run.
+const checksRetry = 2 * time.Second
+
+// checksRun is one run of the pre-flight checks. They call every kubelet, so they run off the workers.
+type checksRun struct {
+	// resumes is whether the run took the plan for one that resumes an upgrade.
+	resumes bool
+	// waitingOn is what kept the run before this one from a verdict.
+	waitingOn []v1beta1.Blocker
+
+	finished chan struct{}
+	report   checks.Report
+	ended    time.Time
+}
+
+func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
+	run := &checksRun{resumes: p.Record.HalfUpgraded(), waitingOn: waitingOn, finished: make(chan struct{})}
+	p.Scratch.checks = run
+	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, Bridged: p.bridged()}
+	go func() {
+		run.report = checks.Run(env.Lifetime, env.Cluster.Client, request)
+		run.ended = time.Now()
+		close(run.finished)
+		env.Wake(request.Plan.Name)
+	}()
+	return waiting(waitingOn...)
+}
+
+// preflight gives the verdict of the checks.
+func (p *Pass) preflight() Outcome {
+	run := p.Scratch.checks
+	if run == nil || run.resumes != p.Record.HalfUpgraded() {
+		return p.startChecks([]v1beta1.Blocker{{Reason: "ChecksRunning", Message: "the pre-flight checks are running"}})
+	}
+	select {
+	case <-run.finished:
+	default:
+		return waiting(run.waitingOn...)
+	}
+
+	if blockers := run.report.Blockers(); len(blockers) > 0 {
+		outcome := failed(blockers.String())
+		outcome.Blockers = findingBlockers("CheckFailed", blockers)
+		return outcome
+	}
+	if unchecked := findingBlockers("CheckCouldNotRun", run.report.Unchecked()); len(unchecked) > 0 {
+		if rest := time.Until(run.ended.Add(checksRetry)); rest > 0 {
+			p.recheckIn(rest)
+			return waiting(unchecked...)
+		}
+		return p.startChecks(unchecked)
+	}
+	return done()
+}
+
+// tellWarnings passes on what the checks let through. That VMs will be stopped is news, but no
+// fault: it happens only with the operator's consent.
+func (p *Pass) tellWarnings() {
+	for _, warning := range p.Scratch.checks.report.Warnings() {
+		if warning.Check == "vm-migration" {
+			p.tell("PreflightNotice", warning.String())
+		} else {
+			p.Warn("PreflightWarning", warning.String())
+		}
+	}
+}
+
+func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker {
+	var blockers []v1beta1.Blocker
+	for _, finding := range findings {
+		blockers = append(blockers, v1beta1.Blocker{Reason: reason, Object: finding.Object, Message: finding.Message, Remedy: finding.Remedy})
+	}
+	return blockers
+}
+
+// checkAndClaim lets the plan act on the cluster: it passes the checks, and then claims the record.
+func (p *Pass) checkAndClaim(ctx context.Context) (Outcome, error) {
+	if p.Record.HeldBy(p.Plan) {
+		return done(), p.suspendSchedules(ctx)
+	}
+	if outcome, err := p.awaitTurn(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	outcome := p.preflight()
+	if outcome.Failure != nil {
+		// If another plan won while the checks ran, that is the better explanation.
+		if err := p.loadRecord(ctx); err != nil {
+			return Outcome{}, err
+		}
+		if turn, err := p.awaitTurn(ctx); err != nil || !turn.Done() {
+			return turn, err
+		}
+	}
+	if !outcome.Done() {
+		return outcome, nil
+	}
+	if outcome, err := p.claim(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	p.tellWarnings()
+	return done(), p.suspendSchedules(ctx)
+}

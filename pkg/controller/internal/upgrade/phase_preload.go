@@ -1,0 +1,34 @@
+package upgrade
+
+import (
+	"context"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+)
+
+// prepareNodes is the last work that can be undone. The inspection follows the preload because it
+// runs the toolkit that will do the upgrade, which the ISO may bring.
+func (p *Pass) prepareNodes(ctx context.Context) (Outcome, error) {
+	if p.Record.Steps[record.StepCommitted] {
+		return done(), nil
+	}
+	if outcome, err := p.preloadImages(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	return p.inspect(ctx)
+}
+
+// preloadImages loads the release's images onto every node, so that nothing later needs a registry.
+func (p *Pass) preloadImages(ctx context.Context) (Outcome, error) {
+	concurrency := len(p.nodes)
+	if option := p.Plan.Spec.ImagePreloadOption; option != nil && option.Concurrency != nil && *option.Concurrency != 0 {
+		concurrency = min(concurrency, *option.Concurrency)
+	}
+	if concurrency < 0 {
+		return done(), nil
+	}
+	plan := p.ownPods().HostPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
+	return p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImagePreloading, v1beta1.NodeImagePreloaded, v1beta1.NodeImagePreloadFailed})
+}

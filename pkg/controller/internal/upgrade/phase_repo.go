@@ -1,0 +1,156 @@
+package upgrade
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+)
+
+const (
+	repoTimeout = 5 * time.Second
+	repoRetry   = 250 * time.Millisecond
+)
+
+// createRepo starts the server of the ISO's files.
+func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
+	deployment, outcome, err := p.ensureRepo(ctx)
+	if deployment == nil {
+		return outcome, err
+	}
+	wanted := ptr.Deref(deployment.Spec.Replicas, 1)
+	if p.Record.HalfUpgraded() {
+		// A half-upgraded cluster may have no room for the spare.
+		wanted = 1
+	}
+	if deployment.Status.AvailableReplicas < wanted {
+		return waiting(p.repoBlocker()).noting("upgrade-repo deployment not ready"), nil
+	}
+	// An answer through the Service proves its address and endpoints better than reading them would.
+	if _, err := p.askRepo(ctx); err != nil {
+		return p.repoSilent(err).noting("upgrade-repo svc/ep not ready"), nil
+	}
+	return done(), nil
+}
+
+// ensureRepo gives the repo's Deployment, or else what keeps it from being made.
+func (p *Pass) ensureRepo(ctx context.Context) (*appsv1.Deployment, Outcome, error) {
+	pods := p.ownPods()
+	service := pods.RepoService(p.Record.Repo)
+	p.keepWithRecord(&service.ObjectMeta)
+	service, err := ensure(ctx, p, p.Cluster.Services, service)
+	if err != nil {
+		return nil, Outcome{}, err
+	}
+	if deployment := p.Cluster.Deployments.Get(contract.HarvesterNamespace, p.Record.Repo); deployment != nil && p.owns(deployment) {
+		return deployment, done(), nil
+	}
+
+	if outcome, err := p.downloadISO(ctx); err != nil || !outcome.Done() {
+		return nil, outcome, err
+	}
+	iso, err := p.iso(ctx)
+	if err != nil {
+		return nil, Outcome{}, err
+	}
+	if iso == nil || iso.Status == nil {
+		return nil, Outcome{}, ErrStale
+	}
+	checksum, err := options.Checksum(iso.Spec.Checksum)
+	if err != nil {
+		return nil, failed(fmt.Sprintf("%s: %v", foreign.Images.Ref(iso.Namespace, iso.Name), err)), nil
+	}
+	deployment := pods.RepoDeployment(service, min(2, int32(countNodes(p.nodes, foreign.HostsVMs))), iso, checksum)
+	p.keepWithRecord(&deployment.ObjectMeta)
+	deployment, err = ensure(ctx, p, p.Cluster.Deployments, deployment)
+	return deployment, done(), err
+}
+
+func countNodes(nodes []*corev1.Node, matches func(*corev1.Node) bool) (count int) {
+	for _, node := range nodes {
+		if matches(node) {
+			count++
+		}
+	}
+	return count
+}
+
+// askRepo goes through the API server, which works from wherever the manager runs and keeps
+// cluster DNS and any HTTP proxy out of the way.
+func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
+	ctx, cancel := context.WithTimeout(ctx, repoTimeout)
+	defer cancel()
+	body, err := p.Cluster.Client.REST().Get().AbsPath("/api/v1").
+		Namespace(contract.HarvesterNamespace).Resource(kube.Services.Resource).
+		Name(p.Record.Repo+":"+strconv.Itoa(podspec.RepoPort)).SubResource("proxy").Suffix(contract.RepoStatusPath).
+		Param(release.RepoSourceParameter, p.Record.Source).MaxRetries(0).DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var status release.RepoStatus
+	if err := json.Unmarshal(body, &status); err != nil {
+		return nil, fmt.Errorf("the repo's status is not JSON: %w", err)
+	}
+	return &status, nil
+}
+
+func (p *Pass) repoSilent(err error) Outcome {
+	p.recheckIn(repoRetry)
+	return waiting(v1beta1.Blocker{
+		Reason:  "RepoNotAnswering",
+		Object:  kube.Services.Ref(contract.HarvesterNamespace, p.Record.Repo),
+		Message: err.Error(),
+		Remedy:  "check that the API server can reach pods, and that no network policy shuts it out",
+	})
+}
+
+// repoBlocker says why the repo has too few pods.
+func (p *Pass) repoBlocker() v1beta1.Blocker {
+	blocker := v1beta1.Blocker{
+		Reason:  "RepoNotReady",
+		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
+		Message: "the repo's pods are starting, or verifying the ISO",
+		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that the scheduler names; " +
+			"delete a pod whose log says that the volume cannot be read; " +
+			"if only one pod can ever have the volume, kubectl scale deployment " + p.Record.Repo + " -n " + contract.HarvesterNamespace + " --replicas=1",
+	}
+	for _, pod := range p.pods(contract.ComponentLabel, contract.ComponentRepo) {
+		if trouble := jobs.PodTrouble(pod); trouble != "" {
+			blocker.Message = trouble
+			break
+		}
+		if pod.Status.Phase == corev1.PodPending {
+			blocker.Message = "pod " + pod.Name + " has not started" + p.latestWarning(pod)
+			break
+		}
+	}
+	return blocker
+}
+
+// latestWarning gives the newest Warning event of a pod, as the end of a sentence.
+func (p *Pass) latestWarning(pod *corev1.Pod) string {
+	events := slices.DeleteFunc(p.Cluster.PodWarnings.List(), func(event *corev1.Event) bool { return event.InvolvedObject.Name != pod.Name })
+	if len(events) == 0 {
+		return ""
+	}
+	latest := slices.MaxFunc(events, func(a, b *corev1.Event) int {
+		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return ": " + latest.Reason + ": " + latest.Message
+}

@@ -1,0 +1,70 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+)
+
+type backupSchedule struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Suspend *bool `json:"suspend,omitempty"`
+	} `json:"spec"`
+}
+
+var backupSchedules = kube.Kind[backupSchedule]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "ScheduleVMBackup", Resource: "schedulevmbackups"}
+
+const savedSchedulePrefix = "backup-schedule/"
+
+// suspendSchedules suspends the backup schedules if the operator asked for that. A backup keeps its
+// VM from migrating and from stopping. The same schedules are resumed with all else that is undone.
+func (p *Pass) suspendSchedules(ctx context.Context) error {
+	if !options.SuspendSchedules.On(p.Plan) || p.Record.Steps[record.StepSchedulesSuspended] {
+		return nil
+	}
+	schedules, err := backupSchedules.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{})
+	if err = backupSchedules.IgnoreNotInstalled(ctx, p.Cluster.Client, err); err != nil {
+		return err
+	}
+	err = p.writeRecord(ctx, func(r *record.Record) {
+		for _, schedule := range schedules {
+			saved := record.SavedField{Field: record.FieldOf(backupSchedules, schedule.Namespace, schedule.Name, "spec", "suspend"), Parents: 1}
+			if suspend := schedule.Spec.Suspend; suspend != nil && *suspend {
+				continue
+			} else if suspend != nil {
+				saved.Value = "false"
+			}
+			r.Keep(savedSchedulePrefix+schedule.Namespace+"/"+schedule.Name, saved)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
+		if !strings.HasPrefix(name, savedSchedulePrefix) {
+			continue
+		}
+		saved := p.Record.Saved[name]
+		_, err := backupSchedules.In(p.Cluster.Client, saved.Namespace).MergePatch(ctx, saved.Name, suspension)
+		switch {
+		case err == nil:
+			p.tell("BackupScheduleSuspended", fmt.Sprintf("Suspended %s until the upgrade ends", saved.Ref()))
+		case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+			// Harvester refuses every change to a schedule that breaks a rule newer than it.
+			p.Warn("BackupScheduleActive", fmt.Sprintf("%s cannot be suspended, so a node may wait for one of its backups: %v", saved.Ref(), err))
+		case !kube.IsGone(err):
+			return fmt.Errorf("suspend %s: %w", saved.Ref(), err)
+		}
+	}
+	return p.finishStep(ctx, record.StepSchedulesSuspended)
+}

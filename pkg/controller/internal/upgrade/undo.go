@@ -1,0 +1,122 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+)
+
+// putBack takes back every temporary change.
+func (p *Pass) putBack(ctx context.Context) (Outcome, error) {
+	// Safety rule 1 holds for undoing too: the built-in upgrade uses the same settings.
+	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 && len(p.Record.Saved) > 0 {
+		return waiting(blockers...), nil
+	}
+	if outcome, err := p.unskipManifests(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	if err := p.confirm(ctx); err != nil {
+		return Outcome{}, err
+	}
+	return p.restoreSaved(ctx, slices.Sorted(maps.Keys(p.Record.Saved))...)
+}
+
+// undo puts back every temporary change, deletes what the upgrade made, and then the record.
+// The Jobs stay with their plan, so that their logs can still be read.
+func (p *Pass) undo(ctx context.Context) (Outcome, error) {
+	if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
+		return outcome, err
+	}
+	// What the status is to keep must be stored before the record goes.
+	if !p.showLeftChanged() || !equality.Semantic.DeepEqual(p.Plan.Status.StoppedVMs, p.Stored.Status.StoppedVMs) {
+		return waiting(), nil
+	}
+	p.warnOfVMsLeftOff()
+	if err := p.deleteHostPlans(ctx, p.ofThisUpgrade); err != nil {
+		return Outcome{}, err
+	}
+	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteRepo} {
+		if err := step(ctx); err != nil {
+			return Outcome{}, err
+		}
+	}
+	if err := p.Cluster.Records.Delete(ctx, p.Record); err != nil {
+		return Outcome{}, fmt.Errorf("delete the upgrade record: %w", err)
+	}
+	p.Record = nil
+	return done(), nil
+}
+
+// unmarkNodes removes the marks of a reboot that the Node handler did not live to see.
+func (p *Pass) unmarkNodes(ctx context.Context) error {
+	for _, node := range p.nodes {
+		if _, marked := node.Annotations[contract.PendingOSImageAnnotation]; !marked {
+			continue
+		}
+		_, err := kube.Nodes.In(p.Cluster.Client, "").Edit(ctx, node.Name, func(node *corev1.Node) error {
+			delete(node.Annotations, contract.PendingOSImageAnnotation)
+			return nil
+		})
+		if kube.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ofThisUpgrade also holds for the children of an earlier plan that is still the record's holder.
+func (p *Pass) ofThisUpgrade(child metav1.Object) bool {
+	return p.owns(child) || ownedBy(child, &metav1.ObjectMeta{UID: p.Record.Plan.UID})
+}
+
+// deleteHostPlans lists live, because one made a moment ago would otherwise go on running.
+func (p *Pass) deleteHostPlans(ctx context.Context, ours func(metav1.Object) bool) error {
+	plans := foreign.Plans.In(p.Cluster.Client, contract.RancherNamespace)
+	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
+	if err != nil {
+		return err
+	}
+	for _, plan := range all {
+		if ours(plan) {
+			if err := plans.Delete(ctx, plan.Name, plan.UID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *Pass) deleteRepo(ctx context.Context) error {
+	if err := deleteOwn(ctx, p, kube.Deployments, p.Record.Repo); err != nil {
+		return err
+	}
+	if err := deleteOwn(ctx, p, kube.Services, p.Record.Repo); err != nil {
+		return err
+	}
+	return deleteOwn(ctx, p, foreign.Images, p.Record.Image)
+}
+
+// deleteOwn deletes an object in harvester-system, if the upgrade made it.
+func deleteOwn[T any, P interface {
+	*T
+	metav1.Object
+}](ctx context.Context, p *Pass, kind kube.Kind[T], name string) error {
+	objects := kind.In(p.Cluster.Client, contract.HarvesterNamespace)
+	found, err := objects.Find(ctx, name)
+	if object := P(found); object != nil && p.owns(object) && object.GetDeletionTimestamp() == nil {
+		err = objects.Delete(ctx, name, object.GetUID())
+	}
+	if err != nil {
+		return fmt.Errorf("delete %s: %w", kind.Ref(contract.HarvesterNamespace, name), err)
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package dashboard
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+)
+
+// stage is a phase in Harvester's words. It may begin or end the step that a condition stands for.
+type stage struct {
+	phase               v1beta1.Phase
+	state, begins, ends string
+}
+
+var stages = []stage{
+	{phase: v1beta1.PhaseInitializing, state: "PreparingLoggingInfra"},
+	{phase: v1beta1.PhaseInitialized, state: "LoggingInfraPrepared"},
+	{phase: v1beta1.PhaseISODownloading, state: "CreatingUpgradeImage", begins: "ImageReady"},
+	{phase: v1beta1.PhaseISODownloaded, state: "CreatingUpgradeImage", ends: "ImageReady"},
+	{phase: v1beta1.PhaseRepoCreating, state: "PreparingRepo", begins: "RepoReady"},
+	{phase: v1beta1.PhaseRepoCreated, state: "RepoPrepared", ends: "RepoReady"},
+	{phase: v1beta1.PhaseMetadataPopulating, state: "RepoPrepared"},
+	{phase: v1beta1.PhaseMetadataPopulated, state: "RepoPrepared"},
+	{phase: v1beta1.PhaseImagePreloading, state: "PreparingNodes", begins: "NodesPrepared"},
+	{phase: v1beta1.PhaseImagePreloaded, state: "PreparingNodes", ends: "NodesPrepared"},
+	{phase: v1beta1.PhaseClusterUpgrading, state: "UpgradingSystemServices", begins: "SystemServicesUpgraded"},
+	{phase: v1beta1.PhaseClusterUpgraded, state: "UpgradingSystemServices", ends: "SystemServicesUpgraded"},
+	{phase: v1beta1.PhaseNodeUpgrading, state: "UpgradingNodes", begins: "NodesUpgraded"},
+	{phase: v1beta1.PhaseNodeUpgraded, state: "UpgradingNodes", ends: "NodesUpgraded"},
+	{phase: v1beta1.PhaseCleaningUp, state: "UpgradingNodes"},
+	{phase: v1beta1.PhaseCleanedUp, state: "UpgradingNodes"},
+	{phase: v1beta1.PhaseSucceeded, state: stateSucceeded, ends: completed},
+}
+
+// position is -1 for Failed, and for a phase of a newer release.
+func position(phase v1beta1.Phase) int {
+	return slices.IndexFunc(stages, func(s stage) bool { return s.phase == phase })
+}
+
+const imagesPreloaded = "Images preloaded"
+
+var nodeStates = map[v1beta1.NodeState]string{
+	v1beta1.NodeImagePreloading:     "Images preloading",
+	v1beta1.NodeImagePreloaded:      imagesPreloaded,
+	v1beta1.NodeUpgradePaused:       "Node-upgrade paused",
+	v1beta1.NodePreDraining:         "Pre-draining",
+	v1beta1.NodePreDrained:          "Pre-drained",
+	v1beta1.NodePostDraining:        "Post-draining",
+	v1beta1.NodeWaitingReboot:       "Waiting Reboot",
+	v1beta1.NodeSingleNodeUpgrading: "Upgrading",
+	v1beta1.NodePostDrained:         stateSucceeded,
+	v1beta1.NodeSingleNodeUpgraded:  stateSucceeded,
+	v1beta1.NodeImageCleaning:       stateSucceeded,
+	v1beta1.NodeImageCleaned:        stateSucceeded,
+}
+
+// show writes a plan's status as the dashboard reads it.
+func (u *upgrade) show(plan *v1beta1.UpgradePlan) {
+	from, to := &plan.Status, &u.Status
+	to.PreviousVersion, to.SingleNode = cmp.Or(from.PreviousVersion, to.PreviousVersion), from.SingleNode
+	if from.ISOImageID != "" {
+		to.ImageID = contract.HarvesterNamespace + "/" + from.ISOImageID
+	}
+	if from.ReleaseMetadata != nil {
+		// A struct of strings always marshals.
+		text, _ := yaml.Marshal(map[string]*v1beta1.ReleaseMetadata{"release": from.ReleaseMetadata})
+		to.RepoInfo = string(text)
+	}
+	to.NodeStatuses = map[string]nodeStatus{}
+	for node, status := range from.NodeUpgradeStatuses {
+		to.NodeStatuses[node] = showNode(status, waitOf(plan, node))
+	}
+
+	reached := max(0, position(from.CurrentPhase))
+	for _, transition := range from.PhaseTransitionTimestamps {
+		reached = max(reached, position(transition.Phase))
+	}
+	u.setState(stages[reached].state)
+	for _, s := range stages[:reached+1] {
+		if s.ends != "" {
+			to.Conditions.set(s.ends, metav1.ConditionTrue, "", "")
+		}
+	}
+	if step := stages[reached].begins; step != "" {
+		to.Conditions.set(step, metav1.ConditionUnknown, "", waitOf(plan, ""))
+	}
+	if from.CurrentPhase == v1beta1.PhaseFailed {
+		u.fail(stoppedVMsOf(plan) + failureOf(plan))
+	}
+}
+
+func showNode(status v1beta1.NodeUpgradeStatus, wait string) nodeStatus {
+	shown := nodeStatus{State: cmp.Or(nodeStates[status.State], string(status.State)), Reason: status.Reason, Message: cmp.Or(options.Scrub(status.Message), wait)}
+	switch {
+	case strings.HasSuffix(string(status.State), stateFailed):
+		shown.State = stateFailed
+	case status.State == v1beta1.NodeUpgradePaused && status.Reason == "Resumed":
+		// The dashboard offers its Resume button by the state alone.
+		shown.State = imagesPreloaded
+	}
+	return shown
+}
+
+// waitOf gives the first thing that a node waits for, or with no node the plan as a whole.
+func waitOf(plan *v1beta1.UpgradePlan, node string) string {
+	if plan.Status.CurrentPhase.Terminal() {
+		return ""
+	}
+	for _, blocker := range plan.Status.Blockers {
+		if blocker.Node == node && blocker.Object.Kind == foreign.VMs.Kind {
+			return options.Scrub(blocker.Object.String() + ": " + blocker.Message)
+		}
+		if blocker.Node == node {
+			return options.Scrub(blocker.Message)
+		}
+	}
+	return ""
+}
+
+// stoppedVMsOf gives a sentence that names the VMs that are off, if any are.
+func stoppedVMsOf(plan *v1beta1.UpgradePlan) string {
+	const most = 20
+	var names []string
+	for _, vm := range plan.Status.StoppedVMs {
+		names = append(names, vm.Namespace+"/"+vm.Name)
+	}
+	if len(names) > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	}
+	if names == nil {
+		return ""
+	}
+	return "The upgrade has stopped these VMs: " + strings.Join(names, ", ") + ". "
+}
+
+// failureOf prefers the Degraded condition, which adds the cause.
+func failureOf(plan *v1beta1.UpgradePlan) string {
+	for _, conditionType := range []string{v1beta1.ConditionDegraded, v1beta1.ConditionProgressing} {
+		if c := meta.FindStatusCondition(plan.Status.Conditions, conditionType); c != nil && c.Message != "" {
+			return c.Message
+		}
+	}
+	return "the plan failed"
+}
+
+// fail ends the Upgrade, and with it the step that was under way.
+func (u *upgrade) fail(message string) {
+	message = options.Scrub(message)
+	u.setState(stateFailed)
+	for _, s := range stages {
+		if s.begins != "" && u.Status.Conditions.status(s.begins) == metav1.ConditionUnknown {
+			u.Status.Conditions.set(s.begins, metav1.ConditionFalse, stateFailed, message)
+		}
+	}
+	u.Status.Conditions.set(completed, metav1.ConditionFalse, stateFailed, message)
+}

@@ -1,0 +1,159 @@
+// Package installer stands in for the chart where the manager is embedded and only the CRDs are
+// installed. For the length of an upgrade it provides the Jobs' ServiceAccounts and, if the upgrade
+// needs one, a dedicated manager. One cluster-scoped anchor owns them all, so that whichever
+// manager sees the upgrade end removes them, itself included, with one deletion.
+package installer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
+
+// deploymentName is the chart's. So an installed add-on serves as the dedicated manager.
+const deploymentName = chartName + "-controller-manager"
+
+// trustFor is how long objects that were provided are taken to be still there.
+const trustFor = 10 * time.Second
+
+// Settings are those of the embedded manager, which a dedicated one inherits.
+type Settings struct {
+	ToolkitImage         string
+	CAPIWindow, Patience time.Duration
+	DisableHealing       bool
+}
+
+// Shim is an embedded manager's the controller's Shim.
+type Shim struct {
+	settings Settings
+	config   *rest.Config
+	client   *kube.Client
+	dynamic  dynamic.Interface
+
+	// mutex keeps providing and removing apart, and guards the rest.
+	mutex sync.Mutex
+	// provided is when each set of templates was last put in place.
+	provided map[string]time.Time
+}
+
+// New gives a Shim that acts with the given configuration, which must be a cluster-admin's.
+func New(config *rest.Config, settings Settings) (*Shim, error) {
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Shim{settings: settings, config: config, client: client, dynamic: dynamic.New(client.REST()), provided: map[string]time.Time{}}, nil
+}
+
+// ProvideAccounts implements the controller's Shim.
+func (s *Shim) ProvideAccounts(ctx context.Context, plan string) error {
+	return s.provide(ctx, plan, accountsTemplate, func() ([]*unstructured.Unstructured, error) {
+		return render(accountsTemplate, struct{}{}, s.lookup(ctx))
+	})
+}
+
+// ProvideManager implements the controller's Shim.
+func (s *Shim) ProvideManager(ctx context.Context, plan string, manager DedicatedManager) (v1beta1.ObjectReference, error) {
+	return kube.Deployments.Ref(contract.HarvesterNamespace, deploymentName), s.provide(ctx, plan, allTemplates, func() ([]*unstructured.Unstructured, error) {
+		return s.managerObjects(ctx, manager)
+	})
+}
+
+// chartValues are the values in which a dedicated manager differs from the chart's defaults.
+type chartValues struct {
+	Image struct {
+		Repository string `json:"repository"`
+		Tag        string `json:"tag"`
+	} `json:"image"`
+	Replicas   int      `json:"replicas"`
+	CAPIWindow string   `json:"capiWindow"`
+	Patience   string   `json:"patience"`
+	Healing    bool     `json:"healing"`
+	ExtraArgs  []string `json:"extraArgs"`
+}
+
+func (s Settings) values(replicas int) chartValues {
+	values := chartValues{
+		Replicas: replicas, CAPIWindow: s.CAPIWindow.String(), Patience: s.Patience.String(), Healing: !s.DisableHealing, ExtraArgs: []string{"--dedicated"},
+	}
+	// The chart joins the two with a colon, so a digest may be cut like a tag.
+	values.Image.Repository, values.Image.Tag = s.ToolkitImage, "latest"
+	if cut := strings.LastIndex(s.ToolkitImage, ":"); cut > strings.LastIndex(s.ToolkitImage, "/") {
+		values.Image.Repository, values.Image.Tag = s.ToolkitImage[:cut], s.ToolkitImage[cut+1:]
+	}
+	return values
+}
+
+// managerObjects has the Deployment last, so that a manager which runs has all that it needs.
+func (s *Shim) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
+	objects, err := render(allTemplates, s.settings.values(manager.Replicas), s.lookup(ctx))
+	if err != nil {
+		return nil, err
+	}
+	binding, err := toUnstructured(anchorBinding())
+	if err != nil {
+		return nil, err
+	}
+	var first, last []*unstructured.Unstructured
+	for _, object := range append(objects, binding) {
+		switch object.GetKind() {
+		case kube.Deployments.Kind:
+			// The plan's choice of image is for this manager, and no default for later plans.
+			err = edit(object, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = manager.Image })
+			last = append(last, object)
+		case "ValidatingWebhookConfiguration":
+			err = edit(object, failOpen)
+			fallthrough
+		default:
+			first = append(first, object)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("adapt the chart's %s: %w", object.GetKind(), err)
+		}
+	}
+	return slices.Concat(first, last), nil
+}
+
+// failOpen keeps a webhook that no chart will remove from locking anyone out. A plan that slips by
+// is checked again as it initializes, and deleting one undoes nothing that would do harm.
+func failOpen(configuration *admissionregistrationv1.ValidatingWebhookConfiguration) {
+	for i := range configuration.Webhooks {
+		configuration.Webhooks[i].FailurePolicy = ptr.To(admissionregistrationv1.Ignore)
+	}
+}
+
+func edit[T any](object *unstructured.Unstructured, change func(*T)) (err error) {
+	typed := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
+		return err
+	}
+	change(typed)
+	object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return err
+}
+
+func toUnstructured(typed any) (*unstructured.Unstructured, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	return &unstructured.Unstructured{Object: content}, err
+}
+
+// DedicatedManager describes a manager that the upgrade does not replace.
+type DedicatedManager struct {
+	Image    string
+	Replicas int
+}

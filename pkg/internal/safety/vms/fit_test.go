@@ -1,0 +1,101 @@
+package vms
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+)
+
+// hostsWith gives the nodes n0, n1 and so on, which offer "memory/cpu".
+func hostsWith(offers ...string) (c Cluster) {
+	for i, offer := range offers {
+		memory, cpu, _ := strings.Cut(offer, "/")
+		c.Nodes = append(c.Nodes, patch(node(fmt.Sprint("n", i)), "status: {allocatable: {memory: %s, cpu: %s}}", memory, cpu))
+	}
+	return c
+}
+
+func TestLeftover(t *testing.T) {
+	onlyN1 := nodeAffinity("In", "n0, n1")
+	for name, c := range map[string]struct {
+		others      []string
+		small, want string
+	}{
+		"the large VM chooses first":       {others: []string{"7/9", "2/9"}},
+		"room on two nodes is no sum":      {others: []string{"5/9", "5/9"}, want: "large"},
+		"CPU counts too":                   {others: []string{"9/1"}, want: "small"},
+		"the choosy VM chooses before all": {others: []string{"7/9", "6/9"}, small: onlyN1},
+		"room where it may not go":         {others: []string{"1/9", "9/9"}, small: onlyN1, want: "small"},
+		"a pinned VM needs none":           {others: []string{"6/9"}, small: "nodeSelector: {kubernetes.io/hostname: n0}"},
+	} {
+		cluster := hostsWith(append([]string{"9/9"}, c.others...)...)
+		cluster.Pods = []*foreign.PodLoad{launcher("small", "n0", "memory: 2, cpu: 1", c.small), launcher("large", "n0", "memory: 6, cpu: 1", "")}
+		left := ""
+		if guest := cluster.Placement().Leftover(func(node string) bool { return node == "n0" }); guest != nil {
+			left = guest.Name
+		}
+		assert.Equal(t, c.want, left, name)
+	}
+}
+
+func TestSpared(t *testing.T) {
+	// Each worker has four VMs of size 1.
+	const full, one, roomy = "4/4", "5/5", "13/13"
+	for name, c := range map[string]struct {
+		hosts            []string
+		management, spec string
+		most, want       int
+	}{
+		"plenty of room":                      {hosts: slices.Repeat([]string{roomy}, 5), most: 4, want: 4},
+		"one worker must be left":             {hosts: slices.Repeat([]string{roomy}, 3), most: 3, want: 2},
+		"four of six are needed":              {hosts: slices.Repeat([]string{one}, 6), most: 4, want: 2},
+		"the one roomy worker may be taken":   {hosts: []string{roomy, one, one, one, one}, most: 3, want: 1},
+		"the one with spare CPU may be taken": {hosts: []string{"12/13", "13/4", "13/4", "13/4"}, most: 2, want: 1},
+		"management nodes are never cordoned": {hosts: []string{full, full, full, roomy}, management: "n3", most: 3, want: 3},
+		"never below one":                     {hosts: []string{full, full}, most: 2, want: 1},
+		"a VM's only other node may be taken": {hosts: slices.Repeat([]string{roomy}, 5), spec: nodeAffinity("In", "n0, n4"), most: 4, want: 1},
+	} {
+		cluster := hostsWith(c.hosts...)
+		isWorker := func(node *corev1.Node) bool { return node.Name != c.management }
+		for _, node := range cluster.Nodes {
+			for i := 0; i < 4 && isWorker(node); i++ {
+				cluster.Pods = append(cluster.Pods, launcher(fmt.Sprint(node.Name, "-", i), node.Name, "memory: 1, cpu: 1", ""))
+			}
+		}
+		cluster.Pods[0] = launcher("first", "n0", "memory: 1, cpu: 1", c.spec)
+		assert.Equal(t, c.want, cluster.Placement().Spared(c.most, isWorker), name)
+	}
+}
+
+func TestPlaces(t *testing.T) {
+	const overQuota = `Pending, conditions: [{type: migrationRejectedByResourceQuota, status: "True"}]`
+	for name, c := range map[string]struct {
+		here, elsewhere []string
+		limits          foreign.MigrationLimits
+		want            int
+	}{
+		"two from a node":                {want: 2},
+		"one that waits counts":          {here: []string{"Pending", "Failed"}, want: 1},
+		"one that a quota refuses not":   {here: []string{overQuota, "Running"}, want: 1},
+		"five in the cluster":            {here: []string{"Pending"}, elsewhere: slices.Repeat([]string{"Running"}, 4)},
+		"one may always queue":           {elsewhere: slices.Repeat([]string{"Scheduling"}, 5), want: 1},
+		"others that wait take no place": {elsewhere: slices.Repeat([]string{"Pending"}, 5), want: 2},
+		"the cluster's own limits":       {limits: foreign.MigrationLimits{PerCluster: 9, PerNode: 7}, want: 7},
+	} {
+		cluster := Cluster{Limits: c.limits}
+		var here []Verdict
+		for i, status := range slices.Concat(c.here, c.elsewhere) {
+			cluster.Migrations = append(cluster.Migrations, patch(&foreign.Migration{}, "status: {phase: %s}", status))
+			if i < len(c.here) {
+				here = append(here, Verdict{Migration: cluster.Migrations[i]})
+			}
+		}
+		assert.Equal(t, c.want, cluster.Places(here), name)
+	}
+}
