@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
@@ -139,7 +140,7 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopp
 		}
 		stopped = plan.Status.StoppedVMs
 		for _, blocker := range plan.Status.Blockers {
-			if !upgradeplan.Finished(plan) && blocker.Reason != "VMStopped" && (blocker.Reason == "JobStopping" || plan.Status.CurrentPhase.Terminal()) {
+			if !upgradeplan.Finished(plan) && blocker.Reason != reasons.VMStopped && (blocker.Reason == reasons.JobStopping || plan.Status.CurrentPhase.Terminal()) {
 				sayOnce("Waiting: " + oneLine(blocker))
 			}
 		}

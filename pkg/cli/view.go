@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -31,7 +31,7 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 	}
 	var held []v1beta1.Blocker
 	// The view begins with the stopped VMs, so a few of their blockers are enough.
-	perVM := map[string]int{"VMStopped": 1, "VMNotRunning": 3}
+	perVM := map[string]int{reasons.VMStopped: 1, reasons.VMNotRunning: 3}
 	for _, blocker := range plan.Blockers {
 		room, limited := perVM[blocker.Reason]
 		switch {
@@ -164,13 +164,13 @@ func oneLine(blocker v1beta1.Blocker) string {
 
 func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	text := subject(blocker)
-	if blocker.Since != nil && !upgradeplan.IsCause(blocker) {
+	if blocker.Since != nil && !reasons.Is(blocker.Reason, reasons.Failure) {
 		text = "Waiting " + brief(int64(now.Sub(blocker.Since.Time).Seconds())) + ": " + text
 	}
 	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
 }
 
-func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == "HeldForResume" }
+func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
 
 func heldText(held []v1beta1.Blocker) string {
 	var text strings.Builder

@@ -4,20 +4,10 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
-)
-
-// IsDeliberate reports whether the operator asked for the wait, so that it never counts as a stall.
-func IsDeliberate(blocker v1beta1.Blocker) bool {
-	return blocker.Reason == ReasonPaused || blocker.Reason == ReasonOutsideWindow
-}
-
-// The waits that the operator asked for.
-const (
-	ReasonPaused        = "NodePaused"
-	ReasonOutsideWindow = "OutsideWindow"
 )
 
 // Holds gives what keeps a node's disruption from beginning, and when a closed window opens.
@@ -27,9 +17,9 @@ func Holds(plan *v1beta1.UpgradePlan, node string, now time.Time) (blockers []v1
 		blockers = append(blockers, v1beta1.Blocker{Reason: reason, Object: kube.Nodes.Ref("", node), Node: node, Message: message, Remedy: remedy})
 	}
 	if paused, err := options.PausedNodes(plan); paused.Has(node) {
-		say(ReasonPaused, "the node is next, and the plan pauses it", "kubectl upgradeplan resume "+node)
+		say(reasons.NodePaused, "the node is next, and the plan pauses it", "kubectl upgradeplan resume "+node)
 	} else if err != nil {
-		say("PauseListUnreadable", err.Error(), "correct or remove the annotation")
+		say(reasons.PauseListUnreadable, err.Error(), "correct or remove the annotation")
 	}
 
 	option := plan.Spec.NodeUpgradeOption
@@ -38,10 +28,10 @@ func Holds(plan *v1beta1.UpgradePlan, node string, now time.Time) (blockers []v1
 	}
 	const remedy = "change or remove spec.nodeUpgradeOption.window"
 	if allowed, err := window.Parse(*option.Window); err != nil {
-		say("WindowInvalid", err.Error(), remedy)
+		say(reasons.WindowInvalid, err.Error(), remedy)
 	} else if !allowed.Open(now) {
 		opens = allowed.NextOpen(now)
-		say(ReasonOutsideWindow, "the node is next, and the maintenance window opens at "+opens.Format(time.RFC3339), remedy)
+		say(reasons.OutsideWindow, "the node is next, and the maintenance window opens at "+opens.Format(time.RFC3339), remedy)
 	}
 	return blockers, opens
 }

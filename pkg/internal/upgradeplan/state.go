@@ -4,7 +4,6 @@ package upgradeplan
 
 import (
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -25,9 +24,4 @@ func Finished(plan *v1beta1.UpgradePlan) bool {
 // Reached reports whether the plan has ever had a phase value.
 func Reached(plan *v1beta1.UpgradePlan, value v1beta1.Phase) bool {
 	return slices.ContainsFunc(plan.Status.PhaseTransitionTimestamps, func(t v1beta1.PhaseTransitionTimestamp) bool { return t.Phase == value })
-}
-
-// IsCause reports whether a blocker explains a failure, rather than a wait.
-func IsCause(blocker v1beta1.Blocker) bool {
-	return strings.HasSuffix(blocker.Reason, "Failed") || blocker.Reason == "BootedOldOS"
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -92,7 +92,7 @@ func lastClause(message string) string {
 
 // windingDown shows what a failed plan waits for or holds, after the VMs that are off and what made it fail.
 func (s planStatus) windingDown(blockers []v1beta1.Blocker, finished bool) {
-	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !upgradeplan.IsCause(b) })
+	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !reasons.Is(b.Reason, reasons.Failure) })
 	s.Blockers = slices.Concat(s.pass.StoppedVMBlockers(), causes, blockers)
 	if finished {
 		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), s.failureMessage())
@@ -110,7 +110,7 @@ func (s planStatus) failureMessage() string {
 // erring shows an error that keeps recurring. A failed plan keeps its cause in the condition.
 func (s planStatus) erring(err error, since time.Time) {
 	blocker := v1beta1.Blocker{
-		Reason: "RequestRefused", Since: ptr.To(stamp(since)), Message: clip(err.Error(), longestBlocker),
+		Reason: reasons.RequestRefused, Since: ptr.To(stamp(since)), Message: clip(err.Error(), longestBlocker),
 		Remedy: "the manager keeps trying; unless the API server or a webhook is only restarting, repair what the error names",
 	}
 	s.Blockers = append(slices.DeleteFunc(s.Blockers, func(b v1beta1.Blocker) bool { return b.Reason == blocker.Reason }), blocker)
@@ -125,7 +125,7 @@ func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) 
 	patience = s.pass.DurationOption(contract.PatienceAnnotation, patience)
 	var oldest *v1beta1.Blocker
 	for i, blocker := range s.Blockers {
-		if blocker.Since != nil && !upgradeplan.IsDeliberate(blocker) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
+		if blocker.Since != nil && !reasons.Is(blocker.Reason, reasons.Requested) && (oldest == nil || blocker.Since.Before(oldest.Since)) {
 			oldest = &s.Blockers[i]
 		}
 	}

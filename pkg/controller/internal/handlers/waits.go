@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
 const (
@@ -76,6 +77,6 @@ func capped(blockers []v1beta1.Blocker) []v1beta1.Blocker {
 	}
 	rest := blockers[mostBlockers-1:]
 	return append(blockers[:mostBlockers-1], v1beta1.Blocker{
-		Reason: "More", Since: rest[0].Since, Message: fmt.Sprintf("%d more are not listed", len(rest)),
+		Reason: reasons.More, Since: rest[0].Since, Message: fmt.Sprintf("%d more are not listed", len(rest)),
 	})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -103,20 +104,17 @@ func (p *Pass) hold(ctx context.Context) (Outcome, error) {
 	p.warnOfVMsLeftOff()
 	if p.Plan.DeletionTimestamp != nil {
 		// The status is about to go with the plan.
-		p.Warn(reasonHeld, "The cluster is between releases. Remedy: "+held[0].Remedy)
+		p.Warn(reasons.HeldForResume, "The cluster is between releases. Remedy: "+held[0].Remedy)
 	}
 	return Outcome{Blockers: held}, p.deleteHostPlans(ctx, p.ofThisUpgrade)
 }
-
-// reasonHeld marks what stays in place for the plan that will finish the upgrade.
-const reasonHeld = "HeldForResume"
 
 func (p *Pass) held() []v1beta1.Blocker {
 	target := cmp.Or(p.Record.Release, &v1beta1.ReleaseMetadata{Harvester: "the same release"}).Harvester
 	var held []v1beta1.Blocker
 	add := func(object v1beta1.ObjectReference, message string) {
 		held = append(held, v1beta1.Blocker{
-			Reason: reasonHeld, Object: object, Message: message,
+			Reason: reasons.HeldForResume, Object: object, Message: message,
 			Remedy: "create a new plan to " + target + ", which finishes the upgrade",
 		})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -46,7 +47,7 @@ func (p *Pass) stopJobs(ctx context.Context, plan record.Holder) (Outcome, error
 			continue
 		}
 		blocker := v1beta1.Blocker{
-			Reason: "JobStopping", Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: nodeName, Message: "the Job is being stopped",
+			Reason: reasons.JobStopping, Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: nodeName, Message: "the Job is being stopped",
 			Remedy: "wait for its pod to end; to see what it is doing: kubectl logs -n " + job.Namespace + " job/" + job.Name,
 		}
 		if contract.ReportOf(job).Step == contract.WriteOSStep {

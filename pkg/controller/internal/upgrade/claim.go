@@ -12,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -35,7 +36,7 @@ func (p *Pass) awaitTurn(ctx context.Context) (Outcome, error) {
 		return blockedBy(holder.Name), nil
 	default:
 		return waiting(v1beta1.Blocker{
-			Reason:  "EarlierPlanEnding",
+			Reason:  reasons.EarlierPlanEnding,
 			Object:  kube.UpgradePlans.Ref("", holder.Name),
 			Message: "an earlier plan is still stopping its Jobs or undoing its changes",
 			Remedy:  "see that plan's status",
@@ -61,7 +62,7 @@ func BuiltInUpgrades(upgrades []*foreign.Upgrade) []v1beta1.Blocker {
 	for _, upgrade := range upgrades {
 		if upgrade.Active() && !checks.MirrorsPlan(upgrade) {
 			blockers = append(blockers, v1beta1.Blocker{
-				Reason:  "BuiltInUpgradeActive",
+				Reason:  reasons.BuiltInUpgradeActive,
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),
 				Message: "Harvester's built-in upgrade is running or cleaning up, and the two must never act together",
 				Remedy:  "let the built-in upgrade end",

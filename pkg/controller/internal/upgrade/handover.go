@@ -11,6 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -55,7 +56,7 @@ func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
 	p.tell("HandingOver", "Handing the plan over to a dedicated manager from image "+manager.Image)
 	p.recheckIn(shimRecheck)
 	return waiting(v1beta1.Blocker{
-		Reason:  "DedicatedManagerStarting",
+		Reason:  reasons.DedicatedManagerStarting,
 		Object:  deployment,
 		Message: "the manager that will finish the upgrade is starting",
 		Remedy: fmt.Sprintf("its pods need the image %s; to see why they do not start: kubectl describe pods -n %s -l app.kubernetes.io/name=harvester-upgrade-manager",
@@ -82,7 +83,7 @@ func (p *Pass) awaitMirrorsGone(ctx context.Context) (Outcome, error) {
 	for _, upgrade := range upgrades {
 		if checks.MirrorsPlan(upgrade) {
 			outcome = waiting(append(outcome.Blockers, v1beta1.Blocker{
-				Reason:  "MirrorUpgradeRemains",
+				Reason:  reasons.MirrorUpgradeRemains,
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),
 				Message: "the target release does not embed the upgrade manager, and would take this Upgrade for its own",
 				Remedy:  "Harvester's controller deletes it; if it stays, see why: kubectl logs -n harvester-system -l app.kubernetes.io/name=harvester --tail 100",

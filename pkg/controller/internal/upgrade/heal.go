@@ -15,6 +15,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
@@ -82,7 +83,7 @@ func (p *Pass) judgeBudget(ctx context.Context, n *node, manager *foreign.Instan
 ) (_ []v1beta1.Blocker, err error) {
 	engines := strings.Join(slices.Sorted(maps.Keys(manager.Status.Engines)), ", ")
 	blocker := v1beta1.Blocker{
-		Reason:  "InstanceManagerBudget",
+		Reason:  reasons.InstanceManagerBudget,
 		Object:  kube.DisruptionBudgets.Ref(budget.Namespace, budget.Name),
 		Node:    n.Name,
 		Message: fmt.Sprintf("the budget keeps pod %s from being evicted, because Longhorn lists engine %s in it", manager.Name, engines),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
 )
@@ -40,7 +41,7 @@ func (p *Pass) jobFailure(ctx context.Context, job *batchv1.Job, node string) v1
 		message += "\nlast log lines:\n" + tail
 	}
 	return v1beta1.Blocker{
-		Reason:  "JobFailed",
+		Reason:  reasons.JobFailed,
 		Object:  kube.Jobs.Ref(job.Namespace, job.Name),
 		Node:    node,
 		Message: message,

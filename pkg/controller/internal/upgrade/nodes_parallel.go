@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -71,7 +72,7 @@ func (p *Pass) roomHolding(ctx context.Context, n *node, busy sets.Set[string]) 
 		return nil, nil
 	}
 	return []v1beta1.Blocker{{
-		Reason:  "NoRoomForVM",
+		Reason:  reasons.NoRoomForVM,
 		Object:  foreign.VMIs.Ref(vm.Namespace, vm.Name),
 		Node:    n.Name,
 		Message: fmt.Sprintf("the VM needs %s, which no node would have left if %s joined the nodes that are away", vm.Requests, n.Name),

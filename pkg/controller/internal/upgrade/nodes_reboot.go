@@ -7,6 +7,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -16,12 +17,12 @@ func (p *Pass) rebootBlocker(n *node) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{Object: kube.Nodes.Ref("", n.Name), Node: n.Name}
 	switch {
 	case !n.Ready:
-		return nodeDown(n, "NodeNotBack", "the node has not come back from its reboot")
+		return nodeDown(n, reasons.NodeNotBack, "the node has not come back from its reboot")
 	case n.rebootArmed():
-		blocker.Reason, blocker.Message = "NodeNotRebooted", fmt.Sprintf("%s is installed, and the node has not rebooted yet", p.Record.Release.OS)
+		blocker.Reason, blocker.Message = reasons.NodeNotRebooted, fmt.Sprintf("%s is installed, and the node has not rebooted yet", p.Record.Release.OS)
 		blocker.Remedy = "see journalctl -u upgrade-reboot on the node; it is safe to reboot it by hand"
 	default:
-		blocker.Reason = "NodeVersionMismatch"
+		blocker.Reason = reasons.NodeVersionMismatch
 		blocker.Message = fmt.Sprintf("the node shows %s with kubelet %s, and should show %s with %s",
 			info.OSImage, info.KubeletVersion, p.Record.Release.OS, p.Record.Release.Kubernetes)
 		blocker.Remedy = "repair what the node's log shows: journalctl -u rancher-system-agent -u rke2-server -u rke2-agent; " +
@@ -59,16 +60,14 @@ func (p *Pass) rebootCalledOff(n *node) bool {
 	return slices.ContainsFunc(p.Cluster.VMs.List(), func(launcher *foreign.PodLoad) bool { return launcher.Node == n.Name })
 }
 
-const reasonBootedOldOS = "BootedOldOS"
-
 func (p *Pass) bootFailure(n *node) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
-		Reason: reasonBootedOldOS, Object: kube.Nodes.Ref("", n.Name), Node: n.Name,
+		Reason: reasons.BootedOldOS, Object: kube.Nodes.Ref("", n.Name), Node: n.Name,
 		Message: fmt.Sprintf("the node rebooted into %s instead of %s", n.object.Status.NodeInfo.OSImage, p.Record.Release.OS),
 		Remedy:  "find out on the console why the new image did not boot (a full state partition is usual), and create a new plan to the same release",
 	}
 	if n.rebootArmed() {
-		blocker.Reason, blocker.Message = "RebootFailed", "the node did not reboot, which it does not if a VM is started on it at the last moment"
+		blocker.Reason, blocker.Message = reasons.RebootFailed, "the node did not reboot, which it does not if a VM is started on it at the last moment"
 		blocker.Remedy = "if no VM was, see journalctl -u upgrade-reboot on the node; then: kubectl upgradeplan retry"
 	}
 	return blocker

@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
@@ -71,7 +72,7 @@ func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
 	for _, secret := range p.Cluster.MachinePlans.List() {
 		if caches.PreHook.Stale(secret) || caches.PostHook.Stale(secret) {
 			return waiting(v1beta1.Blocker{
-				Reason:  "StaleHookAnswer",
+				Reason:  reasons.StaleHookAnswer,
 				Object:  kube.Secrets.Ref(secret.Namespace, secret.Name),
 				Message: "an answer left by an earlier upgrade would approve a drain, and is being removed",
 				Remedy:  "if it stays: " + rancher.Unannotate(secret, contract.PreHookAnnotation, contract.PostHookAnnotation),

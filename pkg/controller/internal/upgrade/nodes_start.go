@@ -11,6 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
@@ -86,11 +87,9 @@ func (p *Pass) holding(ctx context.Context, n *node, slots *nodestate.Slots) (Ou
 	return waiting(held...), err
 }
 
-const reasonOutOfTurn = "DrainRequestOutOfTurn"
-
 func outOfTurn(n *node) v1beta1.Blocker {
 	return v1beta1.Blocker{
-		Reason:  reasonOutOfTurn,
+		Reason:  reasons.DrainRequestOutOfTurn,
 		Object:  kube.Secrets.Ref(n.secret.Namespace, n.secret.Name),
 		Node:    n.Name,
 		Message: "the request to drain the node is from an earlier rollout, so the node stays cordoned until Rancher comes to it",
@@ -100,7 +99,7 @@ func outOfTurn(n *node) v1beta1.Blocker {
 
 func (p *Pass) queued(n *node, holder nodestate.Observation) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
-		Reason:  "NodeQueued",
+		Reason:  reasons.NodeQueued,
 		Object:  kube.Nodes.Ref("", n.Name),
 		Node:    n.Name,
 		Message: fmt.Sprintf("Rancher has asked for the node, which waits for %s to finish", holder.Name),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -15,11 +16,11 @@ import (
 func (p *Pass) nodeBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	switch {
 	case n.job != nil && !n.Ready:
-		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so its Job cannot run")}
+		return []v1beta1.Blocker{nodeDown(n, reasons.NodeNotReady, "the node is not Ready, so its Job cannot run")}
 	case n.job != nil:
 		return append(p.jobBlockers(n.job, n.Name), p.repoOutage(n)...)
 	case n.Progress.State == v1beta1.NodePreDrained && !n.Ready:
-		return []v1beta1.Blocker{nodeDown(n, "NodeNotReady", "the node is not Ready, so Rancher cannot finish with it")}
+		return []v1beta1.Blocker{nodeDown(n, reasons.NodeNotReady, "the node is not Ready, so Rancher cannot finish with it")}
 	case n.Progress.State == v1beta1.NodePreDrained:
 		return slices.Concat(p.stuckInstanceManagers(ctx, n), p.drainBlockers(ctx, n))
 	case n.Progress.State == v1beta1.NodeWaitingReboot:

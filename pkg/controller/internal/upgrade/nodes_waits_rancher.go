@@ -12,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
@@ -34,7 +35,7 @@ func (p *Pass) drainBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	}
 	if failure := annotations[foreign.DrainErrorAnnotation]; failure != "" {
 		return append(blockers, v1beta1.Blocker{
-			Reason:  "DrainBlocked",
+			Reason:  reasons.DrainBlocked,
 			Object:  kube.Nodes.Ref("", n.Name),
 			Node:    n.Name,
 			Message: "Rancher's drain keeps failing: " + p.withNodeNames(failure),
@@ -57,7 +58,7 @@ func (p *Pass) heldEvictions(ctx context.Context, n *node) []v1beta1.Blocker {
 				remedy += " " + pod.Name
 			}
 			blockers = append(blockers, v1beta1.Blocker{
-				Reason: "DrainBlocked", Object: kube.DisruptionBudgets.Ref(hold.Budget.Namespace, hold.Budget.Name), Node: n.Name,
+				Reason: reasons.DrainBlocked, Object: kube.DisruptionBudgets.Ref(hold.Budget.Namespace, hold.Budget.Name), Node: n.Name,
 				Message: hold.String(), Remedy: remedy,
 			})
 		}
@@ -80,7 +81,7 @@ func (p *Pass) idleBlockers(ctx context.Context, nodes []*node) (blockers []v1be
 	}
 	for _, n := range nodes {
 		if !n.Ready {
-			blockers = append(blockers, nodeDown(n, "NodeNotReady", "the node is not Ready, which can hold Rancher up"))
+			blockers = append(blockers, nodeDown(n, reasons.NodeNotReady, "the node is not Ready, which can hold Rancher up"))
 		}
 	}
 	return slices.Concat(blockers, p.rancherPauses(ctx), p.unansweredDrains())
@@ -131,7 +132,7 @@ func (p *Pass) machineWaits(ctx context.Context, nodes ...*node) []v1beta1.Block
 // waitingForRancher passes on what Rancher says, of one node or (with "") of all.
 func (p *Pass) waitingForRancher(node, said string) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
-		Reason:  "WaitingForRancher",
+		Reason:  reasons.WaitingForRancher,
 		Object:  foreign.ControlPlanes.Ref(contract.FleetNamespace, foreign.LocalCluster),
 		Node:    node,
 		Message: "Rancher has not asked for the next node, nor finished",
@@ -149,7 +150,7 @@ func (p *Pass) skippedHooks(n *node) v1beta1.Blocker {
 		generation = max(generation, plane.Spec.ProvisionGeneration)
 	}
 	return v1beta1.Blocker{
-		Reason: "NodeUpgradedWithoutHooks",
+		Reason: reasons.NodeUpgradedWithoutHooks,
 		Object: kube.Nodes.Ref("", n.Name),
 		Node:   n.Name,
 		Message: fmt.Sprintf("Rancher has given the node its new plan without calling the drain hooks; it runs %s with kubelet %s",
@@ -180,7 +181,7 @@ func (p *Pass) rancherPauses(ctx context.Context) []v1beta1.Blocker {
 // unansweredDrains names the drains of nodes that the upgrade does not know, which never end by themselves.
 func (p *Pass) unansweredDrains() (blockers []v1beta1.Blocker) {
 	for _, secret := range p.Cluster.MachinePlans.List() {
-		blocker := v1beta1.Blocker{Reason: "DrainAbandoned", Object: kube.Secrets.Ref(secret.Namespace, secret.Name)}
+		blocker := v1beta1.Blocker{Reason: reasons.DrainAbandoned, Object: kube.Secrets.Ref(secret.Namespace, secret.Name)}
 		machine := secret.Labels[foreign.MachineNameLabel]
 		switch node := p.Cluster.NodeOfMachine(machine); {
 		case !rancher.Draining(secret), node != nil && foreign.IsManaged(node):

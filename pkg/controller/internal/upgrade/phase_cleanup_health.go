@@ -11,19 +11,16 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
-const (
-	// healthLimit is how long components get to recover at the end, unless the plan's patience is shorter.
-	healthLimit = 10 * time.Minute
-	// reasonComponentFailed stays in the status of a plan that has succeeded.
-	reasonComponentFailed = "ComponentFailed"
-)
+// healthLimit is how long components get to recover at the end, unless the plan's patience is shorter.
+const healthLimit = 10 * time.Minute
 
 // succeed ends an upgrade whose work is done. The outcome names the components that it has left unhealthy.
 func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
 	// The verdict is stored in the status before the record goes, so a crash cannot lose it.
-	broken := slices.DeleteFunc(slices.Clone(p.Stored.Status.Blockers), func(b v1beta1.Blocker) bool { return b.Reason != reasonComponentFailed })
+	broken := slices.DeleteFunc(slices.Clone(p.Stored.Status.Blockers), func(b v1beta1.Blocker) bool { return b.Reason != reasons.ComponentFailed })
 	if !p.Record.HeldBy(p.Plan) {
 		if len(p.Plan.Status.StoppedVMs) > 0 && ptr.Deref(p.Plan.Spec.RestoreVM, true) {
 			return failed("the upgrade record was deleted before the stopped VMs ran again"), nil
@@ -61,13 +58,13 @@ func (p *Pass) awaitHealth(ctx context.Context) Outcome {
 	if mayPass && !p.lasted(key, limit) {
 		const soonest, latest = 250 * time.Millisecond, 15 * time.Second
 		p.recheckIn(min(max(soonest, time.Since(p.diagnosis(key).began)/2), latest))
-		return waiting(findingBlockers("ComponentNotReady", findings)...)
+		return waiting(findingBlockers(reasons.ComponentNotReady, findings)...)
 	}
-	broken := findingBlockers(reasonComponentFailed, findings)
+	broken := findingBlockers(reasons.ComponentFailed, findings)
 	for i, blocker := range broken {
 		// A date gets it into the status at once.
 		broken[i].Since = &metav1.Time{Time: p.diagnosis(key).began}
-		p.Warn(reasonComponentFailed, fmt.Sprintf("%s is unhealthy after the upgrade: %s. Remedy: %s", blocker.Object, blocker.Message, blocker.Remedy))
+		p.Warn(reasons.ComponentFailed, fmt.Sprintf("%s is unhealthy after the upgrade: %s. Remedy: %s", blocker.Object, blocker.Message, blocker.Remedy))
 	}
 	return waiting(broken...)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -19,7 +20,7 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	blocker := v1beta1.Blocker{Reason: "ISOImportFailed", Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image)}
+	blocker := v1beta1.Blocker{Reason: reasons.ISOImportFailed, Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image)}
 	if image == nil {
 		blocker.Message, blocker.Remedy = "the image does not exist", "import the ISO under that name, and create a new plan"
 		return failedOn(isoFailed, blocker), nil
@@ -36,7 +37,7 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 		return failedOn(isoFailed, blocker), nil
 	}
 	// Whole tens, so that a download costs ten status writes and not a hundred.
-	blocker.Reason, blocker.Message = "ISOImporting", fmt.Sprintf("the import has passed %d%%", status.Progress/10*10)
+	blocker.Reason, blocker.Message = reasons.ISOImporting, fmt.Sprintf("the import has passed %d%%", status.Progress/10*10)
 	if gaveUp.Message != "" {
 		blocker.Message = "the import is being tried again after: " + gaveUp.Message
 	}

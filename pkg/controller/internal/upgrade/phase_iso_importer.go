@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -33,7 +34,7 @@ func (p *Pass) importerTrouble(ctx context.Context, image *foreign.Image) []v1be
 			}
 		}
 		blocker := v1beta1.Blocker{
-			Reason: "ImporterFailing", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: jobs.PodTrouble(pod),
+			Reason: reasons.ImporterFailing, Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: jobs.PodTrouble(pod),
 			Remedy: "remove the cause; the import then goes on",
 		}
 		if first := p.Record.Notes[note]; first != "" {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
@@ -25,7 +26,7 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 		if problem := p.unusable(repo); problem != "" {
 			p.Plan.Status.ReleaseMetadata = repo.Release
 			return failedOn(problem, v1beta1.Blocker{
-				Reason: "ISOCheckFailed", Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
+				Reason: reasons.ISOCheckFailed, Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
 				Remedy: "give the Version, or a new image, the URL and the checksum that Harvester publishes for the release's full ISO and this architecture, and create a new plan",
 			}), nil
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -109,7 +110,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*node, Outcome, error) {
 		}
 		outcome.Blockers = append(outcome.Blockers, p.nodeBlockers(ctx, n)...)
 	}
-	if p.Record.SingleNode == "" && !slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasonOutOfTurn }) {
+	if p.Record.SingleNode == "" && !slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasons.DrainRequestOutOfTurn }) {
 		outcome.Blockers = append(outcome.Blockers, p.idleBlockers(ctx, nodes)...)
 	}
 	return nodes, outcome.noting(paused), nil

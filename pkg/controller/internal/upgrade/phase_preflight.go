@@ -6,6 +6,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
 // checksRetry spaces the tries of checks that could not run.
@@ -40,7 +41,7 @@ func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
 func (p *Pass) preflight() Outcome {
 	run := p.Scratch.checks
 	if run == nil || run.resumes != p.Record.HalfUpgraded() {
-		return p.startChecks([]v1beta1.Blocker{{Reason: "ChecksRunning", Message: "the pre-flight checks are running"}})
+		return p.startChecks([]v1beta1.Blocker{{Reason: reasons.ChecksRunning, Message: "the pre-flight checks are running"}})
 	}
 	select {
 	case <-run.finished:
@@ -50,10 +51,10 @@ func (p *Pass) preflight() Outcome {
 
 	if blockers := run.report.Blockers(); len(blockers) > 0 {
 		outcome := failed(blockers.String())
-		outcome.Blockers = findingBlockers("CheckFailed", blockers)
+		outcome.Blockers = findingBlockers(reasons.CheckFailed, blockers)
 		return outcome
 	}
-	if unchecked := findingBlockers("CheckCouldNotRun", run.report.Unchecked()); len(unchecked) > 0 {
+	if unchecked := findingBlockers(reasons.CheckCouldNotRun, run.report.Unchecked()); len(unchecked) > 0 {
 		if rest := time.Until(run.ended.Add(checksRetry)); rest > 0 {
 			p.recheckIn(rest)
 			return waiting(unchecked...)

@@ -16,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -113,7 +114,7 @@ func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
 func (p *Pass) repoSilent(err error) Outcome {
 	p.recheckIn(repoRetry)
 	return waiting(v1beta1.Blocker{
-		Reason:  "RepoNotAnswering",
+		Reason:  reasons.RepoNotAnswering,
 		Object:  kube.Services.Ref(contract.HarvesterNamespace, p.Record.Repo),
 		Message: err.Error(),
 		Remedy:  "check that the API server can reach pods, and that no network policy shuts it out",
@@ -123,7 +124,7 @@ func (p *Pass) repoSilent(err error) Outcome {
 // repoBlocker says why the repo has too few pods.
 func (p *Pass) repoBlocker() v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
-		Reason:  "RepoNotReady",
+		Reason:  reasons.RepoNotReady,
 		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
 		Message: "the repo's pods are starting, or verifying the ISO",
 		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that the scheduler names; " +

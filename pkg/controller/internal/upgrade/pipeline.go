@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
@@ -55,7 +56,7 @@ func (p *Pass) advancePhase(ctx context.Context) (outcome Outcome, next v1beta1.
 	index := slices.IndexFunc(phases, func(ph upgradeplan.Phase) bool { return current == ph.Active || current == ph.Done })
 	if index < 0 {
 		return waiting(v1beta1.Blocker{
-			Reason:  "UnknownPhase",
+			Reason:  reasons.UnknownPhase,
 			Message: fmt.Sprintf("phase %s belongs to a newer release of the upgrade manager", current),
 			Remedy:  "run the release that began the plan, or a later one",
 		}), "", nil

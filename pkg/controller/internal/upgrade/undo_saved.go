@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -57,7 +58,7 @@ func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, erro
 			settled = append(settled, name)
 			continue
 		}
-		blocker := v1beta1.Blocker{Reason: "UndoRefused", Object: saved.Ref(), Message: err.Error(), Remedy: "remove the cause of the refusal; the manager keeps trying"}
+		blocker := v1beta1.Blocker{Reason: reasons.UndoRefused, Object: saved.Ref(), Message: err.Error(), Remedy: "remove the cause of the refusal; the manager keeps trying"}
 		if dispensable(name) {
 			blocker.Remedy += fmt.Sprintf(" for %s, and then leaves it to you", limit)
 		}
@@ -105,7 +106,7 @@ func (p *Pass) showLeftChanged() bool {
 		lines = append(lines[:mostShown], fmt.Sprintf("The plan's events name %d more", len(lines)-mostShown))
 	}
 	meta.SetStatusCondition(&p.Plan.Status.Conditions, metav1.Condition{
-		Type: v1beta1.ConditionUndoIncomplete, Status: metav1.ConditionTrue, Reason: "UndoRefused",
+		Type: v1beta1.ConditionUndoIncomplete, Status: metav1.ConditionTrue, Reason: reasons.UndoRefused,
 		Message: strings.Join(lines, "\n"), ObservedGeneration: p.Plan.Generation,
 	})
 	return meta.IsStatusConditionTrue(p.Stored.Status.Conditions, v1beta1.ConditionUndoIncomplete)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -180,7 +181,7 @@ func (p *Pass) assignRestoreJobs(listed []vms.Stopped) {
 func (p *Pass) notRunning(vm vms.Stopped, job jobs.Status) v1beta1.Blocker {
 	ref := vm.Ref()
 	blocker := v1beta1.Blocker{
-		Reason: "VMNotRunning", Object: ref, Node: vm.Node,
+		Reason: reasons.VMNotRunning, Object: ref, Node: vm.Node,
 		Message: "the upgrade stopped the VM, and it is " + cmp.Or(vm.Says, "not running"),
 		Remedy:  fmt.Sprintf("remove what keeps it from running: kubectl describe vm,vmi -n %s %s", ref.Namespace, ref.Name),
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
@@ -31,7 +32,7 @@ func (p *Pass) showStoppedVMs() {
 func (p *Pass) StoppedVMBlockers() (blockers []v1beta1.Blocker) {
 	for _, vm := range p.Plan.Status.StoppedVMs {
 		blockers = append(blockers, v1beta1.Blocker{
-			Reason: "VMStopped", Object: foreign.VMs.Ref(vm.Namespace, vm.Name), Node: vm.Node, Since: &metav1.Time{Time: vm.Since.Time},
+			Reason: reasons.VMStopped, Object: foreign.VMs.Ref(vm.Namespace, vm.Name), Node: vm.Node, Since: &metav1.Time{Time: vm.Since.Time},
 			Message: "the upgrade stopped the VM, and has not seen it run again",
 			Remedy:  "start the VM yourself; or, if it needs a node that is in mid-upgrade, finish that: kubectl upgradeplan retry",
 		})

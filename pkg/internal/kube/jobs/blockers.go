@@ -10,17 +10,15 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
-
-// ReasonRunning marks a Job that waits for nothing. Its message names the step.
-const ReasonRunning = "JobRunning"
 
 // Blockers says what an unfinished Job with these pods is waiting for, or else what it is doing.
 func Blockers(job *batchv1.Job, pods []*corev1.Pod, node string) []v1beta1.Blocker {
 	blocker := v1beta1.Blocker{Object: kube.Jobs.Ref(job.Namespace, job.Name), Node: node}
 	if blocker.Message, blocker.Remedy = notRunning(job, OldestFirst(pods)); blocker.Message != "" {
-		blocker.Reason = "PodNotRunning"
+		blocker.Reason = reasons.PodNotRunning
 		return []v1beta1.Blocker{blocker}
 	}
 	report := contract.ReportOf(job)
@@ -30,7 +28,7 @@ func Blockers(job *batchv1.Job, pods []*corev1.Pod, node string) []v1beta1.Block
 		}
 		return report.Waiting
 	}
-	blocker.Reason, blocker.Message = ReasonRunning, "the Job is running"
+	blocker.Reason, blocker.Message = reasons.JobRunning, "the Job is running"
 	if report.Step != "" {
 		blocker.Message = "the Job is at step " + report.Step
 	}

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -17,7 +18,7 @@ const pausedAnnotation = "cluster.x-k8s.io/paused"
 func Pauses(cluster *foreign.CAPICluster, plane *foreign.ControlPlane) (blockers []v1beta1.Blocker) {
 	add := func(kind string, object metav1.ObjectMeta, cause, remedy string) {
 		blockers = append(blockers, v1beta1.Blocker{
-			Reason:  "ClusterPaused",
+			Reason:  reasons.ClusterPaused,
 			Object:  v1beta1.ObjectReference{Kind: kind, Namespace: object.Namespace, Name: object.Name},
 			Message: cause + ", so no node is upgraded",
 			Remedy:  remedy,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -53,7 +54,7 @@ func (l *Lost) Blockers() []v1beta1.Blocker {
 		return nil
 	}
 	return []v1beta1.Blocker{{
-		Reason: "HostJobLost", Object: l.run.ref(), Node: l.nodes[0].Name,
+		Reason: reasons.HostJobLost, Object: l.run.ref(), Node: l.nodes[0].Name,
 		Message: fmt.Sprintf("system-upgrade-controller has picked %s but has no Job there, and was prodded %d times", someNames(l.nodes), l.tries),
 		Remedy:  "kubectl rollout restart -n cattle-system deployment/system-upgrade-controller",
 	}}

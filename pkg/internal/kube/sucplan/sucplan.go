@@ -12,6 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -96,7 +97,7 @@ func (r Run) Blockers(podsOf func(*batchv1.Job) []*corev1.Pod) (blockers []v1bet
 			continue
 		}
 		blockers = append(blockers, v1beta1.Blocker{
-			Reason: "NodeNotReady", Object: kube.Nodes.Ref("", node.Name), Node: node.Name,
+			Reason: reasons.NodeNotReady, Object: kube.Nodes.Ref("", node.Name), Node: node.Name,
 			Message: "the node is not Ready, so its Job cannot run",
 			Remedy:  "look at the node's console, and bring it back; if it is dead for good, power it off, and the upgrade goes on without it after: kubectl delete node " + node.Name,
 		})
@@ -112,7 +113,7 @@ func (r Run) Blockers(podsOf func(*batchv1.Job) []*corev1.Pod) (blockers []v1bet
 		}
 	}
 	return []v1beta1.Blocker{{
-		Reason: "HostJobNotStarted", Object: r.ref(), Message: message,
+		Reason: reasons.HostJobNotStarted, Object: r.ref(), Message: message,
 		Remedy: "see why: kubectl logs -n cattle-system deployment/system-upgrade-controller",
 	}}
 }

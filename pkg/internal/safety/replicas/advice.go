@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -96,7 +97,7 @@ func outOfService(nodes []*corev1.Node, leaving string) (storageNodes int, away 
 // LastReplica is the blocker for a volume whose last copy holds a node's drain.
 func LastReplica(volume *foreign.Volume, node, drainPolicy string) (blocker v1beta1.Blocker, holds bool) {
 	blocker = v1beta1.Blocker{
-		Reason: "LastReplica",
+		Reason: reasons.LastReplica,
 		Object: foreign.Volumes.Ref(volume.Namespace, volume.Name),
 		Node:   node,
 		Message: fmt.Sprintf("Longhorn holds the drain, because %s has its last working replica on %s and %s is %s",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -124,7 +125,7 @@ func shortfall(volume *foreign.Volume, node string, have, need int, outlook Outl
 			StopUsers(volume), node, contract.WaiveVolumesAnnotation)
 	}
 	return v1beta1.Blocker{
-		Reason: "VolumeReplicasShort",
+		Reason: reasons.VolumeReplicasShort,
 		Object: foreign.Volumes.Ref(volume.Namespace, volume.Name),
 		Node:   node,
 		Message: fmt.Sprintf("without %s, %s would keep %d of its %d replicas in sync, and it needs %d%s",

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -91,7 +92,7 @@ func (v Verdict) join(part func(Cause) string) string {
 // Blocker describes a VM that cannot move, for one who has not consented to stopping it.
 func (v Verdict) Blocker() v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
-		Reason:  "VMCannotMove",
+		Reason:  reasons.VMCannotMove,
 		Object:  foreign.VMs.Ref(v.VMI.Namespace, v.VMI.Name),
 		Node:    v.VMI.Node(),
 		Message: v.Why(),
@@ -99,14 +100,14 @@ func (v Verdict) Blocker() v1beta1.Blocker {
 	}
 	switch {
 	case v.Stoppable():
-		blocker.Reason = "VMNotMigratable"
+		blocker.Reason = reasons.VMNotMigratable
 		blocker.Remedy += "; or stop the VM; or set spec.restoreVM to true on the plan, to have it stopped for its node's turn and started again"
 	case v.Lasting() && v.VM != nil:
-		blocker.Reason = "VMPaused"
+		blocker.Reason = reasons.VMPaused
 		blocker.Message += "; and it is paused, so stopping it would lose what it holds in memory"
 		blocker.Remedy = "unpause the VM, or stop it yourself"
 	case v.Lasting():
-		blocker.Reason, blocker.Object.Kind = "VMNotMigratable", foreign.VMIs.Kind
+		blocker.Reason, blocker.Object.Kind = reasons.VMNotMigratable, foreign.VMIs.Kind
 		blocker.Remedy = "delete the VMI yourself: it has no VirtualMachine, so the upgrade could not start it again"
 	default:
 		blocker.Remedy += "; or stop the VM yourself"

@@ -13,7 +13,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -94,7 +94,7 @@ func nodesOf(plan *v1beta1.UpgradePlan, evidence Evidence, planEnded, now time.T
 		node := Node{Name: name, NodeUpgradeStatus: statuses[name]}
 		// A node that has begun may be held all the same, such as one that an earlier plan left.
 		node.Paused = paused.Has(name) && (!Begun(node.State) || slices.ContainsFunc(plan.Status.Blockers, func(b v1beta1.Blocker) bool {
-			return b.Node == name && upgradeplan.IsDeliberate(b)
+			return b.Node == name && reasons.Is(b.Reason, reasons.Requested)
 		}))
 		job := func(jobType contract.JobType) *batchv1.Job {
 			return cmp.Or(jobs[contract.NodeJobName(plan.Name, jobType, name, 0)],

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -144,7 +145,7 @@ func stateOf(plan *v1beta1.UpgradePlan) State {
 		return Pending
 	case meta.IsStatusConditionTrue(status.Conditions, v1beta1.ConditionStalled):
 		return Stalled
-	case len(status.Blockers) > 0 && !slices.ContainsFunc(status.Blockers, func(b v1beta1.Blocker) bool { return !upgradeplan.IsDeliberate(b) }):
+	case len(status.Blockers) > 0 && !slices.ContainsFunc(status.Blockers, func(b v1beta1.Blocker) bool { return !reasons.Is(b.Reason, reasons.Requested) }):
 		return Paused
 	}
 	return Running

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -33,7 +34,7 @@ kube-state-metrics:
 func waitForAddonCRD(ctx context.Context, job *step.Job) error {
 	return awaited[metadataOnly]{
 		kind: crds, name: foreign.Addons.GVR().GroupResource().String(),
-		reason: "CRDMissing", remedy: "look at ManagedChart " + crdChart + ", which installs it",
+		reason: reasons.CRDMissing, remedy: "look at ManagedChart " + crdChart + ", which installs it",
 	}.until(ctx, job, func(*metadataOnly) string { return "" })
 }
 
@@ -96,7 +97,7 @@ func changeAddon(ctx context.Context, job *step.Job, addon profile.Addon, versio
 		return err
 	}
 	wait := awaited[foreign.Addon]{
-		kind: foreign.Addons, namespace: addon.Namespace, name: addon.Name, limit: addonLimit, reason: "AddonNotDeployed",
+		kind: foreign.Addons, namespace: addon.Namespace, name: addon.Name, limit: addonLimit, reason: reasons.AddonNotDeployed,
 		remedy: fmt.Sprintf("see why: kubectl -n %s logs job/helm-install-%s", addon.Namespace, addon.Name),
 	}
 	// Harvester's webhook refuses every change while an operation is under way.

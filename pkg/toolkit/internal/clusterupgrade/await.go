@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
@@ -54,7 +55,7 @@ func (a awaited[T]) blockers(problem string) []v1beta1.Blocker {
 
 func deployment(namespace, name string) awaited[appsv1.Deployment] {
 	return awaited[appsv1.Deployment]{
-		kind: kube.Deployments, namespace: namespace, name: name, reason: "RolloutPending",
+		kind: kube.Deployments, namespace: namespace, name: name, reason: reasons.RolloutPending,
 		remedy: fmt.Sprintf("look at its pods: kubectl -n %s describe deployment %s", namespace, name),
 		hopeless: func(d *appsv1.Deployment) error {
 			if !d.Spec.Paused {

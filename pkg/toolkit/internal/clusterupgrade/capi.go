@@ -9,6 +9,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -21,7 +22,7 @@ func waitForCAPI(ctx context.Context, job *step.Job) error {
 		object := v1beta1.ObjectReference{Kind: "Cluster.cluster.x-k8s.io", Namespace: contract.FleetNamespace, Name: foreign.LocalCluster}
 		return v1beta1.Blocker{Reason: reason, Object: object, Message: message, Remedy: remedy}
 	}
-	settling := blocker("ClusterAPISettling", fmt.Sprintf("it must stay Provisioned and unchanged for %s", job.CAPIWindow),
+	settling := blocker(reasons.ClusterAPISettling, fmt.Sprintf("it must stay Provisioned and unchanged for %s", job.CAPIWindow),
 		"none is needed; if this lasts, find out what keeps changing the object")
 	var lastGeneration int64
 	return job.Wait(ctx, step.Wait{
@@ -42,10 +43,10 @@ func waitForCAPI(ctx context.Context, job *step.Job) error {
 			lastGeneration = cluster.Generation
 			switch status := cluster.Status; {
 			case cluster.Spec.Paused:
-				return []v1beta1.Blocker{blocker("ClusterAPIPaused", "its spec.paused is true, so Rancher rolls nothing out",
+				return []v1beta1.Blocker{blocker(reasons.ClusterAPIPaused, "its spec.paused is true, so Rancher rolls nothing out",
 					`if nobody needs the pause: kubectl -n fleet-local patch clusters.cluster.x-k8s.io local --type merge -p '{"spec":{"paused":false}}'`)}, nil
 			case status.Phase != "Provisioned" || status.ObservedGeneration != cluster.Generation:
-				return []v1beta1.Blocker{blocker("ClusterAPINotSettled",
+				return []v1beta1.Blocker{blocker(reasons.ClusterAPINotSettled,
 					fmt.Sprintf("its phase is %q, as of generation %d of %d", status.Phase, status.ObservedGeneration, cluster.Generation),
 					"look at its conditions and at the pods of capi-controller-manager")}, nil
 			case changed:

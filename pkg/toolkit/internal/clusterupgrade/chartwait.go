@@ -8,6 +8,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
@@ -23,7 +24,7 @@ const strandedAfter = 15 * time.Minute
 func waitForChart(ctx context.Context, job *step.Job, name, version string, limit time.Duration) error {
 	bundleName := "mcc-" + name
 	blocked := func(message, remedy string) []v1beta1.Blocker {
-		return []v1beta1.Blocker{{Reason: "ChartNotReady", Object: chartRef(name), Message: message, Remedy: remedy}}
+		return []v1beta1.Blocker{{Reason: reasons.ChartNotReady, Object: chartRef(name), Message: message, Remedy: remedy}}
 	}
 	return job.Wait(ctx, step.Wait{
 		On: []step.Source{

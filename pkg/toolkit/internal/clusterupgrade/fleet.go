@@ -11,6 +11,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -97,7 +98,7 @@ func redeployFleetAgent(ctx context.Context, job *step.Job) error {
 func waitForFleetCluster(ctx context.Context, job *step.Job) error {
 	local := awaited[fleetCluster]{
 		kind: fleetClusters, namespace: contract.FleetNamespace, name: foreign.LocalCluster, limit: fleetReadyLimit,
-		reason: "FleetNotReady", remedy: "look at the logs of " + fleetController + " and " + fleetAgent,
+		reason: reasons.FleetNotReady, remedy: "look at the logs of " + fleetController + " and " + fleetAgent,
 	}
 	err := job.Wait(ctx, step.Wait{
 		On: []step.Source{
@@ -177,7 +178,7 @@ func WaitForBundles(limit time.Duration) step.Step {
 					seen := bundle.Status.ObservedGeneration
 					if bundle.Status.Conditions.Get("Ready").False() || seen != 0 && seen < bundle.Generation {
 						blockers = append(blockers, v1beta1.Blocker{
-							Reason:  "BundleNotReady",
+							Reason:  reasons.BundleNotReady,
 							Object:  foreign.Bundles.Ref(bundle.Namespace, bundle.Name),
 							Message: withDetail("Fleet has not finished with it", bundle.Status.Detail()),
 							Remedy:  "mend what the Bundle's status names",

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -131,7 +132,7 @@ func (f storageFacts) editValues(values map[string]any) error {
 func (u *upgrade) waitForKubeVirt(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.KubeVirt]{
 		kind: foreign.KubeVirts, namespace: contract.HarvesterNamespace, name: foreign.KubeVirtName,
-		reason: "KubeVirtNotUpgraded", remedy: "look at its conditions and at the pods of virt-operator",
+		reason: reasons.KubeVirtNotUpgraded, remedy: "look at its conditions and at the pods of virt-operator",
 	}.until(ctx, job, func(kubeVirt *foreign.KubeVirt) string {
 		if status := kubeVirt.Status; status.ObservedVersion != u.release.KubeVirt || status.Phase != "Deployed" {
 			return fmt.Sprintf("it is %s at version %s, and must be Deployed at %s", status.Phase, status.ObservedVersion, u.release.KubeVirt)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
@@ -129,7 +130,7 @@ func taintFindings(daemonSet *appsv1.DaemonSet, storageNodes []*corev1.Node) err
 // managerBlockers wants the new pod on every storage node, also on one that is down: a new
 // longhorn-manager does not start until all the old ones are gone.
 func managerBlockers(daemonSet *appsv1.DaemonSet, image string, storageNodes []*corev1.Node) []v1beta1.Blocker {
-	blocker := v1beta1.Blocker{Reason: "LonghornNotUpgraded", Object: kube.DaemonSets.Ref(daemonSet.Namespace, daemonSet.Name)}
+	blocker := v1beta1.Blocker{Reason: reasons.LonghornNotUpgraded, Object: kube.DaemonSets.Ref(daemonSet.Namespace, daemonSet.Name)}
 	status := daemonSet.Status
 	wanted := max(int32(len(storageNodes)), status.DesiredNumberScheduled)
 	switch present := daemonSet.Spec.Template.Spec.Containers[0].Image; {
@@ -231,7 +232,7 @@ func missingInstanceManagers(nodes []*corev1.Node, managers []*instanceManager, 
 	holder := slices.IndexFunc(volumes, (*foreign.Volume).HoldsV2Engine)
 	for _, node := range nodes {
 		blocker := v1beta1.Blocker{
-			Reason:  "InstanceManagerNotRunning",
+			Reason:  reasons.InstanceManagerNotRunning,
 			Object:  longhornNodes.Ref(contract.LonghornNamespace, node.Name),
 			Node:    node.Name,
 			Message: "it has no instance manager with image " + image,

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
@@ -191,7 +192,7 @@ func mergeFeatures(present string, target profile.Profile) string {
 
 func (u *upgrade) waitForRancherVersion(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.Setting]{
-		kind: rancherSettings, name: "server-version", reason: "RancherNotUpgraded",
+		kind: rancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
 		remedy: "look at Rancher's log: kubectl -n cattle-system logs deployment/rancher",
 	}.until(ctx, job, func(setting *foreign.Setting) string {
 		if setting.Value != u.release.Rancher {

@@ -9,6 +9,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -75,7 +76,7 @@ func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, 
 				return nil, err
 			}
 			blocker := v1beta1.Blocker{
-				Reason:  "HelmReleaseNotDeployed",
+				Reason:  reasons.HelmReleaseNotDeployed,
 				Object:  releaseRef(namespace, name),
 				Message: "it does not exist",
 				Remedy:  "look at Rancher's log and at the helm-operation pods in cattle-system",

@@ -13,6 +13,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
@@ -41,7 +42,7 @@ func removeRancherRepos(ctx context.Context, job *step.Job) error {
 // refreshRepo makes Rancher read a repository's index again, until that has worked once.
 func refreshRepo(name string) stepFunc {
 	repo := awaited[clusterRepo]{
-		kind: clusterRepos, name: name, reason: "ChartRepoStale",
+		kind: clusterRepos, name: name, reason: reasons.ChartRepoStale,
 		remedy: "look at the ClusterRepo's conditions and at Rancher's log",
 	}
 	return func(ctx context.Context, job *step.Job) error {

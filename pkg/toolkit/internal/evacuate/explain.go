@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -42,7 +43,7 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view) ([]v1be
 	if i := slices.IndexFunc(v.cluster.Pods, func(pod *foreign.PodLoad) bool { return !pod.Ended }); i >= 0 && blockers == nil && e.awaitsPods {
 		pod := v.cluster.Pods[i]
 		blockers = append(blockers, v1beta1.Blocker{
-			Reason: "VMStopping", Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: "the pod of VM " + pod.VM + " has yet to end",
+			Reason: reasons.VMStopping, Object: kube.Pods.Ref(pod.Namespace, pod.Name), Message: "the pod of VM " + pod.VM + " has yet to end",
 			Remedy: "if the VM is stuck in its start, stop it; or else delete the pod",
 		})
 	}
@@ -56,18 +57,18 @@ func (e *evacuation) explainVM(ctx context.Context, job *step.Job, v view, vm vm
 	}
 	switch refusal := e.refusals[vm.VMI.UID]; {
 	case e.stopping(vm):
-		say("VMStopping", "the VM is shutting down", "if its guest does not shut down, force it to stop")
+		say(reasons.VMStopping, "the VM is shutting down", "if its guest does not shut down, force it to stop")
 	case refusal != nil && vm.Stoppable() && v.consent:
-		say("VMStopFailed", fmt.Sprintf("KubeVirt refuses to stop the VM: %v", refusal), "remove the cause, such as a backup in progress, or stop the VM yourself")
+		say(reasons.VMStopFailed, fmt.Sprintf("KubeVirt refuses to stop the VM: %v", refusal), "remove the cause, such as a backup in progress, or stop the VM yourself")
 	case vm.Migrating():
 		return e.explainMigration(ctx, job, v, vm)
 	case vm.Lasting():
 	case t.shortage != nil:
-		say("VMCannotMove", t.shortage.message, t.shortage.remedy)
+		say(reasons.VMCannotMove, t.shortage.message, t.shortage.remedy)
 	case t.refusal != nil:
-		say("VMCannotMove", fmt.Sprintf("its migration is refused: %v", t.refusal), "remove the cause, and the migration is tried again; or stop the VM yourself")
+		say(reasons.VMCannotMove, fmt.Sprintf("its migration is refused: %v", t.refusal), "remove the cause, and the migration is tried again; or stop the VM yourself")
 	case vm.VMI.Status.Phase != "Running":
-		say("VMCannotMove", "the VM is "+vm.VMI.Status.Phase+", and only one that runs can migrate", "if it does not come up, stop the VM yourself")
+		say(reasons.VMCannotMove, "the VM is "+vm.VMI.Status.Phase+", and only one that runs can migrate", "if it does not come up, stop the VM yourself")
 	case vm.Migration != nil && t.unschedulable != "":
 		blocker.Message += "; the scheduler said of its target pod: " + t.unschedulable
 		blocker.Remedy = cmp.Or(ownRemedy(vm), makeRoom)
@@ -78,7 +79,7 @@ func (e *evacuation) explainVM(ctx context.Context, job *step.Job, v view, vm vm
 		}
 		return blocker, err
 	case len(vm.Causes) == 0:
-		say("VMMigrating", "the VM waits for its turn to migrate", "see what the migrations before it are waiting for")
+		say(reasons.VMMigrating, "the VM waits for its turn to migrate", "see what the migrations before it are waiting for")
 	}
 	return blocker, nil
 }
@@ -120,7 +121,7 @@ func (e *evacuation) explainMigration(ctx context.Context, job *step.Job, v view
 	if obstacle != "" {
 		blocker.Message, blocker.Remedy = blocker.Message+"; "+obstacle, remedy
 	} else if len(vm.Causes) == 0 {
-		blocker.Reason, blocker.Remedy = "VMMigrating", "let the migration finish; if it does not, stop the VM yourself"
+		blocker.Reason, blocker.Remedy = reasons.VMMigrating, "let the migration finish; if it does not, stop the VM yourself"
 	}
 	return blocker, err
 }
@@ -183,7 +184,7 @@ func arrivals(ctx context.Context, job *step.Job, v view) (blockers []v1beta1.Bl
 		}
 		if i := slices.IndexFunc(v.cluster.Migrations, func(m *foreign.Migration) bool { return m.UID == pod.Migration && !m.Finished() }); i >= 0 {
 			blockers = append(blockers, v1beta1.Blocker{
-				Reason:  "VMArriving",
+				Reason:  reasons.VMArriving,
 				Object:  foreign.Migrations.Ref(pod.Namespace, v.cluster.Migrations[i].Name),
 				Message: fmt.Sprintf("VM %s is migrating to this node", pod.VM),
 				Remedy:  "let the migration finish, or delete it",
@@ -196,7 +197,7 @@ func arrivals(ctx context.Context, job *step.Job, v view) (blockers []v1beta1.Bl
 		}
 		if vmi != nil && !vmi.Finished() && (vmi.Node() == job.NodeName || vmi.Node() == "" && time.Since(pod.CreationTimestamp.Time) < startLimit) {
 			blockers = append(blockers, v1beta1.Blocker{
-				Reason:  "VMArriving",
+				Reason:  reasons.VMArriving,
 				Object:  foreign.VMIs.Ref(pod.Namespace, pod.VM),
 				Message: fmt.Sprintf("VM %s is starting on this node", pod.VM),
 				Remedy:  "let the VM start, or stop it",

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -41,5 +42,5 @@ func StillDrained(ctx context.Context, job *step.Job) error {
 }
 
 func inService(object v1beta1.ObjectReference, why, remedy string) v1beta1.Blocker {
-	return v1beta1.Blocker{Reason: "NodeInService", Object: object, Message: why + ", so the reboot is held", Remedy: remedy}
+	return v1beta1.Blocker{Reason: reasons.NodeInService, Object: object, Message: why + ", so the reboot is held", Remedy: remedy}
 }

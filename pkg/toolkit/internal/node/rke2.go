@@ -8,6 +8,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -46,7 +47,7 @@ func (w *Work) waitForRKE2() step.Step {
 					return nil, err
 				}
 				return []v1beta1.Blocker{{
-					Reason:  "KubeletNotUpgraded",
+					Reason:  reasons.KubeletNotUpgraded,
 					Object:  kube.Nodes.Ref("", job.NodeName),
 					Message: fmt.Sprintf("the kubelet is %s and not yet %s", node.Status.NodeInfo.KubeletVersion, w.iso.Kubernetes),
 					Remedy:  "if this lasts, read the journals of rancher-system-agent and RKE2 on the node",

@@ -15,6 +15,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -38,7 +39,7 @@ func waitForKubeVirt(ctx context.Context, job *step.Job) error {
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			if err := vms.Healthy(ctx, job.Client); err != nil {
 				return []v1beta1.Blocker{{
-					Reason:  "KubeVirtUnavailable",
+					Reason:  reasons.KubeVirtUnavailable,
 					Object:  kube.Deployments.Ref(contract.HarvesterNamespace, "virt-api"),
 					Message: "KubeVirt's API does not answer: " + err.Error(),
 					Remedy:  "look at the pods of virt-api",
@@ -118,7 +119,7 @@ func (r *restoration) startAll(ctx context.Context) (blockers []v1beta1.Blocker,
 	vms.LookAt(ctx, r.job.Client, open, func(vm *vms.Stopped) { r.start(ctx, vm, allowed) })
 	for _, vm := range open {
 		if why := r.vms[vm.ID].waitsFor; why != "" {
-			blockers = append(blockers, v1beta1.Blocker{Reason: "VMNotStarted", Object: vm.Ref(), Message: why, Remedy: "remove the cause, or start the VM yourself"})
+			blockers = append(blockers, v1beta1.Blocker{Reason: reasons.VMNotStarted, Object: vm.Ref(), Message: why, Remedy: "remove the cause, or start the VM yourself"})
 		}
 	}
 	return blockers, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -60,7 +61,7 @@ func (r *report) find(findings []Finding) {
 	defer r.mutex.Unlock()
 	for _, finding := range findings {
 		blocker := v1beta1.Blocker{
-			Reason: "InspectionFailed", Node: r.job.NodeName,
+			Reason: reasons.InspectionFailed, Node: r.job.NodeName,
 			Object: finding.Object, Message: shorten(finding.Message), Remedy: finding.Remedy,
 		}
 		if !slices.Contains(r.findings, blocker) {

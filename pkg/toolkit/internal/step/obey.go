@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
@@ -35,7 +36,7 @@ func CalledOff(plan *v1beta1.UpgradePlan) []v1beta1.Blocker {
 		return nil
 	}
 	return []v1beta1.Blocker{{
-		Reason: "JobStopping", Object: kube.UpgradePlans.Ref("", plan.Name),
+		Reason: reasons.JobStopping, Object: kube.UpgradePlans.Ref("", plan.Name),
 		Message: "the plan has been called off, so the Job goes no further", Remedy: "none; the manager stops the Job",
 	}}
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -132,7 +133,7 @@ func (j *Job) retry(ctx context.Context, step Step) error {
 
 func (j *Job) retrying(err error) v1beta1.Blocker {
 	return v1beta1.Blocker{
-		Reason:  "Retrying",
+		Reason:  reasons.Retrying,
 		Object:  v1beta1.ObjectReference{Kind: "Job", Namespace: j.PodNamespace, Name: j.JobName},
 		Message: err.Error(),
 		Remedy:  "the Job keeps trying; if the error stays, remove its cause",
