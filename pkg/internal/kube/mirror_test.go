@@ -11,10 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
 func TestMirrorFollowsTheAPIServer(t *testing.T) {
 	ctx := t.Context()
+	testenv.Program(t, "kube-apiserver")
 	plane, err := controlplane.Start(ctx, controlplane.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })

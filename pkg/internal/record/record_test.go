@@ -17,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
 func configMap(document string) *corev1.ConfigMap {
@@ -84,6 +85,7 @@ func TestRestorePutsBackExactly(t *testing.T) {
 
 func TestStore(t *testing.T) {
 	ctx := t.Context()
+	testenv.Program(t, "kube-apiserver")
 	plane, err := controlplane.Start(ctx, controlplane.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })

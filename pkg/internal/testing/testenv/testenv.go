@@ -43,9 +43,12 @@ func findRoot() (string, error) {
 }
 
 // Program returns the path of a program from the checkout's bin/tools, or else from PATH.
-// Without it the test is skipped, or fails if REQUIRE_PROGRAMS is true.
+// Without it the test is skipped, or fails if REQUIRE_PROGRAMS is true. With -short it is always skipped.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs " + name)
+	}
 	for _, candidate := range []string{filepath.Join(Root(t), "bin", "tools", name), name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
@@ -68,6 +71,9 @@ func Skip(t testing.TB, reason string) {
 // set, or else bin/test, which is brought up to date once per test process.
 func Binaries(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs the project's programs")
+	}
 	if dir := os.Getenv(binDirEnv); dir != "" {
 		return dir
 	}
