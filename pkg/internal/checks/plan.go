@@ -86,8 +86,15 @@ func checkReleasedVMs(s *snapshot) (found Findings) {
 func checkUpgradeConfig(s *snapshot) (found Findings) {
 	const remedy = "kubectl edit settings.harvesterhci.io " + options.ConfigSetting
 	object, setting := foreign.Settings.Ref("", options.ConfigSetting), s.setting(options.ConfigSetting)
-	if err := options.ApplyDefaults(s.Plan.Spec.DeepCopy(), setting, s.nodeNames()); err != nil {
+	var defaults v1beta1.UpgradePlanSpec
+	if err := options.ApplyDefaults(&defaults, setting, s.nodeNames()); err != nil {
 		return Findings{blocker(object, remedy, "%v", err)}
+	}
+	// Whoever writes only a window may not know that it replaces the setting's pauses.
+	own := s.Plan.Spec.NodeUpgradeOption
+	if defaults.NodeUpgradeOption != nil && own != nil && (own.Window != nil || own.MaxUnavailable != nil) && pausedNodes(s.Plan).Len() == 0 {
+		found = append(found, warning(object, "list the nodes to hold in spec.nodeUpgradeOption.pauseNodes",
+			"the setting's manual mode pauses no node of this plan, which has a nodeUpgradeOption of its own"))
 	}
 	for _, unused := range options.UnusedConfig(setting, s.nodeNames()) {
 		found = append(found, warning(object, remedy, "%s", unused))

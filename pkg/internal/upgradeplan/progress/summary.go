@@ -44,7 +44,7 @@ type Summary struct {
 	Finished bool `json:"finished"`
 	// Message is the cause of a failure, or of a recurring error.
 	Message string `json:"message,omitempty"`
-	// Notices say what is off because of the plan: what it could not put back and, while it waits, failover.
+	// Notices say what is off because of the plan: what it could not put back, and failover.
 	// They also name the options that cannot be used.
 	Notices []string `json:"notices,omitempty"`
 	Span
@@ -117,7 +117,7 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 		s.Message = meta.FindStatusCondition(status.Conditions, v1beta1.ConditionDegraded).Message
 	}
 	for _, c := range status.Conditions {
-		if c.Type == v1beta1.ConditionUndoIncomplete || c.Type == v1beta1.ConditionFailoverSuspended && (s.State == Paused || s.State == Stalled) {
+		if c.Type == v1beta1.ConditionUndoIncomplete || c.Type == v1beta1.ConditionFailoverSuspended {
 			s.Notices = append(s.Notices, c.Message)
 		}
 	}
