@@ -78,11 +78,3 @@ func (p *Pass) pods(label, value string) []*corev1.Pod {
 func (p *Pass) podsOf(job *batchv1.Job) []*corev1.Pod {
 	return jobs.OldestFirst(p.Cluster.PodsOf(job))
 }
-
-func (p *Pass) latestPod(job *batchv1.Job) *corev1.Pod {
-	pods := p.podsOf(job)
-	if len(pods) == 0 {
-		return nil
-	}
-	return pods[len(pods)-1]
-}

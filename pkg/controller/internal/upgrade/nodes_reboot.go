@@ -41,10 +41,10 @@ func (n *node) rebootArmed() bool {
 }
 
 // rebootOverdue reports whether a host whose reboot is armed has had so many times as long as it needs to decide on it.
-func (p *Pass) rebootOverdue(n *node, times time.Duration) bool {
+func (p *Pass) rebootOverdue(n *node, times int) bool {
 	// The host waits up to 30 s for the API server to learn of its pod's success.
 	const limit = 45 * time.Second
-	return p.lasted("the reboot of "+n.Name, times*p.atMost(limit))
+	return p.lasted("the reboot of "+n.Name, time.Duration(times)*p.atMost(limit))
 }
 
 // rebootCalledOff reports whether a VM has come to the node since its Job, for which the host does not reboot.
