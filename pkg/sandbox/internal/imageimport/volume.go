@@ -17,6 +17,10 @@ import (
 
 var dataVolumes = schema.GroupVersionResource{Group: "cdi.kubevirt.io", Version: "v1beta1", Resource: "datavolumes"}
 
+// Image is the importer's, which Harvester installs on every host. If the kubelet pulled it, a host
+// would have it only when the pod had started before the download ended.
+const Image = "kubevirt/cdi-importer:v1"
+
 var errLeftOver = errors.New("the volume of an earlier image has not gone yet")
 
 // startImporter makes CDI's objects: the image owns a DataVolume, and that the claim, which stays
@@ -52,7 +56,7 @@ func (j *importJob) startImporter(ctx context.Context, size int64) (*corev1.Pers
 	pod := &corev1.Pod{
 		ObjectMeta: ownedBy(claim, corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), importerName(claim)),
 		Spec: corev1.PodSpec{AutomountServiceAccountToken: ptr.To(false), Containers: []corev1.Container{{
-			Name: "importer", Image: "kubevirt/cdi-importer:v1",
+			Name: "importer", Image: Image,
 			Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("600M")}},
 		}}},
 	}

@@ -234,7 +234,7 @@ func (s *Sandbox) addHost(ctx context.Context, node scenario.Node) error {
 		Name: node.Name, Root: s.path(hostsDir, node.Name), Log: s.path(logsDir, "hosts", node.Name+".log"),
 		State: host.State{BootID: info.BootID, OS: info.OSImage, Kubernetes: info.KubeletVersion},
 		CPUs:  int(seeded.Status.Capacity.Cpu().Value()), Server: node.Role != scenario.Worker, Multipath: quirks.Multipath, BootTime: quirks.BootTime.Duration,
-		StatePartition: quirks.StatePartition.Value(), Images: s.iso.Images.Source, Elemental: s.iso.Elemental,
+		StatePartition: quirks.StatePartition.Value(), Images: append([]string{host.Qualify(imageimport.Image)}, s.iso.Images.Source...), Elemental: s.iso.Elemental,
 		Toolkit: filepath.Join(s.opts.BinDir, "upgrade-toolkit"), Launchers: s.launchers,
 		OnElemental: func(bootID string) { s.judge.ElementalRan(node.Name, bootID) },
 		OnCommand:   func(pod string, words []string) { witness{s.judge}.commandBegins(node.Name, pod, words) },
