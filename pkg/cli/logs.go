@@ -77,7 +77,7 @@ type planJob struct {
 }
 
 func (j planJob) node() string {
-	return cmp.Or(j.Annotations[contract.NodeAnnotation], j.Labels[foreign.PlanJobNodeLabel])
+	return cmp.Or(j.Annotations[contract.NodeAnnotation], j.Labels[foreign.SUCJobNodeLabel])
 }
 
 func (j planJob) title() string {

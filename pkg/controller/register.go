@@ -93,7 +93,7 @@ func runEmbedded(ctx context.Context, config *rest.Config, identity string, sett
 	if err != nil {
 		return err
 	}
-	settings.Shim = provider
+	settings.Installer = provider
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return dashboard.Run(ctx, config) })
 	group.Go(func() error {

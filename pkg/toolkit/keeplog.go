@@ -15,7 +15,7 @@ import (
 // keepLog stores the log of a pod that has run to its end, well or badly. Losing it fails nothing.
 func keepLog(ctx context.Context, job *step.Job, tail *joblog.Tail, outcome error) {
 	const limit = 5 * time.Second
-	plan := podspec.Upgrade{PlanName: job.PlanName, PlanUID: job.PlanUID}
+	plan := podspec.Builder{PlanName: job.PlanName, PlanUID: job.PlanUID}
 	log := joblog.Log{Work: os.Getenv(contract.EnvWork), Node: job.NodeName, Job: job.JobName, Pod: job.PodName, Text: tail.String()}
 	// restore-vm may outlast its plan.
 	if ctx.Err() != nil || log.Pod == "" || log.Work == string(contract.RestoreVM) {

@@ -93,7 +93,7 @@ func (v *Validator) guard(ctx context.Context, resource schema.GroupResource, re
 
 func guardBuiltInUpgrade(_ context.Context, _ *kube.Client, c change) (string, error) {
 	switch {
-	case checks.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.upgrade.Bridged():
+	case checks.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.upgrade.ConvertsUpgrades():
 		return "", nil
 	case c.operation == admissionv1.Create:
 		return "a built-in Upgrade must not run beside it", nil

@@ -39,8 +39,8 @@ type Request struct {
 	Stage Stage
 	// Record is the upgrade record, or nil if there is none. Before Initialize, Run reads it itself.
 	Record *record.Record
-	// Bridged is set where an Upgrade that nobody has claimed is about to become a plan.
-	Bridged bool
+	// ConvertsUpgrades is set where an Upgrade that nobody has claimed is about to become a plan.
+	ConvertsUpgrades bool
 	// Mirrors, if they run, spare admission the longest lists.
 	Mirrors Mirrors
 }

@@ -28,9 +28,9 @@ func TestANewUpgradeBlocksOnlyWithoutTheBridge(t *testing.T) {
 		{ObjectMeta: metav1.ObjectMeta{Name: "new"}},
 		{ObjectMeta: metav1.ObjectMeta{Name: "running", Labels: map[string]string{"harvesterhci.io/upgradeState": "PreparingRepo"}}},
 	}
-	for bridged, want := range map[bool][]string{false: {"new", "running"}, true: {"running"}} {
+	for convertsUpgrades, want := range map[bool][]string{false: {"new", "running"}, true: {"running"}} {
 		var blocking []string
-		for _, finding := range checkBuiltInUpgrades(&snapshot{Request: Request{Bridged: bridged}, builtInUpgrades: upgrades}) {
+		for _, finding := range checkBuiltInUpgrades(&snapshot{Request: Request{ConvertsUpgrades: convertsUpgrades}, builtInUpgrades: upgrades}) {
 			blocking = append(blocking, finding.Object.Name)
 		}
 		assert.Equal(t, want, blocking)

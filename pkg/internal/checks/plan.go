@@ -140,7 +140,7 @@ func MirrorsPlan(upgrade metav1.Object) bool {
 
 func checkBuiltInUpgrades(s *snapshot) (found Findings) {
 	for _, upgrade := range s.builtInUpgrades {
-		if !upgrade.Active() || MirrorsPlan(upgrade) || s.Bridged && upgrade.Unclaimed() {
+		if !upgrade.Active() || MirrorsPlan(upgrade) || s.ConvertsUpgrades && upgrade.Unclaimed() {
 			continue
 		}
 		object := foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name)

@@ -114,7 +114,7 @@ func (r Resource[T]) page(ctx context.Context, options metav1.ListOptions) (*pag
 		return nil, err
 	}
 	for _, object := range list.Items {
-		Shed(object)
+		Trim(object)
 	}
 	return list, nil
 }

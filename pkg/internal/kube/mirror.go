@@ -79,7 +79,7 @@ type mirrored struct {
 }
 
 func mirror(object any) *mirrored {
-	Shed(object)
+	Trim(object)
 	return &mirrored{object.(metav1.Object)}
 }
 

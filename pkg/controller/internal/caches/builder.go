@@ -68,7 +68,7 @@ func declare[T any](b *builder, target *Cache[T], kind kube.Kind[T], list runtim
 		}
 		*target = newCache(kind, informer)
 		b.filled = append(b.filled, informer.HasSynced)
-		return informer.SetTransform(func(object any) (any, error) { return slim(object), nil })
+		return informer.SetTransform(func(object any) (any, error) { return trim(object), nil })
 	})
 }
 

@@ -86,8 +86,8 @@ func typed[T any](objects []any) []*T {
 	return result
 }
 
-// slim drops the bulky parts that the manager never reads.
-func slim(object any) any {
+// trim drops the bulky parts that the manager never reads.
+func trim(object any) any {
 	switch o := object.(type) {
 	case *corev1.Node:
 		o.Status.Images, o.Status.VolumesInUse, o.Status.VolumesAttached = nil, nil, nil
@@ -96,6 +96,6 @@ func slim(object any) any {
 	case *corev1.Pod:
 		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}
 	}
-	kube.Shed(object)
+	kube.Trim(object)
 	return object
 }

@@ -43,7 +43,7 @@ type Cluster struct {
 	Services         Cache[corev1.Service]
 	Images           Cache[foreign.Image]
 	Upgrades         Cache[foreign.Upgrade]
-	HostPlans        Cache[foreign.Plan]
+	SUCPlans         Cache[foreign.SUCPlan]
 	Provisioning     Cache[foreign.ProvisioningCluster]
 	ControlPlanes    Cache[foreign.ControlPlane]
 	Volumes          Cache[foreign.Volume]
@@ -96,7 +96,7 @@ func New(config *rest.Config) (*Cluster, error) {
 	declare(b, &c.Services, kube.Services, &corev1.ServiceList{}, oursInHarvester)
 	declare(b, &c.Images, foreign.Images, &foreign.ImageList{}, harvester)
 	declare(b, &c.Upgrades, foreign.Upgrades, &foreign.UpgradeList{}, harvester)
-	declare(b, &c.HostPlans, foreign.Plans, &foreign.PlanList{}, scope{namespace: contract.RancherNamespace, labels: contract.PlanLabel})
+	declare(b, &c.SUCPlans, foreign.SUCPlans, &foreign.SUCPlanList{}, scope{namespace: contract.RancherNamespace, labels: contract.PlanLabel})
 	declare(b, &c.Provisioning, foreign.ProvisioningClusters, &foreign.ProvisioningClusterList{}, localCluster)
 	declare(b, &c.ControlPlanes, foreign.ControlPlanes, &foreign.ControlPlaneList{}, localCluster)
 	declare(b, &c.Volumes, foreign.Volumes, &foreign.VolumeList{}, longhorn)

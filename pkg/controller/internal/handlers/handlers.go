@@ -73,7 +73,7 @@ func Register(ctx context.Context, cluster *caches.Cluster, settings Settings) e
 	return errors.Join(
 		cluster.Plans.Notify(wakeAll), cluster.RecordMaps.Notify(wakeAll), cluster.Upgrades.Notify(wakeAll), cluster.Nodes.Notify(wakeAll),
 		cluster.Jobs.Notify(wake), cluster.Pods.Notify(wake), cluster.PodWarnings.Notify(wake), cluster.MachinePlans.Notify(wake),
-		cluster.Images.Notify(wake), cluster.Deployments.Notify(wake), cluster.Services.Notify(wake), cluster.HostPlans.Notify(wake),
+		cluster.Images.Notify(wake), cluster.Deployments.Notify(wake), cluster.Services.Notify(wake), cluster.SUCPlans.Notify(wake),
 		cluster.Provisioning.Notify(wake), cluster.ControlPlanes.Notify(wake),
 		cluster.Volumes.Notify(wakeForWorkloads), cluster.Engines.Notify(wakeForWorkloads), cluster.Replicas.Notify(wakeForWorkloads),
 		cluster.VMs.Notify(wakeForWorkloads),

@@ -76,8 +76,8 @@ func (p *Pass) keepWithRecord(child *metav1.ObjectMeta) {
 }
 
 // ownPods describes the pods that run before the ISO's images are on the nodes.
-func (p *Pass) ownPods() podspec.Upgrade {
-	upgrade := podspec.Upgrade{
+func (p *Pass) ownPods() podspec.Builder {
+	upgrade := podspec.Builder{
 		PlanName: p.Plan.Name,
 		PlanUID:  p.Plan.UID,
 		ID:       p.Record.ID,
@@ -92,7 +92,7 @@ func (p *Pass) ownPods() podspec.Upgrade {
 }
 
 // targetPods describes the later pods, which run the ISO's toolkit if it brings one.
-func (p *Pass) targetPods() podspec.Upgrade {
+func (p *Pass) targetPods() podspec.Builder {
 	upgrade := p.ownPods()
 	upgrade.Image = toolkitImage(p.Plan, p.ToolkitImage, p.Record.ISOToolkitImage)
 	return upgrade

@@ -79,7 +79,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	if p.bridged() {
+	if p.convertsUpgrades() {
 		upgrades = slices.DeleteFunc(upgrades, (*foreign.Upgrade).Unclaimed)
 	}
 	if builtIn := BuiltInUpgrades(upgrades); len(builtIn) > 0 {
@@ -100,7 +100,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 		SingleNode: status.SingleNode,
 		Repo:       contract.RepoName(p.Plan.Name),
 		OneVMHost:  countNodes(p.nodes, foreign.HostsVMs) == 1,
-		Embedded:   p.Shim != nil,
+		Embedded:   p.Installer != nil,
 		Unhealthy:  p.Scratch.checks.report.Unhealthy(),
 	}
 	if fresh.Image, err = options.ImageName(p.Plan); err != nil {

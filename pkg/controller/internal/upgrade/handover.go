@@ -16,9 +16,9 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
-// Shim installs what the chart would have, for a manager that runs inside Harvester.
+// Installer installs what the chart would have, for a manager that runs inside Harvester.
 // Its methods are cheap to call on every pass.
-type Shim interface {
+type Installer interface {
 	// ProvideAccounts makes the ServiceAccounts of the upgrade's pods.
 	ProvideAccounts(ctx context.Context, plan string) error
 	// ProvideManager starts a dedicated manager, and names its Deployment. Once that is available,
@@ -26,21 +26,21 @@ type Shim interface {
 	ProvideManager(ctx context.Context, plan string, manager installer.DedicatedManager) (v1beta1.ObjectReference, error)
 }
 
-// shimRecheck is how soon a dedicated manager that was deleted while it started is made again.
-const shimRecheck = 15 * time.Second
+// installerRecheck is how soon a dedicated manager that was deleted while it started is made again.
+const installerRecheck = 15 * time.Second
 
-// bridged reports whether an Upgrade that nobody has claimed is about to become a plan, and so is
+// convertsUpgrades reports whether an Upgrade that nobody has claimed is about to become a plan, and so is
 // no built-in upgrade.
-func (p *Pass) bridged() bool { return p.Shim != nil || p.Record.Bridged() }
+func (p *Pass) convertsUpgrades() bool { return p.Installer != nil || p.Record.ConvertsUpgrades() }
 
 // prepareOrHandOver matters only to an embedded manager. It creates the Jobs' ServiceAccounts; or, if the
 // upgrade will replace this manager, it starts a dedicated one and waits for that to take over.
 func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
-	if p.Shim == nil || !p.Record.HeldBy(p.Plan) {
+	if p.Installer == nil || !p.Record.HeldBy(p.Plan) {
 		return done(), nil
 	}
 	if !p.needsDedicatedManager() {
-		return done(), p.Shim.ProvideAccounts(ctx, p.Plan.Name)
+		return done(), p.Installer.ProvideAccounts(ctx, p.Plan.Name)
 	}
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
@@ -49,12 +49,12 @@ func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
 		Image:    p.ownPods().Image,
 		Replicas: max(1, min(2, countNodes(p.nodes, foreign.HostsVMs))),
 	}
-	deployment, err := p.Shim.ProvideManager(ctx, p.Plan.Name, manager)
+	deployment, err := p.Installer.ProvideManager(ctx, p.Plan.Name, manager)
 	if err != nil {
 		return Outcome{}, fmt.Errorf("start a dedicated manager: %w", err)
 	}
 	p.tell("HandingOver", "Handing the plan over to a dedicated manager from image "+manager.Image)
-	p.recheckIn(shimRecheck)
+	p.recheckIn(installerRecheck)
 	return waiting(v1beta1.Blocker{
 		Reason:  reasons.DedicatedManagerStarting,
 		Object:  deployment,

@@ -120,7 +120,7 @@ func (p *Pass) skipManifests(ctx context.Context) (Outcome, error) {
 	if err := p.finishStep(ctx, record.StepManifestsTouched); err != nil {
 		return Outcome{}, err
 	}
-	plan := p.targetPods().HostPlan(contract.ComponentSkipManifests, len(p.nodes), []string{"skip-manifests", "apply"})
+	plan := p.targetPods().SUCPlan(contract.ComponentSkipManifests, len(p.nodes), []string{"skip-manifests", "apply"})
 	if outcome, err := p.runOnHosts(ctx, plan, hostStates{}); err != nil || !outcome.Done() {
 		return outcome, err
 	}
@@ -132,7 +132,7 @@ func (p *Pass) unskipManifests(ctx context.Context) (Outcome, error) {
 	if !p.Record.Steps[record.StepManifestsTouched] || p.Record.Steps[record.StepManifestsUnskipped] {
 		return done(), nil
 	}
-	plan := p.targetPods().HostPlan(contract.ComponentUnskipManifests, len(p.nodes), []string{"skip-manifests", "remove"})
+	plan := p.targetPods().SUCPlan(contract.ComponentUnskipManifests, len(p.nodes), []string{"skip-manifests", "remove"})
 	// The garbage collector would take the Plan from an owner that is being deleted.
 	plan.OwnerReferences = nil
 	metav1.SetMetaDataAnnotation(&plan.ObjectMeta, contract.UpgradeIDAnnotation, p.Record.ID)

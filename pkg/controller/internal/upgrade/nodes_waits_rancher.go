@@ -31,7 +31,7 @@ func (p *Pass) drainBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	}
 	blockers := p.rancherPauses(ctx)
 	if annotations[contract.PreHookAnnotation] != "" && annotations[foreign.DrainDoneAnnotation] != annotations[foreign.DrainOptionsAnnotation] {
-		blockers = append(blockers, p.heldEvictions(ctx, n)...)
+		blockers = append(blockers, p.blockedEvictions(ctx, n)...)
 	}
 	if failure := annotations[foreign.DrainErrorAnnotation]; failure != "" {
 		return append(blockers, v1beta1.Blocker{
@@ -48,8 +48,8 @@ func (p *Pass) drainBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
 	return append(blockers, p.waitingForRancher(n.Name, cmp.Or(rancher.WaitOf(p.controlPlane()).Message, "draining the node and upgrading RKE2")))
 }
 
-// heldEvictions names the workloads' budgets that keep pods on a node that Rancher is draining.
-func (p *Pass) heldEvictions(ctx context.Context, n *node) []v1beta1.Blocker {
+// blockedEvictions names the workloads' budgets that keep pods on a node that Rancher is draining.
+func (p *Pass) blockedEvictions(ctx context.Context, n *node) []v1beta1.Blocker {
 	return p.diagnose("the disruption budgets on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
 		holds, err := budgets.Find(ctx, p.Cluster.Client, n.Name)
 		for _, hold := range holds {

@@ -29,8 +29,8 @@ type Settings struct {
 	CAPIWindow   time.Duration
 	// DisableHealing switches off the repairs that delete or roll back.
 	DisableHealing bool
-	// Shim is nil unless the manager runs inside Harvester.
-	Shim Shim
+	// Installer is nil unless the manager runs inside Harvester.
+	Installer Installer
 }
 
 // Env is what every pass works with.

@@ -17,7 +17,7 @@ func (p *Pass) cleanImages(ctx context.Context) (Outcome, error) {
 	if len(p.Record.StaleImages) == 0 {
 		return done(), nil
 	}
-	plan := p.targetPods().HostPlan(contract.ComponentImageCleanup, len(p.nodes), []string{"cleanup"},
+	plan := p.targetPods().SUCPlan(contract.ComponentImageCleanup, len(p.nodes), []string{"cleanup"},
 		podspec.Literal(contract.EnvStaleImages, strings.Join(p.Record.StaleImages, " ")))
 	outcome, err := p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImageCleaning, v1beta1.NodeImageCleaned, v1beta1.NodeImageCleanFailed})
 	if outcome.Failure != nil {

@@ -54,8 +54,8 @@ func (p *Pass) awaitHealth(ctx context.Context) Outcome {
 		return done()
 	}
 	limit := p.atMost(healthLimit)
-	mayPass := slices.ContainsFunc(findings, func(f checks.Finding) bool { return !f.Lasting })
-	if mayPass && !p.lasted(key, limit) {
+	transient := slices.ContainsFunc(findings, func(f checks.Finding) bool { return !f.Lasting })
+	if transient && !p.lasted(key, limit) {
 		const soonest, latest = 250 * time.Millisecond, 15 * time.Second
 		p.recheckIn(min(max(soonest, time.Since(p.diagnosis(key).began)/2), latest))
 		return waiting(findingBlockers(reasons.ComponentNotReady, findings)...)

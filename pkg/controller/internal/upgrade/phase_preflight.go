@@ -27,7 +27,7 @@ type checksRun struct {
 func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
 	run := &checksRun{resumes: p.Record.HalfUpgraded(), waitingOn: waitingOn, finished: make(chan struct{})}
 	p.Scratch.checks = run
-	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, Bridged: p.bridged()}
+	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, ConvertsUpgrades: p.convertsUpgrades()}
 	go func() {
 		run.report = checks.Run(env.Lifetime, env.Cluster.Client, request)
 		run.ended = time.Now()

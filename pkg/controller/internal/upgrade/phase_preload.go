@@ -29,6 +29,6 @@ func (p *Pass) preloadImages(ctx context.Context) (Outcome, error) {
 	if concurrency < 0 {
 		return done(), nil
 	}
-	plan := p.ownPods().HostPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
+	plan := p.ownPods().SUCPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
 	return p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImagePreloading, v1beta1.NodeImagePreloaded, v1beta1.NodeImagePreloadFailed})
 }

@@ -21,7 +21,7 @@ func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
 	pods := p.targetPods()
 	// A value that cannot be read gives the usual window here, and is refused by the checks.
 	days, _ := options.CertificateDays(p.Plan)
-	run, err := p.ensureHostPlan(ctx, pods.HostPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},
+	run, err := p.ensureSUCPlan(ctx, pods.SUCPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},
 		podspec.Literal(contract.EnvCertificateDays, strconv.Itoa(days))))
 	if err != nil {
 		return Outcome{}, err

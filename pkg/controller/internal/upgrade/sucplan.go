@@ -20,8 +20,8 @@ type hostStates struct {
 }
 
 // runOnHosts has system-upgrade-controller run a Plan, and is done when every node bears its mark.
-func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.Plan, states hostStates) (Outcome, error) {
-	run, err := p.ensureHostPlan(ctx, wanted)
+func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.SUCPlan, states hostStates) (Outcome, error) {
+	run, err := p.ensureSUCPlan(ctx, wanted)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -35,12 +35,12 @@ func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.Plan, states host
 	return p.awaitHosts(ctx, run)
 }
 
-func (p *Pass) ensureHostPlan(ctx context.Context, wanted *foreign.Plan) (sucplan.Run, error) {
+func (p *Pass) ensureSUCPlan(ctx context.Context, wanted *foreign.SUCPlan) (sucplan.Run, error) {
 	p.forgetDeletedNodes()
 	if deadline := p.DurationOption(contract.HostJobDeadlineAnnotation, 0); deadline > 0 {
 		wanted.Spec.JobActiveDeadlineSecs = ptr.To(int64(math.Ceil(deadline.Seconds())))
 	}
-	plan, err := ensure(ctx, p, p.Cluster.HostPlans, wanted)
+	plan, err := ensure(ctx, p, p.Cluster.SUCPlans, wanted)
 	if err != nil {
 		return sucplan.Run{}, err
 	}
@@ -74,7 +74,7 @@ func (p *Pass) awaitHosts(ctx context.Context, run sucplan.Run) (Outcome, error)
 	if len(blockers) == 0 {
 		return done(), nil
 	}
-	lost := run.Lost(func(key string) bool { return p.lasted(key, sucplan.JobPatience) })
+	lost := run.Lost(func(key string) bool { return p.lasted(key, sucplan.JobGrace) })
 	if lost == nil {
 		return waiting(blockers...), nil
 	}
@@ -88,7 +88,7 @@ func (p *Pass) awaitHosts(ctx context.Context, run sucplan.Run) (Outcome, error)
 	if err != nil {
 		return Outcome{}, err
 	}
-	p.Cluster.HostPlans.Remember(written)
+	p.Cluster.SUCPlans.Remember(written)
 	p.Events = append(p.Events, event)
 	return waiting(blockers...), nil
 }

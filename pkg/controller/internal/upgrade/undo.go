@@ -80,7 +80,7 @@ func (p *Pass) ofThisUpgrade(child metav1.Object) bool {
 
 // deleteHostPlans lists live, because one made a moment ago would otherwise go on running.
 func (p *Pass) deleteHostPlans(ctx context.Context, ours func(metav1.Object) bool) error {
-	plans := foreign.Plans.In(p.Cluster.Client, contract.RancherNamespace)
+	plans := foreign.SUCPlans.In(p.Cluster.Client, contract.RancherNamespace)
 	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
 	if err != nil {
 		return err

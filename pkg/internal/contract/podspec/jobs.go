@@ -27,9 +27,9 @@ var onAnyWorkingNode = []corev1.Toleration{
 }
 
 // ClusterJob upgrades Rancher and Harvester's charts, or inspects them first. The component is also its subcommand.
-func (u Upgrade) ClusterJob(component string, capiWindow time.Duration, noHealing bool) *batchv1.Job {
-	job := u.job(u.meta(contract.HarvesterNamespace, contract.ChildName(u.PlanName, component), component), component,
-		Literal(contract.EnvToolkitImage, u.Image),
+func (b Builder) ClusterJob(component string, capiWindow time.Duration, noHealing bool) *batchv1.Job {
+	job := b.job(b.meta(contract.HarvesterNamespace, contract.ChildName(b.PlanName, component), component), component,
+		Literal(contract.EnvToolkitImage, b.Image),
 		Literal(contract.EnvCAPIWindow, capiWindow.String()),
 		Literal(contract.EnvNoHealing, strconv.FormatBool(noHealing)))
 	pod := &job.Spec.Template.Spec
@@ -40,12 +40,12 @@ func (u Upgrade) ClusterJob(component string, capiWindow time.Duration, noHealin
 }
 
 // NodeJob does one piece of a node's upgrade, on its host. os is the OS that the upgrade installs.
-func (u Upgrade) NodeJob(jobType contract.JobType, node *corev1.Node, round int, os string) *batchv1.Job {
+func (b Builder) NodeJob(jobType contract.JobType, node *corev1.Node, round int, os string) *batchv1.Job {
 	var env []corev1.EnvVar
 	if jobType == contract.PostDrain && round > 0 {
 		env = append(env, Literal(contract.EnvKeepOS, "true"))
 	}
-	job := u.jobForNode(contract.NodeJobName(u.PlanName, jobType, node.Name, round), jobType, node.Name, env...)
+	job := b.jobForNode(contract.NodeJobName(b.PlanName, jobType, node.Name, round), jobType, node.Name, env...)
 	if jobType != contract.PreDrain {
 		job.Annotations[contract.BootIDAnnotation] = node.Status.NodeInfo.BootID
 		job.Annotations[contract.TargetOSAnnotation] = os
@@ -57,25 +57,25 @@ func (u Upgrade) NodeJob(jobType contract.JobType, node *corev1.Node, round int,
 }
 
 // RestoreJob starts the VMs that were stopped for a node. That node may be dead, or the only one and cordoned.
-func (u Upgrade) RestoreJob(name, node string) *batchv1.Job {
-	job := u.jobForNode(name, contract.RestoreVM, node, Literal(contract.EnvRecordOnly, "true"))
+func (b Builder) RestoreJob(name, node string) *batchv1.Job {
+	job := b.jobForNode(name, contract.RestoreVM, node, Literal(contract.EnvRecordOnly, "true"))
 	pod := &job.Spec.Template.Spec
 	pod.Containers[0].SecurityContext = unprivileged(nobody)
 	pod.Tolerations = append(slices.Clone(onAnyWorkingNode), corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})
 	return job
 }
 
-func (u Upgrade) jobForNode(name string, jobType contract.JobType, node string, env ...corev1.EnvVar) *batchv1.Job {
-	meta := u.meta(contract.HarvesterNamespace, name, contract.ComponentNodeUpgrade)
+func (b Builder) jobForNode(name string, jobType contract.JobType, node string, env ...corev1.EnvVar) *batchv1.Job {
+	meta := b.meta(contract.HarvesterNamespace, name, contract.ComponentNodeUpgrade)
 	meta.Labels[contract.NodeLabel] = contract.LabelValue(node)
 	meta.Labels[contract.JobTypeLabel] = string(jobType)
 	meta.Annotations = map[string]string{contract.NodeAnnotation: node}
-	job := u.job(meta, string(jobType), append(env, Literal(contract.EnvNodeName, node))...)
+	job := b.job(meta, string(jobType), append(env, Literal(contract.EnvNodeName, node))...)
 	job.Spec.Template.Spec.ServiceAccountName = contract.NodeServiceAccount
 	return job
 }
 
-func (u Upgrade) job(meta metav1.ObjectMeta, subcommand string, env ...corev1.EnvVar) *batchv1.Job {
+func (b Builder) job(meta metav1.ObjectMeta, subcommand string, env ...corev1.EnvVar) *batchv1.Job {
 	return &batchv1.Job{
 		ObjectMeta: meta,
 		Spec: batchv1.JobSpec{
@@ -97,11 +97,11 @@ func (u Upgrade) job(meta metav1.ObjectMeta, subcommand string, env ...corev1.En
 					Volumes:       []corev1.Volume{scratchVolume},
 					Containers: []corev1.Container{{
 						Name:            contract.JobContainer,
-						Image:           u.Image,
+						Image:           b.Image,
 						ImagePullPolicy: corev1.PullIfNotPresent,
 						Command:         []string{contract.ToolkitProgram},
 						Args:            []string{subcommand},
-						Env:             u.env(subcommand, env...),
+						Env:             b.env(subcommand, env...),
 						VolumeMounts:    []corev1.VolumeMount{scratchMount},
 					}},
 				},

@@ -17,8 +17,8 @@ import (
 // hostMount is where our Jobs and system-upgrade-controller's alike mount the host's root.
 const hostMount = "/host"
 
-// Upgrade is what every toolkit pod is told.
-type Upgrade struct {
+// Builder holds what every toolkit pod of a plan is told, and builds the objects that run those pods.
+type Builder struct {
 	PlanName string
 	PlanUID  types.UID
 	// ID is the record's.
@@ -29,31 +29,31 @@ type Upgrade struct {
 }
 
 // Owner refers to the plan.
-func (u Upgrade) Owner() metav1.OwnerReference {
+func (b Builder) Owner() metav1.OwnerReference {
 	return metav1.OwnerReference{
 		APIVersion: kube.UpgradePlans.TypeMeta().APIVersion, Kind: kube.UpgradePlans.Kind,
-		Name: u.PlanName, UID: u.PlanUID, Controller: ptr.To(true),
+		Name: b.PlanName, UID: b.PlanUID, Controller: ptr.To(true),
 	}
 }
 
-func (u Upgrade) meta(namespace, name, component string) metav1.ObjectMeta {
+func (b Builder) meta(namespace, name, component string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace:       namespace,
 		Name:            name,
-		Labels:          contract.Labels(u.PlanName, component),
-		OwnerReferences: []metav1.OwnerReference{u.Owner()},
+		Labels:          contract.Labels(b.PlanName, component),
+		OwnerReferences: []metav1.OwnerReference{b.Owner()},
 	}
 }
 
-func (u Upgrade) env(work string, extra ...corev1.EnvVar) []corev1.EnvVar {
+func (b Builder) env(work string, extra ...corev1.EnvVar) []corev1.EnvVar {
 	return append([]corev1.EnvVar{
-		{Name: contract.EnvPlanName, Value: u.PlanName},
-		{Name: contract.EnvPlanUID, Value: string(u.PlanUID)},
+		{Name: contract.EnvPlanName, Value: b.PlanName},
+		{Name: contract.EnvPlanUID, Value: string(b.PlanUID)},
 		{Name: contract.EnvWork, Value: work},
-		{Name: contract.EnvUpgradeID, Value: u.ID},
-		{Name: contract.EnvRepoURL, Value: u.RepoURL},
-		Literal(contract.EnvSourceVersion, u.Source),
-		Literal(contract.EnvTargetVersion, u.Target),
+		{Name: contract.EnvUpgradeID, Value: b.ID},
+		{Name: contract.EnvRepoURL, Value: b.RepoURL},
+		Literal(contract.EnvSourceVersion, b.Source),
+		Literal(contract.EnvTargetVersion, b.Target),
 		podField(contract.EnvPodName, "metadata.name"),
 		podField(contract.EnvPodNamespace, "metadata.namespace"),
 		podField(contract.EnvJobName, "metadata.labels['batch.kubernetes.io/job-name']"),
@@ -74,30 +74,30 @@ func podField(name, path string) corev1.EnvVar {
 // everywhere lets a pod that belongs on one node run there, whatever its taints.
 var everywhere = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 
-// hostPlanDeadline is generous because spinning disks take far longer to preload than the
+// sucPlanDeadline is generous because spinning disks take far longer to preload than the
 // 15 minutes that system-upgrade-controller allows by default.
-const hostPlanDeadline = 3 * 60 * 60
+const sucPlanDeadline = 3 * 60 * 60
 
-// HostPlan runs the toolkit with the given arguments once on every managed node, so many at a time.
-func (u Upgrade) HostPlan(component string, concurrency int, args []string, env ...corev1.EnvVar) *foreign.Plan {
-	return &foreign.Plan{
-		TypeMeta:   foreign.Plans.TypeMeta(),
-		ObjectMeta: u.meta(contract.RancherNamespace, contract.ChildName(u.PlanName, component), component),
-		Spec: foreign.PlanSpec{
+// SUCPlan runs the toolkit with the given arguments once on every managed node, so many at a time.
+func (b Builder) SUCPlan(component string, concurrency int, args []string, env ...corev1.EnvVar) *foreign.SUCPlan {
+	return &foreign.SUCPlan{
+		TypeMeta:   foreign.SUCPlans.TypeMeta(),
+		ObjectMeta: b.meta(contract.RancherNamespace, contract.ChildName(b.PlanName, component), component),
+		Spec: foreign.SUCPlanSpec{
 			// A Plan with no concurrency selects no node and calls itself complete.
 			Concurrency:           int64(max(1, concurrency)),
-			JobActiveDeadlineSecs: ptr.To[int64](hostPlanDeadline),
+			JobActiveDeadlineSecs: ptr.To[int64](sucPlanDeadline),
 			NodeSelector:          &metav1.LabelSelector{MatchLabels: map[string]string{foreign.ManagedLabel: "true"}},
 			ServiceAccountName:    contract.HostServiceAccount,
 			// Nodes keep their mark for ever, so a version that an earlier plan of the same name
 			// had used would count as done.
-			Version:     string(u.PlanUID),
+			Version:     string(b.PlanUID),
 			Tolerations: everywhere,
-			Upgrade: foreign.PlanContainer{
-				Image:   u.Image,
+			Upgrade: foreign.SUCPlanContainer{
+				Image:   b.Image,
 				Command: []string{contract.ToolkitProgram},
 				Args:    args,
-				Env: append(u.env(component,
+				Env: append(b.env(component,
 					podField(contract.EnvNodeName, "spec.nodeName"),
 					corev1.EnvVar{Name: contract.EnvHostRoot, Value: hostMount},
 				), env...),

@@ -22,8 +22,8 @@ const (
 )
 
 // ISO is the image that the upgrade downloads.
-func (u Upgrade) ISO(name, displayName, url, checksum string) *foreign.Image {
-	meta := u.meta(contract.HarvesterNamespace, name, contract.ComponentISO)
+func (b Builder) ISO(name, displayName, url, checksum string) *foreign.Image {
+	meta := b.meta(contract.HarvesterNamespace, name, contract.ComponentISO)
 	meta.Annotations = map[string]string{foreign.UpgradeImageAnnotation: "True"}
 	return &foreign.Image{
 		TypeMeta:   foreign.Images.TypeMeta(),
@@ -41,8 +41,8 @@ func (u Upgrade) ISO(name, displayName, url, checksum string) *foreign.Image {
 }
 
 // RepoDeployment serves the files of an imported ISO, once it has verified the checksum.
-func (u Upgrade) RepoDeployment(service *corev1.Service, replicas int32, iso *foreign.Image, checksum string) *appsv1.Deployment {
-	meta := u.meta(contract.HarvesterNamespace, service.Name, contract.ComponentRepo)
+func (b Builder) RepoDeployment(service *corev1.Service, replicas int32, iso *foreign.Image, checksum string) *appsv1.Deployment {
+	meta := b.meta(contract.HarvesterNamespace, service.Name, contract.ComponentRepo)
 	// The Service may be an earlier plan's, and select by that plan's labels.
 	selector := &metav1.LabelSelector{MatchLabels: service.Spec.Selector}
 	args := []string{
@@ -70,7 +70,7 @@ func (u Upgrade) RepoDeployment(service *corev1.Service, replicas int32, iso *fo
 					}}},
 					Containers: []corev1.Container{{
 						Name:            contract.ComponentRepo,
-						Image:           u.Image,
+						Image:           b.Image,
 						ImagePullPolicy: corev1.PullIfNotPresent,
 						Command:         []string{contract.ToolkitProgram},
 						Args:            args,
@@ -98,8 +98,8 @@ func repoProbe(periodSeconds, failures int32) *corev1.Probe {
 }
 
 // RepoService gives the repo its address.
-func (u Upgrade) RepoService(name string) *corev1.Service {
-	meta := u.meta(contract.HarvesterNamespace, name, contract.ComponentRepo)
+func (b Builder) RepoService(name string) *corev1.Service {
+	meta := b.meta(contract.HarvesterNamespace, name, contract.ComponentRepo)
 	return &corev1.Service{
 		ObjectMeta: meta,
 		Spec: corev1.ServiceSpec{

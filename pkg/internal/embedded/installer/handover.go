@@ -32,7 +32,7 @@ var endOfUpgrade = []watchloop.Source{
 
 // RunEmbedded runs an embedded manager's controllers until ctx ends, except while a dedicated
 // manager is in place. They must release the Lease before they return.
-func (s *Shim) RunEmbedded(ctx context.Context, controllers func(context.Context) error) error {
+func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	embedded := task{group: group, lifetime: ctx, run: func(ctx context.Context) error {
 		// A dedicated manager may have removed what was provided before it.
@@ -76,7 +76,7 @@ func inPlace(deployment *appsv1.Deployment) bool {
 	})
 }
 
-func (s *Shim) sweep(ctx context.Context) error {
+func (s *Installer) sweep(ctx context.Context) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	roles := clusterRoles.In(s.client, "")

@@ -38,8 +38,8 @@ type Settings struct {
 	DisableHealing       bool
 }
 
-// Shim is an embedded manager's the controller's Shim.
-type Shim struct {
+// Installer is an embedded manager's the controller's Installer.
+type Installer struct {
 	settings Settings
 	config   *rest.Config
 	client   *kube.Client
@@ -51,24 +51,24 @@ type Shim struct {
 	provided map[string]time.Time
 }
 
-// New gives a Shim that acts with the given configuration, which must be a cluster-admin's.
-func New(config *rest.Config, settings Settings) (*Shim, error) {
+// New gives a Installer that acts with the given configuration, which must be a cluster-admin's.
+func New(config *rest.Config, settings Settings) (*Installer, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Shim{settings: settings, config: config, client: client, dynamic: dynamic.New(client.REST()), provided: map[string]time.Time{}}, nil
+	return &Installer{settings: settings, config: config, client: client, dynamic: dynamic.New(client.REST()), provided: map[string]time.Time{}}, nil
 }
 
-// ProvideAccounts implements the controller's Shim.
-func (s *Shim) ProvideAccounts(ctx context.Context, plan string) error {
+// ProvideAccounts implements the controller's Installer.
+func (s *Installer) ProvideAccounts(ctx context.Context, plan string) error {
 	return s.provide(ctx, plan, accountsTemplate, func() ([]*unstructured.Unstructured, error) {
 		return render(accountsTemplate, struct{}{}, s.lookup(ctx))
 	})
 }
 
-// ProvideManager implements the controller's Shim.
-func (s *Shim) ProvideManager(ctx context.Context, plan string, manager DedicatedManager) (v1beta1.ObjectReference, error) {
+// ProvideManager implements the controller's Installer.
+func (s *Installer) ProvideManager(ctx context.Context, plan string, manager DedicatedManager) (v1beta1.ObjectReference, error) {
 	return kube.Deployments.Ref(contract.HarvesterNamespace, deploymentName), s.provide(ctx, plan, allTemplates, func() ([]*unstructured.Unstructured, error) {
 		return s.managerObjects(ctx, manager)
 	})
@@ -100,7 +100,7 @@ func (s Settings) values(replicas int) chartValues {
 }
 
 // managerObjects has the Deployment last, so that a manager which runs has all that it needs.
-func (s *Shim) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
+func (s *Installer) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
 	objects, err := render(allTemplates, s.settings.values(manager.Replicas), s.lookup(ctx))
 	if err != nil {
 		return nil, err

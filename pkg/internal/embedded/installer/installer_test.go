@@ -25,7 +25,7 @@ import (
 const patience, tick = 2 * time.Minute, 50 * time.Millisecond
 
 // The cluster has no garbage collector, so what an anchor owned stays to be looked at.
-func TestShim(t *testing.T) {
+func TestInstaller(t *testing.T) {
 	testenv.Program(t, "etcd")
 	testenv.Program(t, "kube-apiserver")
 	ctx := t.Context()
@@ -40,7 +40,7 @@ func TestShim(t *testing.T) {
 
 	client, get := kubernetes.NewForConfigOrDie(config), metav1.GetOptions{}
 	accounts := client.CoreV1().ServiceAccounts(contract.HarvesterNamespace)
-	restarted := func() *Shim {
+	restarted := func() *Installer {
 		s, err := New(config, testSettings)
 		require.NoError(t, err)
 		return s

@@ -51,7 +51,7 @@ func anchorBinding() *rbacv1.ClusterRoleBinding {
 }
 
 // provide puts a set of objects in place, unless it has just done so.
-func (s *Shim) provide(ctx context.Context, plan, set string, objects func() ([]*unstructured.Unstructured, error)) error {
+func (s *Installer) provide(ctx context.Context, plan, set string, objects func() ([]*unstructured.Unstructured, error)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if time.Since(s.provided[set]) < trustFor {
@@ -79,7 +79,7 @@ func (s *Shim) provide(ctx context.Context, plan, set string, objects func() ([]
 	return nil
 }
 
-func (s *Shim) put(ctx context.Context, object *unstructured.Unstructured, owner metav1.OwnerReference, plan string) error {
+func (s *Installer) put(ctx context.Context, object *unstructured.Unstructured, owner metav1.OwnerReference, plan string) error {
 	content, err := object.MarshalJSON()
 	if err != nil {
 		return err
@@ -120,12 +120,12 @@ func anchorOf(object metav1.Object) *metav1.OwnerReference {
 }
 
 // objectsOf guesses the resource, because discovery fails while an aggregated API is being upgraded.
-func (s *Shim) objectsOf(kind schema.GroupVersionKind, namespace string) dynamic.ResourceInterface {
+func (s *Installer) objectsOf(kind schema.GroupVersionKind, namespace string) dynamic.ResourceInterface {
 	resource, _ := meta.UnsafeGuessKindToResource(kind)
 	return s.dynamic.Resource(resource).Namespace(namespace)
 }
 
-func (s *Shim) lookup(ctx context.Context) lookupFunc {
+func (s *Installer) lookup(ctx context.Context) lookupFunc {
 	return func(apiVersion, kind, namespace, name string) (map[string]any, error) {
 		object, err := s.objectsOf(schema.FromAPIVersionAndKind(apiVersion, kind), namespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {

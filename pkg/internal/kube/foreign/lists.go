@@ -18,12 +18,12 @@ type UpgradeList struct {
 	Items           []Upgrade `json:"items"`
 }
 
-// PlanList is a list of Plan objects.
+// SUCPlanList is a list of SUCPlan objects.
 // +kubebuilder:object:root=true
-type PlanList struct {
+type SUCPlanList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
-	Items           []Plan `json:"items"`
+	Items           []SUCPlan `json:"items"`
 }
 
 // ControlPlaneList is a list of ControlPlane objects.

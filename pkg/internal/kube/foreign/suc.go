@@ -7,49 +7,49 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// Plans are system-upgrade-controller's Plans.
-var Plans = kube.Kind[Plan]{Group: "upgrade.cattle.io", Version: "v1", Kind: "Plan", Resource: "plans"}
+// SUCPlans are system-upgrade-controller's Plans.
+var SUCPlans = kube.Kind[SUCPlan]{Group: "upgrade.cattle.io", Version: "v1", Kind: "Plan", Resource: "plans"}
 
 // Labels on the Jobs of a Plan.
 const (
-	PlanJobNodeLabel    = "upgrade.cattle.io/node"
-	PlanJobPlanLabel    = "upgrade.cattle.io/plan"
-	PlanJobVersionLabel = "upgrade.cattle.io/version"
+	SUCJobNodeLabel    = "upgrade.cattle.io/node"
+	SUCJobPlanLabel    = "upgrade.cattle.io/plan"
+	SUCJobVersionLabel = "upgrade.cattle.io/version"
 )
 
-// Plan runs a privileged pod once on each selected node.
+// SUCPlan runs a privileged pod once on each selected node.
 // +kubebuilder:object:root=true
-type Plan struct {
+type SUCPlan struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              PlanSpec    `json:"spec"`
-	Status            *PlanStatus `json:"status,omitempty"`
+	Spec              SUCPlanSpec    `json:"spec"`
+	Status            *SUCPlanStatus `json:"status,omitempty"`
 }
 
-// PlanSpec says what a Plan runs, and where.
+// SUCPlanSpec says what a Plan runs, and where.
 // +kubebuilder:object:generate=true
-type PlanSpec struct {
+type SUCPlanSpec struct {
 	Concurrency           int64                 `json:"concurrency"`
 	JobActiveDeadlineSecs *int64                `json:"jobActiveDeadlineSecs,omitempty"`
 	NodeSelector          *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 	ServiceAccountName    string                `json:"serviceAccountName,omitempty"`
 	Version               string                `json:"version,omitempty"`
 	Tolerations           []corev1.Toleration   `json:"tolerations,omitempty"`
-	Upgrade               PlanContainer         `json:"upgrade"`
+	Upgrade               SUCPlanContainer      `json:"upgrade"`
 }
 
-// PlanContainer is the container of a Plan's pods.
+// SUCPlanContainer is the container of a Plan's pods.
 // +kubebuilder:object:generate=true
-type PlanContainer struct {
+type SUCPlanContainer struct {
 	Image   string          `json:"image"`
 	Command []string        `json:"command,omitempty"`
 	Args    []string        `json:"args,omitempty"`
 	Env     []corev1.EnvVar `json:"envs,omitempty"`
 }
 
-// PlanStatus is a Plan's progress.
+// SUCPlanStatus is a Plan's progress.
 // +kubebuilder:object:generate=true
-type PlanStatus struct {
+type SUCPlanStatus struct {
 	LatestVersion string     `json:"latestVersion,omitempty"`
 	LatestHash    string     `json:"latestHash,omitempty"`
 	Applying      []string   `json:"applying,omitempty"`
@@ -59,7 +59,7 @@ type PlanStatus struct {
 // DoneOn reports whether the Plan has run on a node, or an operator has excused the node from it.
 // The node's label is the only lasting proof: Jobs expire, and the Plan also calls itself complete
 // when it selected nothing.
-func (p *Plan) DoneOn(node *corev1.Node) bool {
+func (p *SUCPlan) DoneOn(node *corev1.Node) bool {
 	if p.Status == nil || p.Status.LatestHash == "" || p.Status.LatestVersion != p.Spec.Version {
 		return false
 	}

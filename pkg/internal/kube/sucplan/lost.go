@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// JobPatience is how long system-upgrade-controller gets to make a Job for a node that it has picked.
-	JobPatience    = 10 * time.Second
+	// JobGrace is how long system-upgrade-controller gets to make a Job for a node that it has picked.
+	JobGrace       = 10 * time.Second
 	mostRetriggers = 3
 )
 
@@ -32,7 +32,7 @@ type Lost struct {
 }
 
 // Lost is nil unless a Job has been missing for too long. overdue reports whether it has been asked
-// about a key for JobPatience.
+// about a key for JobGrace.
 func (r Run) Lost(overdue func(key string) bool) *Lost {
 	if r.Plan.Status == nil {
 		return nil
@@ -61,8 +61,8 @@ func (l *Lost) Blockers() []v1beta1.Blocker {
 }
 
 // Retrigger changes the Plan in a way that leaves its running Jobs alone, and gives the event to tell of it.
-func (l *Lost) Retrigger(ctx context.Context, client *kube.Client) (*foreign.Plan, kube.Event, error) {
-	plan, err := foreign.Plans.In(client, l.run.Plan.Namespace).EditSeen(ctx, l.run.Plan, func(plan *foreign.Plan) error {
+func (l *Lost) Retrigger(ctx context.Context, client *kube.Client) (*foreign.SUCPlan, kube.Event, error) {
+	plan, err := foreign.SUCPlans.In(client, l.run.Plan.Namespace).EditSeen(ctx, l.run.Plan, func(plan *foreign.SUCPlan) error {
 		metav1.SetMetaDataAnnotation(&plan.ObjectMeta, contract.RetriggerAnnotation, strconv.Itoa(l.tries+1))
 		return nil
 	})

@@ -42,16 +42,16 @@ type Node struct {
 
 // Run is a Plan at one moment.
 type Run struct {
-	Plan  *foreign.Plan
+	Plan  *foreign.SUCPlan
 	Nodes []Node
 }
 
 // Read sorts the nodes by what the Plan has done on them. The Jobs of other Plans are ignored.
-func Read(plan *foreign.Plan, nodes []*corev1.Node, all []*batchv1.Job) Run {
+func Read(plan *foreign.SUCPlan, nodes []*corev1.Node, all []*batchv1.Job) Run {
 	jobOf := map[string]*batchv1.Job{}
 	for _, job := range all {
-		if job.Labels[foreign.PlanJobPlanLabel] == plan.Name && job.Labels[foreign.PlanJobVersionLabel] == plan.Spec.Version {
-			jobOf[job.Labels[foreign.PlanJobNodeLabel]] = job
+		if job.Labels[foreign.SUCJobPlanLabel] == plan.Name && job.Labels[foreign.SUCJobVersionLabel] == plan.Spec.Version {
+			jobOf[job.Labels[foreign.SUCJobNodeLabel]] = job
 		}
 	}
 	run, taken := Run{Plan: plan}, map[string]bool{}
@@ -118,7 +118,9 @@ func (r Run) Blockers(podsOf func(*batchv1.Job) []*corev1.Pod) (blockers []v1bet
 	}}
 }
 
-func (r Run) ref() v1beta1.ObjectReference { return foreign.Plans.Ref(r.Plan.Namespace, r.Plan.Name) }
+func (r Run) ref() v1beta1.ObjectReference {
+	return foreign.SUCPlans.Ref(r.Plan.Namespace, r.Plan.Name)
+}
 
 func someNames(nodes []Node) string {
 	const most = 3

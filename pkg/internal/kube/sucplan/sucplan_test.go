@@ -15,10 +15,10 @@ import (
 
 // runOf has picked every node. A node's value is "done", "" for no Job, or the report of its Job.
 func runOf(nodes map[string]string) Run {
-	plan := &foreign.Plan{
+	plan := &foreign.SUCPlan{
 		ObjectMeta: metav1.ObjectMeta{Name: "work"},
-		Spec:       foreign.PlanSpec{Version: "v"},
-		Status:     &foreign.PlanStatus{LatestVersion: "v", LatestHash: "hash"},
+		Spec:       foreign.SUCPlanSpec{Version: "v"},
+		Status:     &foreign.SUCPlanStatus{LatestVersion: "v", LatestHash: "hash"},
 	}
 	var objects []*corev1.Node
 	var jobs []*batchv1.Job
@@ -30,7 +30,7 @@ func runOf(nodes map[string]string) Run {
 			node.Labels["plan.upgrade.cattle.io/work"] = "hash"
 		} else if state != "" {
 			jobs = append(jobs, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
-				Labels:      map[string]string{foreign.PlanJobPlanLabel: "work", foreign.PlanJobVersionLabel: "v", foreign.PlanJobNodeLabel: name},
+				Labels:      map[string]string{foreign.SUCJobPlanLabel: "work", foreign.SUCJobVersionLabel: "v", foreign.SUCJobNodeLabel: name},
 				Annotations: map[string]string{contract.ReportAnnotation: state},
 			}})
 		}

@@ -50,7 +50,7 @@ func (w *world) assertUpgraded() {
 
 	hold := w.PlanName + "-skip-restart-rancher-system-agent"
 	assert.NotEmpty(t, field(w, kube.Nodes, "", "witness", "metadata", "labels", "plan.upgrade.cattle.io/"+hold))
-	assert.False(t, steptest.Exists(w.Cluster, foreign.Plans, contract.RancherNamespace, hold))
+	assert.False(t, steptest.Exists(w.Cluster, foreign.SUCPlans, contract.RancherNamespace, hold))
 	assert.Equal(t, "abort", field(w, helmChartConfigs, "kube-system", "rke2-multus", "spec", "failurePolicy"))
 	assert.Equal(t, "local", field(w, foreign.ProvisioningClusters, "fleet-local", "local", "metadata", "labels", "provisioning.cattle.io/management-cluster-name"))
 	assert.Equal(t, "fleet-local", field(w, foreign.ProvisioningClusters, "fleet-local", "local", "status", "fleetWorkspaceName"))

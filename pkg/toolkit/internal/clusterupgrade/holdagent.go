@@ -38,10 +38,10 @@ func holdAgent(ctx context.Context, job *step.Job) error {
 	if err != nil {
 		return err
 	}
-	wanted := podspec.Upgrade{
+	wanted := podspec.Builder{
 		PlanName: plan.Name, PlanUID: plan.UID, ID: job.UpgradeID, Image: job.ToolkitImage,
 		RepoURL: job.RepoURL, Source: job.Source, Target: job.Target,
-	}.HostPlan(contract.ComponentHoldAgent, holdAgentConcurrency, []string{"hold-agent"})
+	}.SUCPlan(contract.ComponentHoldAgent, holdAgentConcurrency, []string{"hold-agent"})
 
 	if heldFor != string(plan.UID) {
 		if err := runOnHosts(ctx, job, wanted); err != nil {
@@ -51,18 +51,18 @@ func holdAgent(ctx context.Context, job *step.Job) error {
 			return err
 		}
 	}
-	return foreign.Plans.In(job.Client, wanted.Namespace).Delete(ctx, wanted.Name, "")
+	return foreign.SUCPlans.In(job.Client, wanted.Namespace).Delete(ctx, wanted.Name, "")
 }
 
 // runOnHosts waits until a Plan has run on every node, and fails with the first node that does.
-func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error {
-	ofPlan := foreign.PlanJobPlanLabel + "=" + wanted.Name
+func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.SUCPlan) error {
+	ofPlan := foreign.SUCJobPlanLabel + "=" + wanted.Name
 	missingSince := map[string]time.Time{}
 	return job.Wait(ctx, step.Wait{
 		On: []step.Source{
-			step.Object(foreign.Plans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, ""), step.Objects(kube.Jobs, wanted.Namespace, ofPlan),
+			step.Object(foreign.SUCPlans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, ""), step.Objects(kube.Jobs, wanted.Namespace, ofPlan),
 		},
-		Every: sucplan.JobPatience / 2,
+		Every: sucplan.JobGrace / 2,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			plan, err := ensurePlan(ctx, job, wanted)
 			if err != nil {
@@ -87,7 +87,7 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error 
 			missingSince = map[string]time.Time{}
 			lost := run.Lost(func(key string) bool {
 				missingSince[key] = cmp.Or(earlier[key], time.Now())
-				return time.Since(missingSince[key]) >= sucplan.JobPatience
+				return time.Since(missingSince[key]) >= sucplan.JobGrace
 			})
 			if lost == nil {
 				return blockers, nil
@@ -105,8 +105,8 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.Plan) error 
 }
 
 // ensurePlan makes the Plan, in place of any that an earlier plan of the same name left.
-func ensurePlan(ctx context.Context, job *step.Job, wanted *foreign.Plan) (*foreign.Plan, error) {
-	plans := foreign.Plans.In(job.Client, wanted.Namespace)
+func ensurePlan(ctx context.Context, job *step.Job, wanted *foreign.SUCPlan) (*foreign.SUCPlan, error) {
+	plans := foreign.SUCPlans.In(job.Client, wanted.Namespace)
 	plan, err := plans.Find(ctx, wanted.Name)
 	switch {
 	case err != nil:

@@ -22,7 +22,7 @@ func TestAFailedHoldFailsTheUpgradeAtOnce(t *testing.T) {
     labels: {upgrade.cattle.io/plan: %s, upgrade.cattle.io/version: %q, upgrade.cattle.io/node: node-2},
     annotations: {management.harvesterhci.io/report: '{"failure": "hold-agent: systemctl restart failed"}'}},
   spec: {backoffLimit: 99, template: {spec: {restartPolicy: Never, containers: [{name: upgrade, image: toolkit}]}}}}`,
-		plan, field(w, foreign.Plans, contract.RancherNamespace, plan, "spec", "version"))
+		plan, field(w, foreign.SUCPlans, contract.RancherNamespace, plan, "spec", "version"))
 	assert.True(t, step.IsPermanent(pod.Result()))
 	assert.Contains(t, w.Report().Failure, "node node-2: hold-agent: systemctl restart failed")
 }

@@ -77,7 +77,7 @@ func newWorld(t *testing.T, source, target string) *world {
 	w.buildImages()
 	w.Sweep(helmChartConfigs.GVR(), metav1.NamespaceSystem)
 	w.Sweep(foreign.Bundles.GVR(), contract.FleetNamespace)
-	w.Sweep(foreign.Plans.GVR(), contract.RancherNamespace)
+	w.Sweep(foreign.SUCPlans.GVR(), contract.RancherNamespace)
 
 	cluster, err := os.ReadFile("testdata/cluster.yaml")
 	require.NoError(t, err)

@@ -30,7 +30,7 @@ func List(ctx context.Context, job *step.Job, plan metav1.Object, vms []string) 
 		return nil
 	})
 	if err != nil && kube.IgnoreNotFound(err) == nil {
-		owner := podspec.Upgrade{PlanName: plan.GetName(), PlanUID: plan.GetUID()}.Owner()
+		owner := podspec.Builder{PlanName: plan.GetName(), PlanUID: plan.GetUID()}.Owner()
 		first = true
 		_, err = configMaps.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{
