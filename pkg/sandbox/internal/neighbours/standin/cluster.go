@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,7 +61,7 @@ func (c *Cluster) Run(ctx context.Context) {
 	<-ctx.Done()
 }
 
-// Settle runs the loops in turn until none has anything left to write.
+// Settle runs the loops in turn until a round writes nothing, and nothing that it reads changes meanwhile.
 func (c *Cluster) Settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer c.running.Wait()
@@ -75,7 +76,7 @@ func (c *Cluster) Settle(ctx context.Context) error {
 		if ctx.Err() == nil {
 			lastErr = err
 		}
-		return err == nil && c.writes.Load() == before, nil
+		return err == nil && c.writes.Load() == before && !slices.ContainsFunc(c.loops, (*Loop).due), nil
 	})
 	if err != nil {
 		return fmt.Errorf("the stand-ins did not settle: %w", errors.Join(err, lastErr))

@@ -104,7 +104,16 @@ func (l *Loop) wake() {
 	}
 }
 
+// due reports whether the loop has been woken since its last pass began.
+func (l *Loop) due() bool {
+	return len(l.woken) > 0
+}
+
 func (l *Loop) pass(ctx context.Context) error {
+	select {
+	case <-l.woken:
+	default:
+	}
 	l.alarm = time.Time{}
 	if err := l.sync(ctx); err != nil {
 		return fmt.Errorf("%s stand-in: %w", l.name, err)

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -32,7 +34,9 @@ type Store[T any] struct {
 	// sorted is nil after a change, until it is needed.
 	sorted []*T
 	// watched is the revision that the watch has reached.
-	watched     uint64
+	watched uint64
+	// deleted holds what the store has deleted, of which the watch may still bring earlier states.
+	deleted     sets.Set[types.UID]
 	subscribers []func(*T)
 
 	filled     chan struct{}
@@ -51,6 +55,7 @@ func Client[T any](cluster *Cluster, kind Kind) *Store[T] {
 		cluster:    cluster,
 		kind:       kind,
 		objects:    map[string]*T{},
+		deleted:    sets.New[types.UID](),
 		filled:     filled,
 		markFilled: sync.OnceFunc(func() { close(filled) }),
 	}
@@ -143,8 +148,20 @@ func (s *Store[T]) remember(object *T) {
 	}
 }
 
+// forget takes in a deletion by the store. Only a finalizer keeps the object in view.
+func (s *Store[T]) forget(object *T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deleted.Insert(metaOf(object).GetUID())
+	if known := s.objects[keyOf(object)]; known != nil {
+		s.put(known)
+	}
+}
+
 func (s *Store[T]) put(object *T) {
-	if known := s.objects[keyOf(object)]; known == nil || revisionOf(known) < revisionOf(object) {
+	if meta := metaOf(object); s.deleted.Has(meta.GetUID()) && len(meta.GetFinalizers()) == 0 {
+		s.drop(object, revisionOf(object))
+	} else if known := s.objects[keyOf(object)]; known == nil || revisionOf(known) < revisionOf(object) {
 		s.objects[keyOf(object)] = object
 		s.changed(object)
 	}

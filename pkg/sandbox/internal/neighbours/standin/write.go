@@ -93,9 +93,7 @@ func (s *Store[T]) Delete(ctx context.Context, object *T) error {
 		return fmt.Errorf("delete %s %s: %w", s.kind.Name, keyOf(object), err)
 	}
 	s.cluster.writes.Add(1)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.drop(object, revisionOf(object))
+	s.forget(object)
 	return nil
 }
 
