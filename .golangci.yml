@@ -9,10 +9,15 @@ linters:
     - copyloopvar
     - durationcheck
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - unconvert
   settings:
+    forbidigo:
+      forbid:
+        - pattern: (^|\.)(Create|Edit|EditSeen|MergePatch|Patch|Post|Put|Delete|Write|Update|Save|Restore|Announce)$
+          msg: decisions and descriptions of waits change nothing
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -20,6 +25,9 @@ linters:
     presets:
       # Unchecked errors of Close, Flush, os.Remove and printing.
       - std-error-handling
+    rules:
+      - linters: [forbidigo]
+        path-except: pkg/controller/internal/(decide|explain)/
 
 formatters:
   enable:

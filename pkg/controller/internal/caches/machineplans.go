@@ -32,28 +32,6 @@ func (m *MachinePlans) prepare(client *kube.Client) error {
 	return m.index(byMachine, func(secret *MachinePlan) string { return secret.Labels[foreign.MachineNameLabel] })
 }
 
-// Hook is one of the two points at which Rancher waits for us.
-type Hook struct {
-	Request, Answer string
-}
-
-// The hooks.
-var (
-	PreHook  = Hook{Request: foreign.PreDrainAnnotation, Answer: contract.PreHookAnnotation}
-	PostHook = Hook{Request: foreign.PostDrainAnnotation, Answer: contract.PostHookAnnotation}
-)
-
-// Pending reports whether Rancher is waiting for the hook's answer. A nil Secret asks nothing.
-func (h Hook) Pending(secret *MachinePlan) bool {
-	return secret != nil && secret.Annotations[h.Request] != "" && secret.Annotations[h.Request] != secret.Annotations[h.Answer]
-}
-
-// Stale reports whether there is an answer to no request. It would approve the next drain,
-// because Rancher asks with the same words every time.
-func (h Hook) Stale(secret *MachinePlan) bool {
-	return secret.Annotations[h.Request] == "" && secret.Annotations[h.Answer] != ""
-}
-
 // withoutMachinePlanData makes a client ask for only the metadata of the Secrets in fleet-local.
 func withoutMachinePlanData(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)

@@ -13,6 +13,7 @@ import (
 	"github.com/rancher/lasso/pkg/controller"
 	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
 
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
@@ -40,6 +41,7 @@ func Register(ctx context.Context, cluster *caches.Cluster, settings Settings) e
 	env := &upgrade.Env{
 		Settings:      settings.Settings,
 		Cluster:       cluster,
+		Clock:         clock.RealClock{},
 		Lifetime:      ctx,
 		RecordWritten: hooks.wakePending,
 		// Enqueue would go through the rate limiter.

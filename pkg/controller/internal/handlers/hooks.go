@@ -2,17 +2,20 @@ package handlers
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
@@ -30,7 +33,7 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *caches.Mach
 		return nil
 	}
 	cached, err := h.cluster.Record()
-	if err != nil || !running(h.cluster, cached) || len(h.edits(secret, cached)) == 0 {
+	if err != nil || !running(h.cluster, cached) || h.edits(secret, cached).Empty() {
 		return err
 	}
 	// Rancher asks with the same words every time, so a record older than the Secret could approve
@@ -49,10 +52,9 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *caches.Mach
 	}
 	edits := h.edits(secret, live)
 	written, err := h.cluster.MachinePlans.Live.EditSeen(ctx, secret, func(secret *caches.MachinePlan) error {
-		for key, value := range edits {
-			if secret.Annotations[key] = value; value == "" {
-				delete(secret.Annotations, key)
-			}
+		maps.Copy(secret.Annotations, edits.Set)
+		for _, key := range edits.Remove {
+			delete(secret.Annotations, key)
 		}
 		return nil
 	})
@@ -60,34 +62,20 @@ func (h hookHandler) onChange(ctx context.Context, _ string, secret *caches.Mach
 		return kube.IgnoreNotFound(err)
 	}
 	h.cluster.MachinePlans.Remember(written)
-	for key := range edits {
-		logrus.WithFields(logrus.Fields{"secret": secret.Name, "hook": key, "answered": edits[key] != ""}).Info("Updated a drain hook")
-	}
+	logrus.WithFields(logrus.Fields{"secret": secret.Name, "answered": slices.Sorted(maps.Keys(edits.Set)), "removed": edits.Remove}).Info("Updated the drain hooks")
 	return nil
 }
 
-// edits gives the annotations to set, and with an empty value those to remove.
-func (h hookHandler) edits(secret *caches.MachinePlan, rec *record.Record) map[string]string {
+// edits is empty while Harvester's built-in upgrade runs, which uses the same annotations.
+func (h hookHandler) edits(secret *caches.MachinePlan, rec *record.Record) decide.HookEdits {
 	if len(upgrade.BuiltInUpgrades(h.cluster.Upgrades.List())) > 0 {
-		return nil
+		return decide.HookEdits{}
 	}
 	var progress record.Node
 	if node := h.cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]); node != nil {
 		progress, _ = rec.ProgressOf(node)
 	}
-	edits := map[string]string{}
-	for hook, earned := range map[caches.Hook]bool{
-		caches.PreHook:  nodestate.MayAnswerPre(progress),
-		caches.PostHook: nodestate.MayAnswerPost(progress),
-	} {
-		switch {
-		case hook.Stale(secret):
-			edits[hook.Answer] = ""
-		case hook.Pending(secret) && earned:
-			edits[hook.Answer] = secret.Annotations[hook.Request]
-		}
-	}
-	return edits
+	return decide.Hooks(secret, progress)
 }
 
 // wakePending looks again at the Secrets whose answer depends on what has just changed.
@@ -100,7 +88,7 @@ func (h hookHandler) wakePending() {
 }
 
 func needsAttention(secret *caches.MachinePlan) bool {
-	return caches.PreHook.Pending(secret) || caches.PostHook.Pending(secret) || caches.PreHook.Stale(secret) || caches.PostHook.Stale(secret)
+	return rancher.PreHook.Pending(secret) || rancher.PostHook.Pending(secret) || rancher.PreHook.Stale(secret) || rancher.PostHook.Stale(secret)
 }
 
 // running reports whether the plan that holds the record, which may be nil, is still at work.

@@ -62,7 +62,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	}
 	mem := h.memoryOf(plan)
 	pass := h.env.Begin(plan, &mem.scratch)
-	status := statusOf(pass, time.Now())
+	status := statusOf(pass, h.env.Clock.Now())
 
 	recheck, workErr := h.work(ctx, pass, status, mem)
 	if mem.passingRace(workErr, status.now) || h.env.Lifetime.Err() != nil {
@@ -81,7 +81,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	// Events go first: they cannot repeat, so a crash here loses none and doubles none.
 	h.announce(ctx, pass, mem)
 	deferred, err := h.saveStatus(ctx, pass, mem)
-	for _, delay := range []time.Duration{recheck, deferred, pass.End()} {
+	for _, delay := range []time.Duration{recheck, deferred, pass.Timers.EndPass()} {
 		if delay > 0 {
 			h.env.Cluster.PlanController.EnqueueAfter(name, delay)
 		}
@@ -109,12 +109,12 @@ func (h *planHandler) work(ctx context.Context, pass *upgrade.Pass, status planS
 	var outcome upgrade.Outcome
 	var next v1beta1.Phase
 	if upgradeplan.Running(pass.Plan) {
-		if err = pass.WelcomeBack(ctx); err != nil {
+		if err = pass.UntaintRecoveredNodes(ctx); err != nil {
 			return 0, err
 		}
 		outcome, next, err = pass.Advance(ctx)
 	} else {
-		outcome, err = pass.Interrupt(ctx)
+		outcome, err = pass.Abort(ctx)
 	}
 	if err != nil {
 		return 0, err
@@ -201,7 +201,7 @@ func (h *planHandler) saveStatus(ctx context.Context, pass *upgrade.Pass, mem *m
 	if equality.Semantic.DeepEqual(stored, wanted) {
 		return 0, nil
 	}
-	if rest := time.Until(mem.lastWrite.Add(spacing(stored, wanted, pass.NodeCount()))); rest > 0 {
+	if rest := mem.lastWrite.Add(spacing(stored, wanted, pass.NodeCount())).Sub(h.env.Clock.Now()); rest > 0 {
 		return rest, nil
 	}
 	written, err := kube.UpgradePlans.In(h.env.Cluster.Client, "").EditSeen(ctx, pass.Stored, func(plan *v1beta1.UpgradePlan) error {
@@ -214,7 +214,7 @@ func (h *planHandler) saveStatus(ctx context.Context, pass *upgrade.Pass, mem *m
 		}
 		return 0, err
 	}
-	mem.lastWrite = time.Now()
+	mem.lastWrite = h.env.Clock.Now()
 	h.env.Cluster.Plans.Remember(written)
 	h.env.Wake(written.Name)
 	return 0, nil
@@ -225,7 +225,7 @@ func (h *planHandler) removeFinalizer(ctx context.Context, plan *v1beta1.Upgrade
 	if plan == nil || !slices.Contains(plan.Finalizers, contract.Finalizer) {
 		return nil
 	}
-	return kube.IgnoreNotFound(h.env.Begin(plan, nil).EditPlan(ctx, func(plan *v1beta1.UpgradePlan) {
+	return kube.IgnoreNotFound(h.env.Begin(plan, &upgrade.Scratch{}).EditPlan(ctx, func(plan *v1beta1.UpgradePlan) {
 		plan.Finalizers = slices.DeleteFunc(plan.Finalizers, func(finalizer string) bool { return finalizer == contract.Finalizer })
 	}))
 }

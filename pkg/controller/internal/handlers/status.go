@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
@@ -66,7 +67,7 @@ func (s planStatus) wait(note string, blockers []v1beta1.Blocker) {
 // fail ends the plan. It stays Progressing until it has wound down.
 func (s planStatus) fail(failure upgrade.Failure, causes []v1beta1.Blocker) {
 	s.setPhase(v1beta1.PhaseFailed)
-	s.Blockers = append(s.pass.StoppedVMBlockers(), causes...)
+	s.Blockers = append(explain.StoppedVMs(s.StoppedVMs), causes...)
 	s.clearStalled()
 	if failure.BlockedBy != "" {
 		s.pass.Warn(reasonConcurrent, fmt.Sprintf("Blocked by in-progress upgrade %q", failure.BlockedBy))
@@ -93,7 +94,7 @@ func lastClause(message string) string {
 // windingDown shows what a failed plan waits for or holds, after the VMs that are off and what made it fail.
 func (s planStatus) windingDown(blockers []v1beta1.Blocker, finished bool) {
 	causes := slices.DeleteFunc(slices.Clone(s.Blockers), func(b v1beta1.Blocker) bool { return !reasons.Is(b.Reason, reasons.Failure) })
-	s.Blockers = slices.Concat(s.pass.StoppedVMBlockers(), causes, blockers)
+	s.Blockers = slices.Concat(explain.StoppedVMs(s.StoppedVMs), causes, blockers)
 	if finished {
 		s.set(v1beta1.ConditionProgressing, false, string(v1beta1.PhaseFailed), s.failureMessage())
 		s.setExecuted()

@@ -3,13 +3,13 @@ package upgrade
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
@@ -62,11 +62,7 @@ func (p *Pass) owns(object metav1.Object) bool {
 	if id := object.GetAnnotations()[contract.UpgradeIDAnnotation]; id != "" {
 		return id == p.Record.ID
 	}
-	return ownedBy(object, p.Plan)
-}
-
-func ownedBy(object, owner metav1.Object) bool {
-	return slices.ContainsFunc(object.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() })
+	return decide.OwnedBy(object, p.Plan.UID)
 }
 
 // keepWithRecord makes a child last as long as the record, even if the plan is deleted (safety rule 8).

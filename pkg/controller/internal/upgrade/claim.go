@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
@@ -17,12 +18,11 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
-// awaitTurn is done when no other plan is acting: there is no record, or only one to resume.
-func (p *Pass) awaitTurn(ctx context.Context) (Outcome, error) {
+// awaitOtherPlans is done when no other plan is acting: there is no record, or only one to resume.
+func (p *Pass) awaitOtherPlans(ctx context.Context) (Outcome, error) {
 	if p.Record == nil || p.Record.HeldBy(p.Plan) {
 		return done(), nil
 	}
@@ -30,11 +30,11 @@ func (p *Pass) awaitTurn(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	switch {
-	case holder == nil || !p.Record.HeldBy(holder) || upgradeplan.Finished(holder):
-	case upgradeplan.Running(holder):
+	state := decide.StateOfHolder(p.Record, holder)
+	switch state {
+	case decide.HolderRunning:
 		return blockedBy(holder.Name), nil
-	default:
+	case decide.HolderEnding:
 		return waiting(v1beta1.Blocker{
 			Reason:  reasons.EarlierPlanEnding,
 			Object:  kube.UpgradePlans.Ref("", holder.Name),
@@ -42,13 +42,10 @@ func (p *Pass) awaitTurn(ctx context.Context) (Outcome, error) {
 			Remedy:  "see that plan's status",
 		}), nil
 	}
-	if outcome, err := p.stopJobs(ctx, p.Record.Plan); err != nil || !outcome.Done() {
+	outcome, err := p.stopJobs(ctx, p.Record.Plan)
+	if err != nil || !outcome.Done() || state == decide.Resumable {
 		return outcome, err
 	}
-	if p.Record.HalfUpgraded() {
-		return done(), nil
-	}
-	// The holder's finalizer was removed by hand, before it had undone its changes.
 	return p.undo(ctx)
 }
 
@@ -175,7 +172,7 @@ func (p *Pass) inheritRestoreList(ctx context.Context) error {
 	case err != nil:
 	case existing == nil:
 		_, err = lists.Create(ctx, list)
-	case !ownedBy(existing, p.Plan):
+	case !decide.OwnedBy(existing, p.Plan.UID):
 		err = fmt.Errorf("%s is still an earlier plan's", kube.ConfigMaps.Ref(existing.Namespace, existing.Name))
 	}
 	return err

@@ -3,39 +3,25 @@ package upgrade
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
-
-// ignoresPlans matches the versions of Harvester whose node-down controller knows only the built-in Upgrade.
-var ignoresPlans = regexp.MustCompile(`^[vV]?1\.([0-8]\b|9\.0-rc[123]\b)`)
 
 // FailoverSuspended reports whether Harvester leaves the VMs of a dead node where they are, because of this plan.
 func (p *Pass) FailoverSuspended() bool {
-	if p.Plan.Status.CurrentPhase.Terminal() {
-		return false
-	}
-	running := p.Plan.Status.PreviousVersion
-	// The target's controller takes over at some moment of the cluster's upgrade.
-	if p.Record != nil && p.Record.Release != nil && p.Record.Steps[record.StepCommitted] {
-		running = p.Record.Release.Harvester
-	} else if p.Record == nil && p.Plan.Status.ReleaseMetadata != nil {
-		running = p.Plan.Status.ReleaseMetadata.Harvester
-	}
-	return running != "" && !ignoresPlans.MatchString(running) ||
-		slices.ContainsFunc(p.Cluster.Upgrades.List(), func(u *foreign.Upgrade) bool { return u.Active() && checks.MirrorsPlan(u) })
+	mirrored := slices.ContainsFunc(p.Cluster.Upgrades.List(), func(u *foreign.Upgrade) bool { return u.Active() && checks.MirrorsPlan(u) })
+	return decide.FailoverSuspended(p.Plan, p.Record, mirrored)
 }
 
-// WelcomeBack takes Harvester's taints off nodes that were down and are Ready again. Harvester does not
+// UntaintRecoveredNodes takes Harvester's taints off nodes that were down and are Ready again. Harvester does not
 // while its failover is suspended, and with them a node gets no storage pods, for which the next node waits.
-func (p *Pass) WelcomeBack(ctx context.Context) error {
+func (p *Pass) UntaintRecoveredNodes(ctx context.Context) error {
 	if !p.Record.HeldBy(p.Plan) || !p.FailoverSuspended() {
 		return nil
 	}

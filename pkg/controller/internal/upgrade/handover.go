@@ -54,7 +54,7 @@ func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
 		return Outcome{}, fmt.Errorf("start a dedicated manager: %w", err)
 	}
 	p.tell("HandingOver", "Handing the plan over to a dedicated manager from image "+manager.Image)
-	p.recheckIn(installerRecheck)
+	p.Timers.RecheckIn(installerRecheck)
 	return waiting(v1beta1.Blocker{
 		Reason:  reasons.DedicatedManagerStarting,
 		Object:  deployment,

@@ -3,46 +3,22 @@ package upgrade
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
 
-// allowedWorkers is how many workers the plan lets go at once.
-func (p *Pass) allowedWorkers() int {
-	option := p.Plan.Spec.NodeUpgradeOption
-	if option == nil || option.MaxUnavailable == nil {
-		return 1
-	}
-	workers := countNodes(p.nodes, isWorker)
-	allowed, err := strconv.Atoi(option.MaxUnavailable.String())
-	if err != nil {
-		// The schema admits only numbers and percentages.
-		allowed, _ = intstr.GetScaledValueFromIntOrPercent(option.MaxUnavailable, workers, false)
-	}
-	return max(1, min(allowed, workers))
-}
-
-// sparedWorkers is how many workers Rancher may cordon at once.
-func (p *Pass) sparedWorkers() int {
-	if p.Record.Workers == nil {
-		return 1
-	}
-	return p.Record.Workers.Spared
-}
-
 // chooseConcurrency settles how many workers Rancher may take. It cordons them all before it asks
 // for any, so with too many not even one could be emptied.
 func (p *Pass) chooseConcurrency(ctx context.Context) error {
-	allowed, chosen := p.allowedWorkers(), p.Record.Workers
+	allowed, chosen := decide.AllowedWorkers(p.Plan, countNodes(p.nodes, decide.IsWorker)), p.Record.Workers
 	if chosen == nil && allowed == 1 || chosen != nil && chosen.Allowed == allowed {
 		return nil
 	}
@@ -50,16 +26,16 @@ func (p *Pass) chooseConcurrency(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	spared := placement.Spared(allowed, isWorker)
+	spared := placement.Spared(allowed, decide.IsWorker)
 	if spared < allowed {
 		p.tell("ConcurrencyLimited", fmt.Sprintf("Upgrading %d workers at a time, not %d: with more cordoned, one node's VMs would not fit on the rest", spared, allowed))
 	}
 	return p.writeRecord(ctx, func(r *record.Record) { r.Workers = &record.Concurrency{Allowed: allowed, Spared: spared} })
 }
 
-// roomHolding keeps a node from joining others that are away, unless all their VMs fit on the rest.
+// capacityBlockers keeps a node from joining others that are away, unless all their VMs fit on the rest.
 // A node that goes alone is not held here: its Job names any VM that cannot move.
-func (p *Pass) roomHolding(ctx context.Context, n *node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
+func (p *Pass) capacityBlockers(ctx context.Context, n *decide.Node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
 	if busy.Len() == 0 {
 		return nil, nil
 	}

@@ -1,19 +1,17 @@
 package upgrade
 
 import (
-	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 // showPauses marks the paused nodes, and those that have been resumed and await their turn. It
 // gives the note for the plan's condition.
-func (p *Pass) showPauses(nodes []*node) (note string) {
+func (p *Pass) showPauses(nodes []*decide.Node) (note string) {
 	listed, err := options.PausedNodes(p.Plan)
 	var paused []string
 	for _, n := range nodes {
@@ -35,23 +33,4 @@ func (p *Pass) showPauses(nodes []*node) (note string) {
 	}
 	slices.Sort(paused)
 	return "node upgrade paused: " + strings.Join(paused, ", ")
-}
-
-// operatorHolding gives the pause or the window that keeps a node's turn from beginning.
-func (p *Pass) operatorHolding(n *node) []v1beta1.Blocker {
-	blockers, opens := upgradeplan.Holds(p.Plan, n.Name, time.Now())
-	if !opens.IsZero() {
-		// A timer stands still while the machine sleeps, and knows nothing of a clock that is set.
-		p.recheckIn(min(time.Until(opens), time.Minute))
-	}
-	return blockers
-}
-
-// takeUp goes on with a turn that an earlier plan left, if the operator lets it. The node has kept its slot.
-func (p *Pass) takeUp(ctx context.Context, n *node) ([]v1beta1.Blocker, error) {
-	if held := p.operatorHolding(n); held != nil {
-		return held, nil
-	}
-	n.Progress.Interrupted = false
-	return nil, p.confirmPlan(ctx)
 }

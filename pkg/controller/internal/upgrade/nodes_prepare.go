@@ -9,16 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-)
-
-// The changes that the manager makes for the time that nodes are away, by their names in the record.
-const (
-	savedStrategy    = "upgrade-strategy"
-	savedInterval    = "replica-replenishment-wait-interval"
-	savedDescheduler = "descheduler"
 )
 
 // rebootAllowance is how many seconds Longhorn must wait for a rebooting node's replicas before it
@@ -52,7 +46,7 @@ func (p *Pass) saveBeforeRollout(ctx context.Context) error {
 	}
 	// Without rkeConfig Rancher stops managing the nodes, so it is never pruned.
 	strategy.Parents = len(strategyField.Path) - 1
-	saved := map[string]record.SavedField{savedStrategy: strategy}
+	saved := map[string]record.SavedField{decide.SavedStrategy: strategy}
 
 	interval, err := foreign.LonghornSettings.In(client, intervalField.Namespace).Find(ctx, intervalField.Name)
 	if err != nil {
@@ -60,7 +54,7 @@ func (p *Pass) saveBeforeRollout(ctx context.Context) error {
 	}
 	if interval != nil {
 		if seconds, err := strconv.Atoi(strings.TrimSpace(interval.Value)); err == nil && seconds < rebootAllowance {
-			saved[savedInterval] = record.SavedField{Field: intervalField, Value: strconv.Quote(interval.Value)}
+			saved[decide.SavedInterval] = record.SavedField{Field: intervalField, Value: strconv.Quote(interval.Value)}
 		}
 	}
 	descheduler, err := foreign.Addons.In(client, deschedulerField.Namespace).Find(ctx, deschedulerField.Name)
@@ -68,7 +62,7 @@ func (p *Pass) saveBeforeRollout(ctx context.Context) error {
 		return err
 	}
 	if descheduler != nil && descheduler.Spec.Enabled {
-		saved[savedDescheduler] = record.SavedField{Field: deschedulerField, Value: "true"}
+		saved[decide.SavedDescheduler] = record.SavedField{Field: deschedulerField, Value: "true"}
 	}
 
 	return p.writeRecord(ctx, func(r *record.Record) {
@@ -85,7 +79,7 @@ func (p *Pass) suspendRebuildsAndDescheduler(ctx context.Context) error {
 		return err
 	}
 	annotations := map[string]string{}
-	if saved, wanted := p.Record.Saved[savedInterval]; wanted {
+	if saved, wanted := p.Record.Saved[decide.SavedInterval]; wanted {
 		annotations[contract.ReplenishmentIntervalAnnotation] = strings.Trim(saved.Value, `"`)
 		_, err := foreign.LonghornSettings.In(p.Cluster.Client, saved.Namespace).Edit(ctx, saved.Name, func(setting *foreign.Setting) error {
 			setting.Value = strconv.Itoa(rebootAllowance)
@@ -95,7 +89,7 @@ func (p *Pass) suspendRebuildsAndDescheduler(ctx context.Context) error {
 			return fmt.Errorf("raise %s: %w", saved.Field, err)
 		}
 	}
-	if saved, wanted := p.Record.Saved[savedDescheduler]; wanted {
+	if saved, wanted := p.Record.Saved[decide.SavedDescheduler]; wanted {
 		annotations[contract.DeschedulerAnnotation] = "true"
 		_, err := foreign.Addons.In(p.Cluster.Client, saved.Namespace).Edit(ctx, saved.Name, func(addon *foreign.Addon) error {
 			addon.Spec.Enabled = false

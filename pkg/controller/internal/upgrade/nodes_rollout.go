@@ -1,17 +1,13 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-	"time"
-
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -27,8 +23,8 @@ func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	started := p.Record.Steps[record.StepRolloutStarted]
-	cached := p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster)
-	if started && cached != nil && p.asksForRollout(cached) {
+	cached := p.Cluster.LocalCluster()
+	if started && cached != nil && decide.RolloutRequested(cached, p.Record) {
 		p.Plan.Status.ProvisionGeneration = p.Record.Generation
 		return done(), nil
 	}
@@ -43,13 +39,13 @@ func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, fmt.Errorf("read the provisioning Cluster: %w", err)
 	}
-	if !p.asksForRollout(live) {
+	if !decide.RolloutRequested(live, p.Record) {
 		if err := p.confirm(ctx); err != nil {
 			return Outcome{}, err
 		}
-		hooked := hasHooks(live)
+		hooked := decide.HasHooks(live)
 		live, err = clusters.EditSeen(ctx, live, func(cluster *foreign.ProvisioningCluster) error {
-			p.askForRollout(cluster)
+			decide.RequestRollout(cluster, p.Record)
 			return nil
 		})
 		if err != nil {
@@ -70,7 +66,7 @@ func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
 		return outcome, err
 	}
 	for _, secret := range p.Cluster.MachinePlans.List() {
-		if caches.PreHook.Stale(secret) || caches.PostHook.Stale(secret) {
+		if rancher.PreHook.Stale(secret) || rancher.PostHook.Stale(secret) {
 			return waiting(v1beta1.Blocker{
 				Reason:  reasons.StaleHookAnswer,
 				Object:  kube.Secrets.Ref(secret.Namespace, secret.Name),
@@ -87,54 +83,17 @@ func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
 	return done(), p.suspendRebuildsAndDescheduler(ctx)
 }
 
-// askForRollout sets version, generation and strategy, which Rancher must get in one write.
-func (p *Pass) askForRollout(cluster *foreign.ProvisioningCluster) {
-	drain := foreign.DrainOptions{
-		Enabled: true, Force: true, IgnoreDaemonSets: true, DeleteEmptyDirData: true,
-		PreDrainHooks:  []foreign.DrainHook{{Annotation: contract.PreHookAnnotation}},
-		PostDrainHooks: []foreign.DrainHook{{Annotation: contract.PostHookAnnotation}},
-	}
-	config := cmp.Or(cluster.Spec.RKEConfig, &foreign.RKEConfig{})
-	// An operator may raise the generation further, to have Rancher go round again.
-	config.ProvisionGeneration = max(config.ProvisionGeneration, *p.Record.Generation)
-	config.UpgradeStrategy = &foreign.UpgradeStrategy{
-		ControlPlaneConcurrency: "1", WorkerConcurrency: strconv.Itoa(p.sparedWorkers()),
-		ControlPlaneDrainOptions: drain, WorkerDrainOptions: drain,
-	}
-	cluster.Spec.RKEConfig, cluster.Spec.KubernetesVersion = config, p.Record.Release.Kubernetes
+func (p *Pass) cachedRollout() decide.Rollout {
+	return decide.Rollout{Record: p.Record, Cluster: p.Cluster.LocalCluster(), Plane: p.Cluster.ControlPlane()}
 }
 
-func (p *Pass) asksForRollout(cluster *foreign.ProvisioningCluster) bool {
-	wanted := cluster.DeepCopy()
-	p.askForRollout(wanted)
-	return equality.Semantic.DeepEqual(cluster.Spec, wanted.Spec)
-}
-
-func hasHooks(cluster *foreign.ProvisioningCluster) bool {
-	if cluster.Spec.RKEConfig == nil || cluster.Spec.RKEConfig.UpgradeStrategy == nil {
-		return false
-	}
-	hooked := func(drain foreign.DrainOptions) bool {
-		return slices.Contains(drain.PreDrainHooks, foreign.DrainHook{Annotation: contract.PreHookAnnotation}) &&
-			slices.Contains(drain.PostDrainHooks, foreign.DrainHook{Annotation: contract.PostHookAnnotation})
-	}
-	strategy := cluster.Spec.RKEConfig.UpgradeStrategy
-	return hooked(strategy.ControlPlaneDrainOptions) && hooked(strategy.WorkerDrainOptions)
-}
-
-// workingTier gives the tier that Rancher is at in this rollout, if it says so.
-func (p *Pass) workingTier() rancher.Tier {
-	plane := p.controlPlane()
-	if !p.rolloutSeen(p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster), plane) {
-		return 0
-	}
-	return rancher.WaitOf(plane).Tier
-}
-
-// rancherFinished reports whether Rancher has applied the rollout to every node.
+// rancherFinished reports whether Rancher has applied the rollout to every node, and ended every drain.
 func (p *Pass) rancherFinished() bool {
-	return p.rolloutApplied(p.Cluster.Provisioning.Get(contract.FleetNamespace, foreign.LocalCluster), p.controlPlane()) &&
-		!slices.ContainsFunc(p.Cluster.MachinePlans.List(), p.drainOpen)
+	// The Secret of a node that is gone stays until its Machine is deleted, which Rancher does not wait for.
+	draining := func(secret *caches.MachinePlan) bool {
+		return rancher.Draining(secret) && p.Cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]) != nil
+	}
+	return p.cachedRollout().Applied(p.Timers) && !slices.ContainsFunc(p.Cluster.MachinePlans.List(), draining)
 }
 
 // confirmRancherFinished asks the API server, because removing the hooks too soon leaves nodes undrained.
@@ -147,32 +106,12 @@ func (p *Pass) confirmRancherFinished(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !p.rolloutApplied(cluster, plane) {
+	live := decide.Rollout{Record: p.Record, Cluster: cluster, Plane: plane}
+	if !live.Applied(p.Timers) {
 		return ErrStale
 	}
 	if wait := rancher.WaitOf(plane); wait.Complaint() {
-		p.Warn("MachineNotReady", fmt.Sprintf("Rancher has upgraded every node, but says: %s. Remedy: %s", p.withNodeNames(wait.Message), rancher.Remedy(wait.Message)))
+		p.Warn("MachineNotReady", fmt.Sprintf("Rancher has upgraded every node, but says: %s. Remedy: %s", p.explain().WithNodeNames(wait.Message), rancher.Remedy(wait.Message)))
 	}
 	return nil
-}
-
-// rolloutSeen reports whether what the RKEControlPlane says is of this rollout. The Cluster's own
-// conditions lag, and are still true just after the rollout has been asked for.
-func (p *Pass) rolloutSeen(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
-	if cluster == nil || cluster.Spec.RKEConfig == nil || plane == nil || p.Record.Generation == nil {
-		return false
-	}
-	return plane.Status.ObservedGeneration == plane.Generation && plane.Spec.KubernetesVersion == p.Record.Release.Kubernetes &&
-		plane.Spec.ProvisionGeneration >= max(*p.Record.Generation, cluster.Spec.RKEConfig.ProvisionGeneration)
-}
-
-// rolloutApplied does not wait for the Machines' health, which may never come and has no bearing on the hooks.
-func (p *Pass) rolloutApplied(cluster *foreign.ProvisioningCluster, plane *foreign.ControlPlane) bool {
-	// Another of Rancher's handlers sets observedGeneration too, so a complaint may be from before the planner's pass.
-	const plannerPass = 10 * time.Second
-	if !p.rolloutSeen(cluster, plane) {
-		return false
-	}
-	return plane.Status.Conditions.Get("Ready").True() && plane.Status.AppliedSpec == plane.Spec ||
-		rancher.WaitOf(plane).Complaint() && p.lasted(fmt.Sprint("Rancher's complaint at generation ", plane.Generation), plannerPass)
 }

@@ -8,10 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/timers"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
@@ -37,6 +41,7 @@ type Settings struct {
 type Env struct {
 	Settings
 	Cluster *caches.Cluster
+	Clock   clock.PassiveClock
 	// Lifetime ends when the manager stops leading.
 	Lifetime context.Context
 	// Wake asks for another pass over a plan.
@@ -50,17 +55,19 @@ type Env struct {
 // Scratch is what a plan's passes keep in memory. Losing it costs only repeated work.
 type Scratch struct {
 	checks *checksRun
-	// diagnoses are the waits being looked into, by key.
-	diagnoses map[string]*diagnosis
+	timers *timers.Timers
 	// otherPods are those that run no VM.
-	otherPods  []*foreign.PodLoad
-	stoppedVMs vmLook
+	otherPods []*foreign.PodLoad
+	// refusals has the last error of each saved change that could not be put back, by its name.
+	refusals map[string]error
 }
 
-// Pass is one look at one plan.
+// Pass is the data of one reconcile of a plan. Its methods are what every phase needs: the guards
+// that come before a change, the record, the status and events.
 type Pass struct {
 	*Env
 	Scratch *Scratch
+	Timers  *timers.Timers
 	// Stored is the plan as the API server has it, and Plan a copy whose status the pass changes.
 	Stored, Plan *v1beta1.UpgradePlan
 	// Record is nil when no upgrade is under way. It may be another plan's.
@@ -68,15 +75,24 @@ type Pass struct {
 	// Events are what the pass has to tell. The same event may come from many passes.
 	Events []kube.Event
 
+	// confirmed is set once Record is known to be the API server's latest.
 	confirmed bool
-	diagnoses map[string]*diagnosis
-	recheck   time.Duration
-	nodes     []*corev1.Node
+	// nodes are Harvester's, by name.
+	nodes []*corev1.Node
 }
 
-// Begin starts a pass.
+// Begin starts a pass. The caller ends it with Timers.EndPass.
 func (e *Env) Begin(plan *v1beta1.UpgradePlan, scratch *Scratch) *Pass {
-	return &Pass{Env: e, Scratch: scratch, Stored: plan, Plan: plan.DeepCopy(), nodes: e.Cluster.ManagedNodes()}
+	if scratch.timers == nil {
+		scratch.timers, scratch.refusals = timers.New(e.Clock), map[string]error{}
+	}
+	scratch.timers.BeginPass()
+	return &Pass{Env: e, Scratch: scratch, Timers: scratch.timers, Stored: plan, Plan: plan.DeepCopy(), nodes: e.Cluster.ManagedNodes()}
+}
+
+// explain returns what words the plan's waits.
+func (p *Pass) explain() explain.Explainer {
+	return explain.Explainer{Cluster: p.Cluster, Timers: p.Timers, Plan: p.Plan, Record: p.Record}
 }
 
 // loadRecord reads the record. Only the API server is believed when the plan seems not to hold it.
@@ -87,19 +103,6 @@ func (p *Pass) loadRecord(ctx context.Context) (err error) {
 	p.Record, err = p.Cluster.Records.Load(ctx)
 	p.confirmed = true
 	return err
-}
-
-// End closes the pass, and says when the plan must be looked at again even if nothing changes.
-func (p *Pass) End() (recheck time.Duration) {
-	p.Scratch.diagnoses = p.diagnoses
-	return p.recheck
-}
-
-// recheckIn asks for another pass no later than that, for a wait that no watch would end.
-func (p *Pass) recheckIn(delay time.Duration) {
-	if delay = max(delay, time.Millisecond); p.recheck == 0 || delay < p.recheck {
-		p.recheck = delay
-	}
 }
 
 // NodeCount is the size of the cluster.
@@ -179,6 +182,7 @@ func (p *Pass) EditPlan(ctx context.Context, change func(*v1beta1.UpgradePlan)) 
 	return nil
 }
 
+// tell raises a Normal event.
 func (p *Pass) tell(reason, message string) {
 	p.Events = append(p.Events, kube.Event{Reason: reason, Message: message})
 }
@@ -186,6 +190,16 @@ func (p *Pass) tell(reason, message string) {
 // Warn raises a Warning event.
 func (p *Pass) Warn(reason, message string) {
 	p.Events = append(p.Events, kube.Event{Warning: true, Reason: reason, Message: message})
+}
+
+// relayWarnings raises the warnings of a Job, which may be nil, as events on the plan.
+func (p *Pass) relayWarnings(job *batchv1.Job) {
+	if job == nil {
+		return
+	}
+	for _, warning := range contract.ReportOf(job).Warnings {
+		p.Warn(warning.Reason, warning.Message)
+	}
 }
 
 // showNode moves a node's status forward.

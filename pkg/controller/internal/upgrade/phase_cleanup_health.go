@@ -6,16 +6,20 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/timers"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
 // healthLimit is how long components get to recover at the end, unless the plan's patience is shorter.
 const healthLimit = 10 * time.Minute
+
+var healthPace = timers.Pace{Growth: 0.5, Shortest: 250 * time.Millisecond, Longest: 15 * time.Second}
 
 // succeed ends an upgrade whose work is done. The outcome names the components that it has left unhealthy.
 func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
@@ -32,7 +36,7 @@ func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
 		if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
 			return outcome, err
 		}
-		if p.owesVMs() {
+		if decide.OwesVMs(p.Plan, p.Record) {
 			return waiting(), nil
 		}
 		if outcome := p.awaitHealth(ctx); !outcome.Done() {
@@ -55,15 +59,12 @@ func (p *Pass) awaitHealth(ctx context.Context) Outcome {
 	}
 	limit := p.atMost(healthLimit)
 	transient := slices.ContainsFunc(findings, func(f checks.Finding) bool { return !f.Lasting })
-	if transient && !p.lasted(key, limit) {
-		const soonest, latest = 250 * time.Millisecond, 15 * time.Second
-		p.recheckIn(min(max(soonest, time.Since(p.diagnosis(key).began)/2), latest))
+	if transient && !p.Timers.Lasted(key, limit) {
+		p.Timers.RecheckIn(healthPace.Interval(p.Timers.Since(p.Timers.Began(key))))
 		return waiting(findingBlockers(reasons.ComponentNotReady, findings)...)
 	}
-	broken := findingBlockers(reasons.ComponentFailed, findings)
-	for i, blocker := range broken {
-		// A date gets it into the status at once.
-		broken[i].Since = &metav1.Time{Time: p.diagnosis(key).began}
+	broken := explain.Since(p.Timers.Began(key), findingBlockers(reasons.ComponentFailed, findings))
+	for _, blocker := range broken {
 		p.Warn(reasons.ComponentFailed, fmt.Sprintf("%s is unhealthy after the upgrade: %s. Remedy: %s", blocker.Object, blocker.Message, blocker.Remedy))
 	}
 	return waiting(broken...)

@@ -26,7 +26,7 @@ func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
 	case jobs.Succeeded:
 		return done(), p.finishStep(ctx, record.StepClusterUpgraded)
 	case jobs.Failed:
-		return failedOn("cluster-upgrade job failed", p.jobFailure(ctx, job, "")), nil
+		return failedOn("cluster-upgrade job failed", p.explain().JobFailure(ctx, job, "")), nil
 	}
-	return waiting(p.jobBlockers(job, "")...), p.unsuspend(ctx, job)
+	return waiting(p.explain().Job(job, "")...), p.unsuspend(ctx, job)
 }

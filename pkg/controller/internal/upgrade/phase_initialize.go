@@ -13,7 +13,7 @@ import (
 
 // initialize notes where the upgrade starts from. It changes nothing but the plan.
 func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
-	if outcome, err := p.awaitTurn(ctx); err != nil || !outcome.Done() {
+	if outcome, err := p.awaitOtherPlans(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if p.Record.HalfUpgraded() {

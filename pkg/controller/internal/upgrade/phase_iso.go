@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -36,19 +35,11 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 		blocker.Remedy = "check that the cluster can reach the ISO's URL, and create a new plan"
 		return failedOn(isoFailed, blocker), nil
 	}
-	// Whole tens, so that a download costs ten status writes and not a hundred.
-	blocker.Reason, blocker.Message = reasons.ISOImporting, fmt.Sprintf("the import has passed %d%%", status.Progress/10*10)
-	if gaveUp.Message != "" {
-		blocker.Message = "the import is being tried again after: " + gaveUp.Message
+	trouble, err := p.watchImporter(ctx, image)
+	if trouble != nil || err != nil {
+		return waiting(trouble...), err
 	}
-	blocker.Remedy = fmt.Sprintf("if it does not advance, see CDI's events: kubectl describe datavolumes.cdi.kubevirt.io %s -n %s", image.Name, image.Namespace)
-	if image.Spec.SourceType == "upload" {
-		blocker.Remedy = "keep the upload running; one that was cut off never goes on, so " + p.importAfresh()
-	}
-	if trouble := p.importerTrouble(ctx, image); trouble != nil {
-		return waiting(trouble...), nil
-	}
-	return waiting(blocker), nil
+	return waiting(p.explain().Importing(image)), nil
 }
 
 // iso gives the image with the ISO. It is nil only if the operator's own image has gone.

@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/release/eligibility"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -23,7 +22,7 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 		if err != nil {
 			return p.repoSilent(err).noting(err.Error()), nil
 		}
-		if problem := p.unusable(repo); problem != "" {
+		if problem := decide.UnusableISO(repo, p.nodes); problem != "" {
 			p.Plan.Status.ReleaseMetadata = repo.Release
 			return failedOn(problem, v1beta1.Blocker{
 				Reason: reasons.ISOCheckFailed, Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
@@ -45,32 +44,13 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 	return done(), nil
 }
 
-// unusable says why the ISO cannot upgrade this cluster, if so.
-func (p *Pass) unusable(repo *release.RepoStatus) string {
-	switch {
-	case repo.Problem != "":
-		return repo.Problem
-	case repo.Release == nil:
-		return "the repo did not say which release the ISO holds"
-	case repo.Profile == "" && repo.ToolkitImage == "":
-		return fmt.Sprintf("the toolkit cannot upgrade to %s: it supports %s, and the ISO brings no toolkit of its own; set spec.upgrade to the tag of a toolkit that can",
-			repo.Release.Harvester, strings.Join(repo.Lines, ", "))
-	}
-	for _, node := range p.nodes {
-		if architecture := node.Status.NodeInfo.Architecture; repo.Architecture != "" && architecture != "" && architecture != repo.Architecture {
-			return fmt.Sprintf("the ISO cannot be used: it is for architecture %s, and node %s is %s", repo.Architecture, node.Name, architecture)
-		}
-	}
-	return ""
-}
-
 // checkRelease refuses a release that the running one may not be upgraded to, and skips the work
 // for the one that the whole cluster runs.
 func (p *Pass) checkRelease(ctx context.Context) (Outcome, error) {
 	if p.Record.Steps[record.StepCommitted] {
 		return done(), nil
 	}
-	behind := func(n *node) bool { return !n.OnTargetOS || !n.OnTargetKubelet }
+	behind := func(n *decide.Node) bool { return !n.OnTargetOS || !n.OnTargetKubelet }
 	if options.SameVersion(p.Record.Source, p.Record.Release.Harvester) && !slices.ContainsFunc(p.observeNodes(), behind) {
 		p.tell("NothingToUpgrade", fmt.Sprintf("The cluster and all its nodes already run %s", p.Record.Release.Harvester))
 		return Outcome{skipTo: v1beta1.PhaseCleaningUp}, p.writeRecord(ctx, func(r *record.Record) { r.StaleImages, r.CleanupSkipped = nil, "" })

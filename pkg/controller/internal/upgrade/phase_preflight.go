@@ -30,7 +30,7 @@ func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
 	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, ConvertsUpgrades: p.convertsUpgrades()}
 	go func() {
 		run.report = checks.Run(env.Lifetime, env.Cluster.Client, request)
-		run.ended = time.Now()
+		run.ended = env.Clock.Now()
 		close(run.finished)
 		env.Wake(request.Plan.Name)
 	}()
@@ -55,8 +55,8 @@ func (p *Pass) preflight() Outcome {
 		return outcome
 	}
 	if unchecked := findingBlockers(reasons.CheckCouldNotRun, run.report.Unchecked()); len(unchecked) > 0 {
-		if rest := time.Until(run.ended.Add(checksRetry)); rest > 0 {
-			p.recheckIn(rest)
+		if rest := checksRetry - p.Timers.Since(run.ended); rest > 0 {
+			p.Timers.RecheckIn(rest)
 			return waiting(unchecked...)
 		}
 		return p.startChecks(unchecked)
@@ -89,7 +89,7 @@ func (p *Pass) checkAndClaim(ctx context.Context) (Outcome, error) {
 	if p.Record.HeldBy(p.Plan) {
 		return done(), p.suspendSchedules(ctx)
 	}
-	if outcome, err := p.awaitTurn(ctx); err != nil || !outcome.Done() {
+	if outcome, err := p.awaitOtherPlans(ctx); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	outcome := p.preflight()
@@ -98,7 +98,7 @@ func (p *Pass) checkAndClaim(ctx context.Context) (Outcome, error) {
 		if err := p.loadRecord(ctx); err != nil {
 			return Outcome{}, err
 		}
-		if turn, err := p.awaitTurn(ctx); err != nil || !turn.Done() {
+		if turn, err := p.awaitOtherPlans(ctx); err != nil || !turn.Done() {
 			return turn, err
 		}
 	}

@@ -3,11 +3,9 @@ package upgrade
 import (
 	"context"
 	"strconv"
-	"strings"
-
-	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
@@ -36,7 +34,7 @@ func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if jobs.StatusOf(job) == jobs.Active {
-		return waiting(append(outcome.Blockers, p.jobBlockers(job, "")...)...), p.unsuspend(ctx, job)
+		return waiting(append(outcome.Blockers, p.explain().Job(job, "")...)...), p.unsuspend(ctx, job)
 	}
 	if !outcome.Done() {
 		return outcome, nil
@@ -44,41 +42,13 @@ func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
 
 	var findings []v1beta1.Blocker
 	if jobs.StatusOf(job) == jobs.Failed {
-		findings = p.findingsOf(ctx, job, "")
+		findings = p.explain().Findings(ctx, job, "")
 	}
 	for _, node := range run.In(sucplan.Failed) {
-		findings = append(findings, p.findingsOf(ctx, node.Job, node.Name)...)
+		findings = append(findings, p.explain().Findings(ctx, node.Job, node.Name)...)
 	}
 	if findings == nil {
 		return done(), nil
 	}
-	return Outcome{Failure: &Failure{Message: inspectionFailure(findings)}, Blockers: findings}, nil
-}
-
-// findingsOf gives what a failed inspection found, or else why it did not get that far.
-func (p *Pass) findingsOf(ctx context.Context, job *batchv1.Job, node string) []v1beta1.Blocker {
-	if findings := contract.ReportOf(job).Findings; len(findings) > 0 {
-		return findings
-	}
-	return []v1beta1.Blocker{p.jobFailure(ctx, job, node)}
-}
-
-// inspectionFailure has a line for each finding, because the status has room for only a few blockers.
-func inspectionFailure(findings []v1beta1.Blocker) string {
-	lines := []string{"the inspection found what would break the upgrade, which has not begun:"}
-	for _, finding := range findings {
-		var subject []string
-		if finding.Node != "" {
-			subject = append(subject, "Node "+finding.Node)
-		}
-		if object := finding.Object.String(); object != "" && object != "Node "+finding.Node {
-			subject = append(subject, object)
-		}
-		headline, _, _ := strings.Cut(finding.Message, "\n")
-		if subject != nil {
-			headline = "[" + strings.Join(subject, ", ") + "] " + headline
-		}
-		lines = append(lines, headline+". Remedy: "+finding.Remedy)
-	}
-	return strings.Join(lines, "\n")
+	return Outcome{Failure: &Failure{Message: explain.InspectionFailure(findings)}, Blockers: findings}, nil
 }

@@ -1,11 +1,9 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +17,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -41,7 +38,7 @@ func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
 		wanted = 1
 	}
 	if deployment.Status.AvailableReplicas < wanted {
-		return waiting(p.repoBlocker()).noting("upgrade-repo deployment not ready"), nil
+		return waiting(p.explain().Repo()).noting("upgrade-repo deployment not ready"), nil
 	}
 	// An answer through the Service proves its address and endpoints better than reading them would.
 	if _, err := p.askRepo(ctx); err != nil {
@@ -112,46 +109,11 @@ func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
 }
 
 func (p *Pass) repoSilent(err error) Outcome {
-	p.recheckIn(repoRetry)
+	p.Timers.RecheckIn(repoRetry)
 	return waiting(v1beta1.Blocker{
 		Reason:  reasons.RepoNotAnswering,
 		Object:  kube.Services.Ref(contract.HarvesterNamespace, p.Record.Repo),
 		Message: err.Error(),
 		Remedy:  "check that the API server can reach pods, and that no network policy shuts it out",
 	})
-}
-
-// repoBlocker says why the repo has too few pods.
-func (p *Pass) repoBlocker() v1beta1.Blocker {
-	blocker := v1beta1.Blocker{
-		Reason:  reasons.RepoNotReady,
-		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, p.Record.Repo),
-		Message: "the repo's pods are starting, or verifying the ISO",
-		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that the scheduler names; " +
-			"delete a pod whose log says that the volume cannot be read; " +
-			"if only one pod can ever have the volume, kubectl scale deployment " + p.Record.Repo + " -n " + contract.HarvesterNamespace + " --replicas=1",
-	}
-	for _, pod := range p.pods(contract.ComponentLabel, contract.ComponentRepo) {
-		if trouble := jobs.PodTrouble(pod); trouble != "" {
-			blocker.Message = trouble
-			break
-		}
-		if pod.Status.Phase == corev1.PodPending {
-			blocker.Message = "pod " + pod.Name + " has not started" + p.latestWarning(pod)
-			break
-		}
-	}
-	return blocker
-}
-
-// latestWarning gives the newest Warning event of a pod, as the end of a sentence.
-func (p *Pass) latestWarning(pod *corev1.Pod) string {
-	events := slices.DeleteFunc(p.Cluster.PodWarnings.List(), func(event *corev1.Event) bool { return event.InvolvedObject.Name != pod.Name })
-	if len(events) == 0 {
-		return ""
-	}
-	latest := slices.MaxFunc(events, func(a, b *corev1.Event) int {
-		return cmp.Or(a.LastTimestamp.Compare(b.LastTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	return ": " + latest.Reason + ": " + latest.Message
 }

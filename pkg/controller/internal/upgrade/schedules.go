@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
@@ -23,8 +24,6 @@ type backupSchedule struct {
 }
 
 var backupSchedules = kube.Kind[backupSchedule]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "ScheduleVMBackup", Resource: "schedulevmbackups"}
-
-const savedSchedulePrefix = "backup-schedule/"
 
 // suspendSchedules suspends the backup schedules if the operator asked for that. A backup keeps its
 // VM from migrating and from stopping. The same schedules are resumed with all else that is undone.
@@ -44,14 +43,14 @@ func (p *Pass) suspendSchedules(ctx context.Context) error {
 			} else if suspend != nil {
 				saved.Value = "false"
 			}
-			r.Keep(savedSchedulePrefix+schedule.Namespace+"/"+schedule.Name, saved)
+			r.Keep(decide.SavedSchedulePrefix+schedule.Namespace+"/"+schedule.Name, saved)
 		}
 	})
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Record.Saved)) {
-		if !strings.HasPrefix(name, savedSchedulePrefix) {
+		if !strings.HasPrefix(name, decide.SavedSchedulePrefix) {
 			continue
 		}
 		saved := p.Record.Saved[name]

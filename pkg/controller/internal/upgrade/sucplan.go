@@ -28,7 +28,7 @@ func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.SUCPlan, states h
 	p.showHosts(run, states)
 	if failed := run.In(sucplan.Failed); len(failed) > 0 {
 		node := failed[0]
-		outcome := failedOn(wanted.Labels[contract.ComponentLabel]+" plan job(s) failed", p.jobFailure(ctx, node.Job, node.Name))
+		outcome := failedOn(wanted.Labels[contract.ComponentLabel]+" plan job(s) failed", p.explain().JobFailure(ctx, node.Job, node.Name))
 		outcome.Failure.Cause = "node " + node.Name + ": " + outcome.Failure.Cause
 		return outcome, nil
 	}
@@ -74,7 +74,7 @@ func (p *Pass) awaitHosts(ctx context.Context, run sucplan.Run) (Outcome, error)
 	if len(blockers) == 0 {
 		return done(), nil
 	}
-	lost := run.Lost(func(key string) bool { return p.lasted(key, sucplan.JobGrace) })
+	lost := run.Lost(func(key string) bool { return p.Timers.Lasted(key, sucplan.JobGrace) })
 	if lost == nil {
 		return waiting(blockers...), nil
 	}

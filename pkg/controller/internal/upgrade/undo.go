@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
@@ -41,7 +42,7 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 		return waiting(), nil
 	}
 	p.warnOfVMsLeftOff()
-	if err := p.deleteHostPlans(ctx, p.ofThisUpgrade); err != nil {
+	if err := p.deleteSUCPlans(ctx, p.ofThisUpgrade); err != nil {
 		return Outcome{}, err
 	}
 	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteRepo} {
@@ -75,11 +76,11 @@ func (p *Pass) unmarkNodes(ctx context.Context) error {
 
 // ofThisUpgrade also holds for the children of an earlier plan that is still the record's holder.
 func (p *Pass) ofThisUpgrade(child metav1.Object) bool {
-	return p.owns(child) || ownedBy(child, &metav1.ObjectMeta{UID: p.Record.Plan.UID})
+	return p.owns(child) || decide.OwnedBy(child, p.Record.Plan.UID)
 }
 
-// deleteHostPlans lists live, because one made a moment ago would otherwise go on running.
-func (p *Pass) deleteHostPlans(ctx context.Context, ours func(metav1.Object) bool) error {
+// deleteSUCPlans lists live, because one made a moment ago would otherwise go on running.
+func (p *Pass) deleteSUCPlans(ctx context.Context, ours func(metav1.Object) bool) error {
 	plans := foreign.SUCPlans.In(p.Cluster.Client, contract.RancherNamespace)
 	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
 	if err != nil {

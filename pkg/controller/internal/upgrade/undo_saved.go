@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,31 +12,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
 const (
 	restoreRetry = time.Second
-	// restoreLimit is how long a dispensable change is tried, unless the plan has less patience.
-	restoreLimit = 5 * time.Minute
 	// leftChangedNote begins the key of each note on a change that was given up.
 	leftChangedNote = "left-changed/"
 )
-
-// dispensable holds for the switches that Harvester may refuse for good to turn on again: a schedule
-// while the backup target is unusable, and the descheduler once only one node is left. Neither harms
-// a later upgrade, which a plan that never ends would bar.
-func dispensable(name string) bool {
-	return name == savedDescheduler || strings.HasPrefix(name, savedSchedulePrefix)
-}
 
 // restoreSaved puts back all of those that it can, and marks it, so that a value that the operator sets
 // afterwards is not overwritten while something else is still being tried.
 func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, error) {
 	var settled []string
 	left := map[string]string{}
-	outcome, limit := done(), p.atMost(restoreLimit)
+	outcome, limit := done(), p.atMost(decide.PutBackLimit)
 	for _, name := range names {
 		saved, kept := p.Record.Saved[name]
 		if !kept || saved.Restored {
@@ -46,24 +38,22 @@ func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, erro
 		if err := p.confirm(ctx); err != nil {
 			return Outcome{}, err
 		}
-		// There is no last try: a webhook that hangs on its target could use up every pass.
-		tries := p.diagnosis("putting back " + name)
-		if dispensable(name) && tries.found != nil && time.Since(tries.began) >= limit {
+		if refusal := p.Scratch.refusals[name]; decide.GiveUp(name, refusal != nil, p.Timers, limit) {
 			settled = append(settled, name)
-			left[name] = fmt.Sprintf("Could not %s. Remedy: remove the cause, then run %s", tries.found[0].Message, restoreCommand(saved))
+			left[name] = fmt.Sprintf("Could not %s. Remedy: remove the cause, then run %s", refusal, explain.RestoreCommand(saved))
 			continue
 		}
 		err := p.Cluster.Records.Restore(ctx, saved)
+		p.Scratch.refusals[name] = err
 		if err == nil {
 			settled = append(settled, name)
 			continue
 		}
 		blocker := v1beta1.Blocker{Reason: reasons.UndoRefused, Object: saved.Ref(), Message: err.Error(), Remedy: "remove the cause of the refusal; the manager keeps trying"}
-		if dispensable(name) {
+		if decide.Dispensable(name) {
 			blocker.Remedy += fmt.Sprintf(" for %s, and then leaves it to you", limit)
 		}
-		tries.found = []v1beta1.Blocker{blocker}
-		p.recheckIn(restoreRetry)
+		p.Timers.RecheckIn(restoreRetry)
 		outcome = waiting(append(outcome.Blockers, blocker)...)
 	}
 	err := p.writeRecord(ctx, func(r *record.Record) {
@@ -77,15 +67,6 @@ func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, erro
 		}
 	})
 	return outcome, err
-}
-
-// restoreCommand suits a field whose value is no object, which a merge would not replace.
-func restoreCommand(saved record.SavedField) string {
-	patch := cmp.Or(saved.Value, "null")
-	for _, key := range slices.Backward(saved.Path) {
-		patch = fmt.Sprintf("{%q:%s}", key, patch)
-	}
-	return fmt.Sprintf("kubectl patch %s.%s %s -n %s --type merge -p '%s'", saved.Resource, saved.Group, saved.Name, saved.Namespace, patch)
 }
 
 // showLeftChanged moves what was given up into the status. It is true once that is stored, and the record may go.

@@ -24,8 +24,8 @@ type Observation struct {
 	// PreRequested and PostRequested are set while Rancher waits for that hook's answer.
 	PreRequested, PostRequested bool
 
-	// Job is the one that JobFor names, and BootToLeave the boot that it arranged to end.
-	Job         jobs.Status
+	// JobStatus is that of the Job that JobFor names, and BootToLeave the boot that it arranged to end.
+	JobStatus   jobs.Status
 	BootToLeave string
 	// RebootCalledOff is set if the host will not leave that boot by itself.
 	RebootCalledOff bool
@@ -62,7 +62,7 @@ func Advance(o Observation) Decision {
 	next := Decision{Progress: o.Progress}
 	switch o.Progress.State {
 	case v1beta1.NodePreDraining:
-		switch o.Job {
+		switch o.JobStatus {
 		case jobs.Succeeded:
 			next.Progress.State = v1beta1.NodePreDrained
 		case jobs.Failed:
@@ -73,7 +73,7 @@ func Advance(o Observation) Decision {
 			next.Progress.State = v1beta1.NodePostDraining
 		}
 	case v1beta1.NodePostDraining, v1beta1.NodeSingleNodeUpgrading:
-		switch o.Job {
+		switch o.JobStatus {
 		case jobs.Succeeded:
 			next.Progress.State, next.Progress.BootID = v1beta1.NodeWaitingReboot, o.BootToLeave
 		case jobs.Failed:

@@ -37,7 +37,7 @@ func observe(t *rapid.T, name string, w *witness, single bool) Observation {
 	likely := rapid.Map(rapid.IntRange(0, 3), func(n int) bool { return n < 3 })
 	o := Observation{
 		Name: name, Progress: w.progress, Single: single, Etcd: w.etcd,
-		Job:             rapid.SampledFrom([]jobs.Status{jobs.Succeeded, jobs.Succeeded, jobs.Active, jobs.Absent, jobs.Failed}).Draw(t, "job"),
+		JobStatus:       rapid.SampledFrom([]jobs.Status{jobs.Succeeded, jobs.Succeeded, jobs.Active, jobs.Absent, jobs.Failed}).Draw(t, "job"),
 		BootToLeave:     rapid.SampledFrom([]string{"a", "b", ""}).Draw(t, "bootToLeave"),
 		BootID:          rapid.SampledFrom([]string{"b", "a", ""}).Draw(t, "boot"),
 		Ready:           likely.Draw(t, "ready"),
@@ -53,7 +53,7 @@ func observe(t *rapid.T, name string, w *witness, single bool) Observation {
 }
 
 func (w *witness) see(o Observation) {
-	if jobType, needed := JobFor(o.Progress); needed && o.Job == jobs.Succeeded {
+	if jobType, needed := JobFor(o.Progress); needed && o.JobStatus == jobs.Succeeded {
 		if jobType == contract.PreDrain {
 			w.evacuated = true
 		} else {
@@ -81,7 +81,7 @@ func playCluster(t *rapid.T) (finished, rounds, mostAway int) {
 			require.GreaterOrEqual(t, order[decision.Progress.State], order[w.progress.State], "the node moved backwards")
 			if decision.Failed != "" {
 				require.Equal(t, w.progress, decision.Progress, "a failure must leave the record as it was")
-				require.True(t, decision.BootFailed || o.Job == jobs.Failed, "failed with no cause")
+				require.True(t, decision.BootFailed || o.JobStatus == jobs.Failed, "failed with no cause")
 			}
 			o.Progress = decision.Progress
 			w.everFinal = w.everFinal || Done(o.Progress)

@@ -1,4 +1,4 @@
-package upgrade
+package explain
 
 import (
 	"cmp"
@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -19,39 +19,31 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/budgets"
 )
 
-func (p *Pass) controlPlane() *foreign.ControlPlane {
-	return p.Cluster.ControlPlanes.Get(contract.FleetNamespace, foreign.LocalCluster)
-}
-
 // drainBlockers says what Rancher waits for between a node's two hooks.
-func (p *Pass) drainBlockers(ctx context.Context, n *node) []v1beta1.Blocker {
-	var annotations map[string]string
-	if n.secret != nil {
-		annotations = n.secret.Annotations
+func (e Explainer) drainBlockers(ctx context.Context, n *decide.Node) []v1beta1.Blocker {
+	blockers := e.rancherPauses(ctx)
+	if n.Evicting() {
+		blockers = append(blockers, e.blockedEvictions(ctx, n)...)
 	}
-	blockers := p.rancherPauses(ctx)
-	if annotations[contract.PreHookAnnotation] != "" && annotations[foreign.DrainDoneAnnotation] != annotations[foreign.DrainOptionsAnnotation] {
-		blockers = append(blockers, p.blockedEvictions(ctx, n)...)
-	}
-	if failure := annotations[foreign.DrainErrorAnnotation]; failure != "" {
+	if n.Secret != nil && n.Secret.Annotations[foreign.DrainErrorAnnotation] != "" {
 		return append(blockers, v1beta1.Blocker{
 			Reason:  reasons.DrainBlocked,
 			Object:  kube.Nodes.Ref("", n.Name),
 			Node:    n.Name,
-			Message: "Rancher's drain keeps failing: " + p.withNodeNames(failure),
+			Message: "Rancher's drain keeps failing: " + e.WithNodeNames(n.Secret.Annotations[foreign.DrainErrorAnnotation]),
 			Remedy:  "move or delete the pods that it names; Rancher tries again by itself",
 		})
 	}
-	if own := p.machineWaits(ctx, n); len(own) > 0 {
+	if own := e.machineWaits(ctx, n); len(own) > 0 {
 		return append(blockers, own...)
 	}
-	return append(blockers, p.waitingForRancher(n.Name, cmp.Or(rancher.WaitOf(p.controlPlane()).Message, "draining the node and upgrading RKE2")))
+	return append(blockers, e.waitingForRancher(n.Name, cmp.Or(rancher.WaitOf(e.Cluster.ControlPlane()).Message, "draining the node and upgrading RKE2")))
 }
 
 // blockedEvictions names the workloads' budgets that keep pods on a node that Rancher is draining.
-func (p *Pass) blockedEvictions(ctx context.Context, n *node) []v1beta1.Blocker {
-	return p.diagnose("the disruption budgets on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
-		holds, err := budgets.Find(ctx, p.Cluster.Client, n.Name)
+func (e Explainer) blockedEvictions(ctx context.Context, n *decide.Node) []v1beta1.Blocker {
+	return e.diagnose("the disruption budgets on "+n.Name, func() (blockers []v1beta1.Blocker, _ error) {
+		holds, err := budgets.Find(ctx, e.Cluster.Client, n.Name)
 		for _, hold := range holds {
 			remedy := "get one more of the workload's pods ready on another node; or, if it may go without, pass the budget by: kubectl delete pod -n " + hold.Budget.Namespace
 			for _, pod := range hold.Pods {
@@ -66,44 +58,46 @@ func (p *Pass) blockedEvictions(ctx context.Context, n *node) []v1beta1.Blocker 
 	})
 }
 
-// idleBlockers says why nothing is happening while no node is in our hands.
-func (p *Pass) idleBlockers(ctx context.Context, nodes []*node) (blockers []v1beta1.Blocker) {
-	if p.rancherFinished() {
-		for _, n := range nodes {
-			if n.Progress.State == "" {
-				blockers = append(blockers, p.skippedHooks(n))
-			}
+// Skipped names the nodes that Rancher has finished with, and never asked us for.
+func (e Explainer) Skipped(nodes []*decide.Node) (blockers []v1beta1.Blocker) {
+	for _, n := range nodes {
+		if n.Progress.State == "" {
+			blockers = append(blockers, e.skippedHooks(n))
 		}
-		return blockers
 	}
-	if blockers = p.machineWaits(ctx, nodes...); len(blockers) == 0 {
-		blockers = append(blockers, p.waitingForRancher("", rancher.WaitOf(p.controlPlane()).Message))
+	return blockers
+}
+
+// Idle says why Rancher, which has not finished, asks for no node.
+func (e Explainer) Idle(ctx context.Context, nodes []*decide.Node) (blockers []v1beta1.Blocker) {
+	if blockers = e.machineWaits(ctx, nodes...); len(blockers) == 0 {
+		blockers = append(blockers, e.waitingForRancher("", rancher.WaitOf(e.Cluster.ControlPlane()).Message))
 	}
 	for _, n := range nodes {
 		if !n.Ready {
 			blockers = append(blockers, nodeDown(n, reasons.NodeNotReady, "the node is not Ready, which can hold Rancher up"))
 		}
 	}
-	return slices.Concat(blockers, p.rancherPauses(ctx), p.unansweredDrains())
+	return slices.Concat(blockers, e.rancherPauses(ctx), e.unansweredDrains())
 }
 
 // machineWaits gives Rancher's wait for each of the nodes that has yet to run its plan. Only its
 // Machine tells such a node from one that awaits its turn.
-func (p *Pass) machineWaits(ctx context.Context, nodes ...*node) []v1beta1.Blocker {
-	wait := rancher.WaitOf(p.controlPlane())
+func (e Explainer) machineWaits(ctx context.Context, nodes ...*decide.Node) []v1beta1.Blocker {
+	wait := rancher.WaitOf(e.Cluster.ControlPlane())
 	if !wait.OnPlans() {
 		return nil
 	}
 	explain := func(waits map[string]string) (blockers []v1beta1.Blocker) {
 		for _, n := range nodes {
-			switch own := waits[n.object.Annotations[foreign.MachineAnnotation]]; {
+			switch own := waits[n.Object.Annotations[foreign.MachineAnnotation]]; {
 			// Rancher does not keep the Machines of later tiers up to date.
 			case own == "" || n.Tier > wait.Tier:
-			case rancher.OnOldKubelet(own) && !n.OnTargetKubelet && n.Progress.State == "" && !rancher.Draining(n.secret):
+			case rancher.OnOldKubelet(own) && !n.OnTargetKubelet && n.Progress.State == "" && !rancher.Draining(n.Secret):
 				// The node's agent is held until its pre-drain Job, so Rancher would wait for ever.
-				blockers = append(blockers, p.skippedHooks(n))
+				blockers = append(blockers, e.skippedHooks(n))
 			default:
-				blockers = append(blockers, p.waitingForRancher(n.Name, "configuring "+n.Name+": "+own))
+				blockers = append(blockers, e.waitingForRancher(n.Name, "configuring "+n.Name+": "+own))
 			}
 		}
 		return blockers
@@ -113,14 +107,14 @@ func (p *Pass) machineWaits(ctx context.Context, nodes ...*node) []v1beta1.Block
 	}
 	key, options := "the Machines", metav1.ListOptions{}
 	if len(nodes) == 1 {
-		key, options.FieldSelector = "the Machine of "+nodes[0].Name, "metadata.name="+nodes[0].object.Annotations[foreign.MachineAnnotation]
+		key, options.FieldSelector = "the Machine of "+nodes[0].Name, "metadata.name="+nodes[0].Object.Annotations[foreign.MachineAnnotation]
 	}
-	return p.diagnose(key, func() ([]v1beta1.Blocker, error) {
-		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
+	return e.diagnose(key, func() ([]v1beta1.Blocker, error) {
+		capi, err := foreign.DiscoverCAPI(ctx, e.Cluster.Client)
 		if err != nil {
 			return nil, err
 		}
-		machines, err := capi.Machines.In(p.Cluster.Client, contract.FleetNamespace).List(ctx, options)
+		machines, err := capi.Machines.In(e.Cluster.Client, contract.FleetNamespace).List(ctx, options)
 		waits := map[string]string{}
 		for _, machine := range machines {
 			waits[machine.Name] = rancher.OwnWait(machine)
@@ -130,7 +124,7 @@ func (p *Pass) machineWaits(ctx context.Context, nodes ...*node) []v1beta1.Block
 }
 
 // waitingForRancher passes on what Rancher says, of one node or (with "") of all.
-func (p *Pass) waitingForRancher(node, said string) v1beta1.Blocker {
+func (e Explainer) waitingForRancher(node, said string) v1beta1.Blocker {
 	blocker := v1beta1.Blocker{
 		Reason:  reasons.WaitingForRancher,
 		Object:  foreign.ControlPlanes.Ref(contract.FleetNamespace, foreign.LocalCluster),
@@ -139,14 +133,14 @@ func (p *Pass) waitingForRancher(node, said string) v1beta1.Blocker {
 		Remedy:  rancher.Remedy(said),
 	}
 	if said != "" {
-		blocker.Message = "Rancher says: " + p.withNodeNames(said)
+		blocker.Message = "Rancher says: " + e.WithNodeNames(said)
 	}
 	return blocker
 }
 
-func (p *Pass) skippedHooks(n *node) v1beta1.Blocker {
-	generation := *p.Record.Generation
-	if plane := p.controlPlane(); plane != nil {
+func (e Explainer) skippedHooks(n *decide.Node) v1beta1.Blocker {
+	generation := *e.Record.Generation
+	if plane := e.Cluster.ControlPlane(); plane != nil {
 		generation = max(generation, plane.Spec.ProvisionGeneration)
 	}
 	return v1beta1.Blocker{
@@ -154,36 +148,36 @@ func (p *Pass) skippedHooks(n *node) v1beta1.Blocker {
 		Object: kube.Nodes.Ref("", n.Name),
 		Node:   n.Name,
 		Message: fmt.Sprintf("Rancher has given the node its new plan without calling the drain hooks; it runs %s with kubelet %s",
-			n.object.Status.NodeInfo.OSImage, n.object.Status.NodeInfo.KubeletVersion),
+			n.Object.Status.NodeInfo.OSImage, n.Object.Status.NodeInfo.KubeletVersion),
 		Remedy: fmt.Sprintf(`kubectl patch clusters.provisioning.cattle.io -n %s %s --type merge -p '{"spec":{"rkeConfig":{"provisionGeneration":%d}}}'; `+
 			"Rancher then drains every node again, and only the missed ones are rebooted", contract.FleetNamespace, foreign.LocalCluster, generation+1),
 	}
 }
 
 // rancherPauses names the pause that Rancher has stopped for.
-func (p *Pass) rancherPauses(ctx context.Context) []v1beta1.Blocker {
-	if !rancher.WaitOf(p.controlPlane()).Paused() {
+func (e Explainer) rancherPauses(ctx context.Context) []v1beta1.Blocker {
+	if !rancher.WaitOf(e.Cluster.ControlPlane()).Paused() {
 		return nil
 	}
-	return p.diagnose("Rancher's pause", func() ([]v1beta1.Blocker, error) {
-		capi, err := foreign.DiscoverCAPI(ctx, p.Cluster.Client)
+	return e.diagnose("Rancher's pause", func() ([]v1beta1.Blocker, error) {
+		capi, err := foreign.DiscoverCAPI(ctx, e.Cluster.Client)
 		if err != nil {
 			return nil, err
 		}
-		cluster, err := capi.Clusters.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+		cluster, err := capi.Clusters.In(e.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 		if err != nil {
 			return nil, err
 		}
-		return rancher.Pauses(cluster, p.controlPlane()), nil
+		return rancher.Pauses(cluster, e.Cluster.ControlPlane()), nil
 	})
 }
 
 // unansweredDrains names the drains of nodes that the upgrade does not know, which never end by themselves.
-func (p *Pass) unansweredDrains() (blockers []v1beta1.Blocker) {
-	for _, secret := range p.Cluster.MachinePlans.List() {
+func (e Explainer) unansweredDrains() (blockers []v1beta1.Blocker) {
+	for _, secret := range e.Cluster.MachinePlans.List() {
 		blocker := v1beta1.Blocker{Reason: reasons.DrainAbandoned, Object: kube.Secrets.Ref(secret.Namespace, secret.Name)}
 		machine := secret.Labels[foreign.MachineNameLabel]
-		switch node := p.Cluster.NodeOfMachine(machine); {
+		switch node := e.Cluster.NodeOfMachine(machine); {
 		case !rancher.Draining(secret), node != nil && foreign.IsManaged(node):
 			continue
 		case node == nil:
@@ -199,18 +193,12 @@ func (p *Pass) unansweredDrains() (blockers []v1beta1.Blocker) {
 	return blockers
 }
 
-// drainOpen reports whether Rancher has not done with a node. The Secret of one that is gone may stay
-// for as long as its Machine takes to be deleted, which the planner does not wait for.
-func (p *Pass) drainOpen(secret *caches.MachinePlan) bool {
-	return rancher.Draining(secret) && p.Cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]) != nil
-}
-
 var machineName = regexp.MustCompile(`[a-z0-9]+(-[a-z0-9]+)+`)
 
-// withNodeNames replaces the names of Machines, which operators never see, with their Nodes'.
-func (p *Pass) withNodeNames(message string) string {
+// WithNodeNames replaces the names of Machines, which operators never see, with their Nodes'.
+func (e Explainer) WithNodeNames(message string) string {
 	return machineName.ReplaceAllStringFunc(message, func(word string) string {
-		if node := p.Cluster.NodeOfMachine(word); node != nil {
+		if node := e.Cluster.NodeOfMachine(word); node != nil {
 			return node.Name
 		}
 		return word
