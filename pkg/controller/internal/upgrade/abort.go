@@ -15,7 +15,7 @@ import (
 
 // Abort fails a plan that the operator has aborted or deleted, once its Jobs have stopped.
 func (p *Pass) Abort(ctx context.Context) (Outcome, error) {
-	if outcome, err := p.stopJobs(ctx, p.asHolder()); err != nil || !outcome.Done() {
+	if outcome, err := stopJobs(ctx, p, p.asHolder()); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if p.Plan.DeletionTimestamp != nil {
@@ -35,11 +35,11 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 			return Outcome{}, err
 		}
 	}
-	if outcome, err := p.stopJobs(ctx, p.asHolder()); err != nil || !outcome.Done() {
+	if outcome, err := stopJobs(ctx, p, p.asHolder()); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if !holder {
-		return done(), p.deleteSUCPlans(ctx, func(plan metav1.Object) bool { return decide.OwnedBy(plan, p.Plan.UID) })
+		return done(), deleteSUCPlans(ctx, p, func(plan metav1.Object) bool { return decide.OwnedBy(plan, p.Plan.UID) })
 	}
 	// A Job may have listed one more VM on its way out.
 	p.confirmed = false
@@ -47,10 +47,10 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 
-	if outcome, err := p.interruptNodes(ctx); err != nil || !outcome.Done() {
+	if outcome, err := interruptNodes(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	due, blockers, err := p.restoreVMs(ctx)
+	due, blockers, err := restoreVMs(ctx, p)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -58,19 +58,19 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 	case decide.AwaitVMs:
 		return waiting(blockers...), nil
 	case decide.KeepForResume:
-		return p.keepForResume(ctx)
+		return keepForResume(ctx, p)
 	case decide.PutBack:
-		outcome, err := p.putBack(ctx)
+		outcome, err := putBack(ctx, p)
 		return waiting(append(blockers, outcome.Blockers...)...), err
 	}
-	return p.undo(ctx)
+	return undo(ctx, p)
 }
 
 // interruptNodes notes that nobody is at work on the nodes in mid-turn, which lets their VMs start.
-func (p *Pass) interruptNodes(ctx context.Context) (Outcome, error) {
+func interruptNodes(ctx context.Context, p *Pass) (Outcome, error) {
 	// Elsewhere the cordon keeps VMs off a node that is about to reboot.
 	if p.Record.SingleNode != "" && !vms.AtRest(p.Record.Nodes[p.Record.SingleNode]) {
-		for _, n := range p.observeNodes() {
+		for _, n := range observeNodes(p) {
 			if n.RebootArmed() && !n.RebootOverdue(p.Timers, p.atMost(decide.RebootLimit)) {
 				return waiting(p.explain().Reboot(n)), nil
 			}
@@ -85,16 +85,16 @@ func (p *Pass) interruptNodes(ctx context.Context) (Outcome, error) {
 }
 
 // keepForResume leaves a half-upgraded cluster to the next plan.
-func (p *Pass) keepForResume(ctx context.Context) (Outcome, error) {
+func keepForResume(ctx context.Context, p *Pass) (Outcome, error) {
 	// The plan may be deleted, and its word on stopping VMs must outlive it.
 	if err := p.writeRecord(ctx, func(r *record.Record) { r.RestoreVM = p.Plan.Spec.RestoreVM }); err != nil {
 		return Outcome{}, err
 	}
 	kept := p.explain().KeptForResume()
-	p.warnOfVMsLeftOff()
+	warnOfVMsLeftOff(p)
 	if p.Plan.DeletionTimestamp != nil {
 		// The status is about to go with the plan.
 		p.Warn(reasons.HeldForResume, "The cluster is between releases. Remedy: "+kept[0].Remedy)
 	}
-	return Outcome{Blockers: kept}, p.deleteSUCPlans(ctx, p.ofThisUpgrade)
+	return Outcome{Blockers: kept}, deleteSUCPlans(ctx, p, p.ofThisUpgrade)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // stopJobs suspends a plan's unfinished Jobs, and is done when their pods have ended.
-func (p *Pass) stopJobs(ctx context.Context, plan record.Holder) (Outcome, error) {
+func stopJobs(ctx context.Context, p *Pass, plan record.Holder) (Outcome, error) {
 	// Listed live, because a Job made a moment ago would otherwise be missed.
 	live := kube.Jobs.In(p.Cluster.Client, contract.HarvesterNamespace)
 	all, err := live.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel + "=" + contract.LabelValue(plan.Name)})
@@ -47,7 +47,7 @@ func (p *Pass) stopJobs(ctx context.Context, plan record.Holder) (Outcome, error
 var suspension = json.RawMessage(`{"spec":{"suspend":true}}`)
 
 // unsuspend lets a Job go on whose abort the operator has taken back.
-func (p *Pass) unsuspend(ctx context.Context, job *batchv1.Job) error {
+func unsuspend(ctx context.Context, p *Pass, job *batchv1.Job) error {
 	if !ptr.Deref(job.Spec.Suspend, false) {
 		return nil
 	}

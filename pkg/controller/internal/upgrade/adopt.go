@@ -22,14 +22,14 @@ func (p *Pass) Prepare(ctx context.Context) error {
 	held := p.Record.HeldBy(p.Plan)
 	if held || p.Plan.Status.CurrentPhase == v1beta1.PhaseInitialized {
 		// kubectl replace drops the finalizer together with the defaults.
-		if invalid, err := p.adoptPlan(ctx); invalid != nil || err != nil {
+		if invalid, err := adoptPlan(ctx, p); invalid != nil || err != nil {
 			return errors.Join(invalid, err)
 		}
 	}
 	if !held {
 		return nil
 	}
-	p.showUpgrade()
+	showUpgrade(p)
 	if p.Record.Release == nil && p.reached(v1beta1.PhaseMetadataPopulated) {
 		return p.writeRecord(ctx, func(r *record.Record) { r.Release = p.Plan.Status.ReleaseMetadata })
 	}
@@ -37,15 +37,15 @@ func (p *Pass) Prepare(ctx context.Context) error {
 }
 
 // showUpgrade copies into the status what the record says of the upgrade as a whole.
-func (p *Pass) showUpgrade() {
+func showUpgrade(p *Pass) {
 	status := &p.Plan.Status
 	status.PreviousVersion, status.SingleNode, status.Version = p.Record.Source, p.Record.SingleNode, withoutSecrets(p.Record.Version)
-	p.showStoppedVMs()
+	showStoppedVMs(p)
 }
 
 // adoptPlan adds the finalizer and the cluster's defaults in one write, so the defaults apply once.
 // It writes nothing if it finds the setting invalid: without the setting's pauses, nodes would reboot.
-func (p *Pass) adoptPlan(ctx context.Context) (invalid, _ error) {
+func adoptPlan(ctx context.Context, p *Pass) (invalid, _ error) {
 	if slices.Contains(p.Plan.Finalizers, contract.Finalizer) {
 		return nil, nil
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 // awaitOtherPlans is done when no other plan is acting: there is no record, or only one to resume.
-func (p *Pass) awaitOtherPlans(ctx context.Context) (Outcome, error) {
+func awaitOtherPlans(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record == nil || p.Record.HeldBy(p.Plan) {
 		return done(), nil
 	}
@@ -42,11 +42,11 @@ func (p *Pass) awaitOtherPlans(ctx context.Context) (Outcome, error) {
 			Remedy:  "see that plan's status",
 		}), nil
 	}
-	outcome, err := p.stopJobs(ctx, p.Record.Plan)
+	outcome, err := stopJobs(ctx, p, p.Record.Plan)
 	if err != nil || !outcome.Done() || state == decide.Resumable {
 		return outcome, err
 	}
-	return p.undo(ctx)
+	return undo(ctx, p)
 }
 
 func blockedBy(other string) Outcome {
@@ -69,9 +69,9 @@ func BuiltInUpgrades(upgrades []*foreign.Upgrade) []v1beta1.Blocker {
 	return blockers
 }
 
-// claim makes the plan the one that acts (safety rule 1). Of several plans, the API server lets
+// claimRecord makes the plan the one that acts (safety rule 1). Of several plans, the API server lets
 // one create or rewrite the record, and the others find it taken on their next pass.
-func (p *Pass) claim(ctx context.Context) (Outcome, error) {
+func claimRecord(ctx context.Context, p *Pass) (Outcome, error) {
 	upgrades, err := foreign.Upgrades.In(p.Cluster.Client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return Outcome{}, err
@@ -86,7 +86,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	if p.Record != nil {
-		return p.resume(ctx)
+		return resumeUpgrade(ctx, p)
 	}
 
 	status := p.Plan.Status
@@ -105,7 +105,7 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 	}
 	if fresh.Image == "" {
 		// The status has it without the URL's secrets.
-		if fresh.Version, err = p.findVersion(ctx); err != nil {
+		if fresh.Version, err = findVersion(ctx, p); err != nil {
 			return Outcome{}, err
 		}
 		if fresh.Version == nil {
@@ -123,15 +123,15 @@ func (p *Pass) claim(ctx context.Context) (Outcome, error) {
 	return done(), nil
 }
 
-// resume takes up an upgrade that an earlier plan left unfinished.
-func (p *Pass) resume(ctx context.Context) (Outcome, error) {
+// resumeUpgrade takes up an upgrade that an earlier plan left unfinished.
+func resumeUpgrade(ctx context.Context, p *Pass) (Outcome, error) {
 	if err := checks.Resumes(p.Plan, p.Record); err != nil {
 		return failed(err.Error()), nil
 	}
-	if err := p.inheritRestoreList(ctx); err != nil {
+	if err := inheritRestoreList(ctx, p); err != nil {
 		return Outcome{}, err
 	}
-	earlier, nodes := p.Record.Plan.Name, p.observeNodes()
+	earlier, nodes := p.Record.Plan.Name, observeNodes(p)
 	err := p.writeRecord(ctx, func(r *record.Record) {
 		r.Plan = p.asHolder()
 		for _, node := range nodes {
@@ -145,13 +145,13 @@ func (p *Pass) resume(ctx context.Context) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	p.showUpgrade()
+	showUpgrade(p)
 	p.tell("UpgradeResumed", fmt.Sprintf("Resuming the upgrade that plan %q left unfinished", earlier))
 	return done(), nil
 }
 
 // inheritRestoreList gives the plan its own copy of the VMs that earlier plans stopped.
-func (p *Pass) inheritRestoreList(ctx context.Context) error {
+func inheritRestoreList(ctx context.Context, p *Pass) error {
 	if len(p.Record.StoppedVMs) == 0 {
 		return nil
 	}

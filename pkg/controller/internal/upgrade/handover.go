@@ -35,11 +35,11 @@ func (p *Pass) convertsUpgrades() bool { return p.Installer != nil || p.Record.C
 
 // prepareOrHandOver matters only to an embedded manager. It creates the Jobs' ServiceAccounts; or, if the
 // upgrade will replace this manager, it starts a dedicated one and waits for that to take over.
-func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
+func prepareOrHandOver(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Installer == nil || !p.Record.HeldBy(p.Plan) {
 		return done(), nil
 	}
-	if !p.needsDedicatedManager() {
+	if !needsDedicatedManager(p) {
 		return done(), p.Installer.ProvideAccounts(ctx, p.Plan.Name)
 	}
 	if err := p.confirm(ctx); err != nil {
@@ -65,13 +65,13 @@ func (p *Pass) prepareOrHandOver(ctx context.Context) (Outcome, error) {
 }
 
 // needsDedicatedManager holds from the first work on the nodes: an ISO that is refused starts none.
-func (p *Pass) needsDedicatedManager() bool {
+func needsDedicatedManager(p *Pass) bool {
 	return p.reached(v1beta1.PhaseImagePreloading) && (strings.TrimSpace(p.Plan.Spec.Upgrade) != "" || !p.Record.TargetEmbeds)
 }
 
 // awaitMirrorsGone keeps a stock Harvester from finding a mirror Upgrade. It would run one that is
 // open, and strip the drain hooks in cleaning up after one that has ended.
-func (p *Pass) awaitMirrorsGone(ctx context.Context) (Outcome, error) {
+func awaitMirrorsGone(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.TargetEmbeds {
 		return done(), nil
 	}

@@ -22,7 +22,7 @@ const longhornLag = 5 * time.Second
 
 // deleteDeadBudgets deletes the disruption budgets that Longhorn keeps for dead engines on a node
 // that Rancher is draining, where that is provably safe. It returns a blocker for each that stays.
-func (p *Pass) deleteDeadBudgets(ctx context.Context, n *decide.Node) []v1beta1.Blocker {
+func deleteDeadBudgets(ctx context.Context, p *Pass, n *decide.Node) []v1beta1.Blocker {
 	if n.Progress.State != v1beta1.NodePreDrained || !n.Ready || !n.Evicting() {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (p *Pass) deleteDeadBudgets(ctx context.Context, n *decide.Node) []v1beta1.
 	overdue := p.Timers.Lasted(key, longhornLag)
 	staying := timers.Poll(p.Timers, key, timers.Slow, func() (blockers []v1beta1.Blocker, _ error) {
 		for _, manager := range p.Cluster.InstanceManagersOn(n.Name) {
-			blocker, err := p.deleteBudgetIfDead(ctx, manager, overdue)
+			blocker, err := deleteBudgetIfDead(ctx, p, manager, overdue)
 			if err != nil {
 				return nil, err
 			}
@@ -42,7 +42,7 @@ func (p *Pass) deleteDeadBudgets(ctx context.Context, n *decide.Node) []v1beta1.
 }
 
 // deleteBudgetIfDead returns a blocker if the instance manager still has a budget for engines afterwards.
-func (p *Pass) deleteBudgetIfDead(ctx context.Context, manager *foreign.InstanceManager, overdue bool) ([]v1beta1.Blocker, error) {
+func deleteBudgetIfDead(ctx context.Context, p *Pass, manager *foreign.InstanceManager, overdue bool) ([]v1beta1.Blocker, error) {
 	if len(manager.Status.Engines) == 0 {
 		return nil, nil
 	}
@@ -63,7 +63,7 @@ func (p *Pass) deleteBudgetIfDead(ctx context.Context, manager *foreign.Instance
 		return stays("")
 	}
 
-	objection, err := p.liveObjectionToEvicting(ctx, manager.Name)
+	objection, err := liveObjectionToEvicting(ctx, p, manager.Name)
 	if err != nil {
 		return stays("Longhorn's objects cannot be read: " + err.Error())
 	}
@@ -82,7 +82,7 @@ func (p *Pass) deleteBudgetIfDead(ctx context.Context, manager *foreign.Instance
 }
 
 // liveObjectionToEvicting asks the API server: a cache is no proof that an engine is dead.
-func (p *Pass) liveObjectionToEvicting(ctx context.Context, name string) (string, error) {
+func liveObjectionToEvicting(ctx context.Context, p *Pass, name string) (string, error) {
 	managers, err := foreign.InstanceManagers.In(p.Cluster.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
 	if err != nil || len(managers) == 0 {
 		return "its instance manager has gone", err

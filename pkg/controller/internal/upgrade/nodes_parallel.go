@@ -17,12 +17,12 @@ import (
 
 // chooseConcurrency settles how many workers Rancher may take. It cordons them all before it asks
 // for any, so with too many not even one could be emptied.
-func (p *Pass) chooseConcurrency(ctx context.Context) error {
+func chooseConcurrency(ctx context.Context, p *Pass) error {
 	allowed, chosen := decide.AllowedWorkers(p.Plan, countNodes(p.nodes, decide.IsWorker)), p.Record.Workers
 	if chosen == nil && allowed == 1 || chosen != nil && chosen.Allowed == allowed {
 		return nil
 	}
-	placement, err := p.placement(ctx)
+	placement, err := readPlacement(ctx, p)
 	if err != nil {
 		return err
 	}
@@ -35,11 +35,11 @@ func (p *Pass) chooseConcurrency(ctx context.Context) error {
 
 // capacityBlockers keeps a node from joining others that are away, unless all their VMs fit on the rest.
 // A node that goes alone is not held here: its Job names any VM that cannot move.
-func (p *Pass) capacityBlockers(ctx context.Context, n *decide.Node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
+func capacityBlockers(ctx context.Context, p *Pass, n *decide.Node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
 	if busy.Len() == 0 {
 		return nil, nil
 	}
-	placement, err := p.placement(ctx)
+	placement, err := readPlacement(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -56,8 +56,8 @@ func (p *Pass) capacityBlockers(ctx context.Context, n *decide.Node, busy sets.S
 	}}, nil
 }
 
-// placement reads the pods that run no VM only once. They are mostly the same on every node, and stay so.
-func (p *Pass) placement(ctx context.Context) (*vms.Placement, error) {
+// readPlacement reads the pods that run no VM only once. They are mostly the same on every node, and stay so.
+func readPlacement(ctx context.Context, p *Pass) (*vms.Placement, error) {
 	if p.Scratch.otherPods == nil {
 		pods, err := foreign.PodLoads.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{LabelSelector: foreign.NoLaunchers, FieldSelector: foreign.LivePods})
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 
 // showPauses marks the paused nodes, and those that have been resumed and await their turn. It
 // gives the note for the plan's condition.
-func (p *Pass) showPauses(nodes []*decide.Node) (note string) {
+func showPauses(p *Pass, nodes []*decide.Node) (note string) {
 	listed, err := options.PausedNodes(p.Plan)
 	var paused []string
 	for _, n := range nodes {

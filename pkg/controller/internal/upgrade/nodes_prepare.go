@@ -26,7 +26,7 @@ var (
 )
 
 // saveBeforeRollout chooses the generation and stores every value that is about to change (safety rule 8).
-func (p *Pass) saveBeforeRollout(ctx context.Context) error {
+func saveBeforeRollout(ctx context.Context, p *Pass) error {
 	client := p.Cluster.Client
 	cluster, err := foreign.ProvisioningClusters.In(client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
@@ -74,7 +74,7 @@ func (p *Pass) saveBeforeRollout(ctx context.Context) error {
 }
 
 // suspendRebuildsAndDescheduler keeps Longhorn from rebuilding, and the descheduler from moving VMs, while nodes are away.
-func (p *Pass) suspendRebuildsAndDescheduler(ctx context.Context) error {
+func suspendRebuildsAndDescheduler(ctx context.Context, p *Pass) error {
 	if err := p.confirm(ctx); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (p *Pass) suspendRebuildsAndDescheduler(ctx context.Context) error {
 }
 
 // skipManifests keeps RKE2 from redeploying Multus while its servers differ in version.
-func (p *Pass) skipManifests(ctx context.Context) (Outcome, error) {
+func skipManifests(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepManifestsSkipped] {
 		return done(), nil
 	}
@@ -115,14 +115,14 @@ func (p *Pass) skipManifests(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	plan := p.targetPods().SUCPlan(contract.ComponentSkipManifests, len(p.nodes), []string{"skip-manifests", "apply"})
-	if outcome, err := p.runOnHosts(ctx, plan, hostStates{}); err != nil || !outcome.Done() {
+	if outcome, err := runOnHosts(ctx, p, plan, hostStates{}); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	return done(), p.finishStep(ctx, record.StepManifestsSkipped)
 }
 
 // unskipManifests undoes skipManifests. If that fails the operator is told, and the rest is still undone.
-func (p *Pass) unskipManifests(ctx context.Context) (Outcome, error) {
+func unskipManifests(ctx context.Context, p *Pass) (Outcome, error) {
 	if !p.Record.Steps[record.StepManifestsTouched] || p.Record.Steps[record.StepManifestsUnskipped] {
 		return done(), nil
 	}
@@ -130,7 +130,7 @@ func (p *Pass) unskipManifests(ctx context.Context) (Outcome, error) {
 	// The garbage collector would take the Plan from an owner that is being deleted.
 	plan.OwnerReferences = nil
 	metav1.SetMetaDataAnnotation(&plan.ObjectMeta, contract.UpgradeIDAnnotation, p.Record.ID)
-	outcome, err := p.runOnHosts(ctx, plan, hostStates{})
+	outcome, err := runOnHosts(ctx, p, plan, hostStates{})
 	if err != nil || outcome.waiting {
 		return outcome, err
 	}

@@ -18,8 +18,8 @@ import (
 
 // startRollout asks Rancher, once, to upgrade RKE2 on every node with our hooks, and keeps the
 // hooks in place from then on (safety rule 6).
-func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
-	if err := p.chooseConcurrency(ctx); err != nil {
+func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
+	if err := chooseConcurrency(ctx, p); err != nil {
 		return Outcome{}, err
 	}
 	started := p.Record.Steps[record.StepRolloutStarted]
@@ -29,7 +29,7 @@ func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
 		return done(), nil
 	}
 	if !started {
-		if outcome, err := p.prepareRollout(ctx); err != nil || !outcome.Done() {
+		if outcome, err := prepareRollout(ctx, p); err != nil || !outcome.Done() {
 			return outcome, err
 		}
 	}
@@ -61,8 +61,8 @@ func (p *Pass) startRollout(ctx context.Context) (Outcome, error) {
 }
 
 // prepareRollout does all that must be in place before Rancher takes the first node.
-func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
-	if outcome, err := p.skipManifests(ctx); err != nil || !outcome.Done() {
+func prepareRollout(ctx context.Context, p *Pass) (Outcome, error) {
+	if outcome, err := skipManifests(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	for _, secret := range p.Cluster.MachinePlans.List() {
@@ -76,28 +76,28 @@ func (p *Pass) prepareRollout(ctx context.Context) (Outcome, error) {
 		}
 	}
 	if p.Record.Generation == nil {
-		if err := p.saveBeforeRollout(ctx); err != nil {
+		if err := saveBeforeRollout(ctx, p); err != nil {
 			return Outcome{}, err
 		}
 	}
-	return done(), p.suspendRebuildsAndDescheduler(ctx)
+	return done(), suspendRebuildsAndDescheduler(ctx, p)
 }
 
-func (p *Pass) cachedRollout() decide.Rollout {
+func cachedRollout(p *Pass) decide.Rollout {
 	return decide.Rollout{Record: p.Record, Cluster: p.Cluster.LocalCluster(), Plane: p.Cluster.ControlPlane()}
 }
 
 // rancherFinished reports whether Rancher has applied the rollout to every node, and ended every drain.
-func (p *Pass) rancherFinished() bool {
+func rancherFinished(p *Pass) bool {
 	// The Secret of a node that is gone stays until its Machine is deleted, which Rancher does not wait for.
 	draining := func(secret *caches.MachinePlan) bool {
 		return rancher.Draining(secret) && p.Cluster.NodeOfMachine(secret.Labels[foreign.MachineNameLabel]) != nil
 	}
-	return p.cachedRollout().Applied(p.Timers) && !slices.ContainsFunc(p.Cluster.MachinePlans.List(), draining)
+	return cachedRollout(p).Applied(p.Timers) && !slices.ContainsFunc(p.Cluster.MachinePlans.List(), draining)
 }
 
 // confirmRancherFinished asks the API server, because removing the hooks too soon leaves nodes undrained.
-func (p *Pass) confirmRancherFinished(ctx context.Context) error {
+func confirmRancherFinished(ctx context.Context, p *Pass) error {
 	cluster, err := foreign.ProvisioningClusters.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
 		return err

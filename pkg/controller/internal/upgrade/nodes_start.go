@@ -17,8 +17,8 @@ import (
 )
 
 // startNodes starts each waiting node that can safely go, and says what holds the others. It never answers done.
-func (p *Pass) startNodes(ctx context.Context, nodes []*decide.Node) (Outcome, error) {
-	queue := decide.NewQueue(p.Plan, nodes, p.cachedRollout().Tier(), p.Timers)
+func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, error) {
+	queue := decide.NewQueue(p.Plan, nodes, cachedRollout(p).Tier(), p.Timers)
 	var blockers []v1beta1.Blocker
 	for _, n := range nodes {
 		if !n.Waiting() {
@@ -30,7 +30,7 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*decide.Node) (Outcome, e
 		}
 		// An interrupted node is out of service already.
 		if !n.Progress.Interrupted {
-			spared, err := p.canSpare(ctx, n, queue.Away())
+			spared, err := canSpare(ctx, p, n, queue.Away())
 			if err != nil || spared.Failure != nil {
 				return spared, err
 			}
@@ -39,7 +39,7 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*decide.Node) (Outcome, e
 				continue
 			}
 		}
-		if err := p.confirmStart(ctx, n); err != nil {
+		if err := confirmStart(ctx, p, n); err != nil {
 			return Outcome{}, err
 		}
 		queue.Start(n)
@@ -51,9 +51,9 @@ func (p *Pass) startNodes(ctx context.Context, nodes []*decide.Node) (Outcome, e
 }
 
 // canSpare is done when the cluster can do without the node, as well as those that are away.
-func (p *Pass) canSpare(ctx context.Context, n *decide.Node, away sets.Set[string]) (Outcome, error) {
+func canSpare(ctx context.Context, p *Pass, n *decide.Node, away sets.Set[string]) (Outcome, error) {
 	// The node will fetch its OS from the repo.
-	repo, outcome, err := p.ensureRepo(ctx)
+	repo, outcome, err := ensureRepo(ctx, p)
 	switch {
 	case err != nil || !outcome.Done():
 		return outcome, err
@@ -64,9 +64,9 @@ func (p *Pass) canSpare(ctx context.Context, n *decide.Node, away sets.Set[strin
 	}
 	// Set before the caches are read, so that no change falls between the reading and the waiting.
 	p.WatchingWorkloads.Store(true)
-	blockers, err := p.capacityBlockers(ctx, n, away)
+	blockers, err := capacityBlockers(ctx, p, n, away)
 	if err == nil && blockers == nil {
-		blockers, err = p.volumeBlockers(ctx, n, away)
+		blockers, err = volumeBlockers(ctx, p, n, away)
 	}
 	if err != nil || blockers != nil {
 		return waiting(blockers...), err
@@ -75,7 +75,7 @@ func (p *Pass) canSpare(ctx context.Context, n *decide.Node, away sets.Set[strin
 }
 
 // volumeBlockers applies safety rule 4.
-func (p *Pass) volumeBlockers(ctx context.Context, n *decide.Node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
+func volumeBlockers(ctx context.Context, p *Pass, n *decide.Node, busy sets.Set[string]) ([]v1beta1.Blocker, error) {
 	storage := replicas.Storage{Nodes: p.nodes, Replicas: p.Cluster.Replicas.List()}
 	touched := sets.New[string]()
 	for _, replica := range storage.Replicas {
@@ -96,16 +96,16 @@ func (p *Pass) volumeBlockers(ctx context.Context, n *decide.Node, busy sets.Set
 
 	// A lagging cache would still show the last node's replicas as in sync, so a yes is checked live.
 	var err error
-	if storage.Engines, err = p.readAgain(ctx, storage.Engines); err != nil {
+	if storage.Engines, err = readEnginesLive(ctx, p, storage.Engines); err != nil {
 		return nil, err
 	}
 	return storage.Blockers(n.Name, busy, waived), nil
 }
 
-// readAgain gets engines from the API server, by name: a list would have it go through every engine
+// readEnginesLive gets engines from the API server, by name: a list would have it go through every engine
 // of the cluster for every node. One that has gone is left out, which can only hold the node.
 // One that is too new for the cache is missed; pre-drain lists them all before it touches a VM.
-func (p *Pass) readAgain(ctx context.Context, cached []*foreign.Engine) ([]*foreign.Engine, error) {
+func readEnginesLive(ctx context.Context, p *Pass, cached []*foreign.Engine) ([]*foreign.Engine, error) {
 	const atOnce = 8
 	live := make([]*foreign.Engine, len(cached))
 	group, ctx := errgroup.WithContext(ctx)
@@ -121,7 +121,7 @@ func (p *Pass) readAgain(ctx context.Context, cached []*foreign.Engine) ([]*fore
 }
 
 // confirmStart checks on the API server that the node is still wanted, before its VMs are moved.
-func (p *Pass) confirmStart(ctx context.Context, n *decide.Node) error {
+func confirmStart(ctx context.Context, p *Pass, n *decide.Node) error {
 	if nodestate.Done(n.Progress) {
 		// An old version of the Secret looks just like Rancher asking again.
 		live, err := p.Cluster.MachinePlans.Live.Get(ctx, n.Secret.Name)

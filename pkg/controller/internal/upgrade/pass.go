@@ -72,7 +72,7 @@ type Pass struct {
 	Stored, Plan *v1beta1.UpgradePlan
 	// Record is nil when no upgrade is under way. It may be another plan's.
 	Record *record.Record
-	// Events are what the pass has to tell. The same event may come from many passes.
+	// Events are raised after the pass. The same event may come from many passes.
 	Events []kube.Event
 
 	// confirmed is set once Record is known to be the API server's latest.
@@ -90,7 +90,7 @@ func (e *Env) Begin(plan *v1beta1.UpgradePlan, scratch *Scratch) *Pass {
 	return &Pass{Env: e, Scratch: scratch, Timers: scratch.timers, Stored: plan, Plan: plan.DeepCopy(), nodes: e.Cluster.ManagedNodes()}
 }
 
-// explain returns what words the plan's waits.
+// explain returns an Explainer for the pass as it is now.
 func (p *Pass) explain() explain.Explainer {
 	return explain.Explainer{Cluster: p.Cluster, Timers: p.Timers, Plan: p.Plan, Record: p.Record}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // cleanImages removes the old release's images from all nodes at once.
-func (p *Pass) cleanImages(ctx context.Context) (Outcome, error) {
+func cleanImages(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.CleanupSkipped != "" {
 		p.Warn("ImageCleanupSkipped", "Image list not available in upgrade repository; skipping stale image cleanup")
 	}
@@ -19,7 +19,7 @@ func (p *Pass) cleanImages(ctx context.Context) (Outcome, error) {
 	}
 	plan := p.targetPods().SUCPlan(contract.ComponentImageCleanup, len(p.nodes), []string{"cleanup"},
 		podspec.Literal(contract.EnvStaleImages, strings.Join(p.Record.StaleImages, " ")))
-	outcome, err := p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImageCleaning, v1beta1.NodeImageCleaned, v1beta1.NodeImageCleanFailed})
+	outcome, err := runOnHosts(ctx, p, plan, hostStates{v1beta1.NodeImageCleaning, v1beta1.NodeImageCleaned, v1beta1.NodeImageCleanFailed})
 	if outcome.Failure != nil {
 		// There is nothing for another plan to resume.
 		outcome.Blockers[0].Remedy = "the cluster runs the new release; the kubelet removes the old images when it needs their space"

@@ -22,7 +22,7 @@ const healthLimit = 10 * time.Minute
 var healthPace = timers.Pace{Growth: 0.5, Shortest: 250 * time.Millisecond, Longest: 15 * time.Second}
 
 // succeed ends an upgrade whose work is done. The outcome names the components that it has left unhealthy.
-func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
+func succeed(ctx context.Context, p *Pass) (Outcome, error) {
 	// The verdict is stored in the status before the record goes, so a crash cannot lose it.
 	broken := slices.DeleteFunc(slices.Clone(p.Stored.Status.Blockers), func(b v1beta1.Blocker) bool { return b.Reason != reasons.ComponentFailed })
 	if !p.Record.HeldBy(p.Plan) {
@@ -33,24 +33,24 @@ func (p *Pass) succeed(ctx context.Context) (Outcome, error) {
 	}
 	if len(broken) == 0 {
 		// Putting a value back redeploys its component, so that comes first.
-		if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
+		if outcome, err := putBack(ctx, p); err != nil || !outcome.Done() {
 			return outcome, err
 		}
 		if decide.OwesVMs(p.Plan, p.Record) {
 			return waiting(), nil
 		}
-		if outcome := p.awaitHealth(ctx); !outcome.Done() {
+		if outcome := awaitHealth(ctx, p); !outcome.Done() {
 			return outcome, nil
 		}
 	}
-	outcome, err := p.undo(ctx)
+	outcome, err := undo(ctx, p)
 	outcome.Blockers = append(outcome.Blockers, broken...)
 	return outcome, err
 }
 
 // awaitHealth waits for the components that were healthy at the start to be so again. When waiting
 // cannot help, or has not, it names them as failed.
-func (p *Pass) awaitHealth(ctx context.Context) Outcome {
+func awaitHealth(ctx context.Context, p *Pass) Outcome {
 	const key = "the components' health"
 	report := checks.Run(ctx, p.Cluster.Client, checks.Request{Plan: p.Plan, Stage: checks.End, Record: p.Record})
 	findings := report.NewSince(p.Record.Unhealthy)

@@ -10,7 +10,7 @@ import (
 
 // upgradeCluster runs the Job that upgrades Rancher and Harvester's charts. From here on there is
 // no way back.
-func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
+func upgradeCluster(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepClusterUpgraded] {
 		return done(), nil
 	}
@@ -28,5 +28,5 @@ func (p *Pass) upgradeCluster(ctx context.Context) (Outcome, error) {
 	case jobs.Failed:
 		return failedOn("cluster-upgrade job failed", p.explain().JobFailure(ctx, job, "")), nil
 	}
-	return waiting(p.explain().Job(job, "")...), p.unsuspend(ctx, job)
+	return waiting(p.explain().Job(job, "")...), unsuspend(ctx, p, job)
 }

@@ -12,15 +12,15 @@ import (
 )
 
 // initialize notes where the upgrade starts from. It changes nothing but the plan.
-func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
-	if outcome, err := p.awaitOtherPlans(ctx); err != nil || !outcome.Done() {
+func initialize(ctx context.Context, p *Pass) (Outcome, error) {
+	if outcome, err := awaitOtherPlans(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if p.Record.HalfUpgraded() {
 		// Even a plan that is refused names the VMs that are off.
-		p.showStoppedVMs()
+		showStoppedVMs(p)
 	}
-	if invalid, err := p.adoptPlan(ctx); err != nil {
+	if invalid, err := adoptPlan(ctx, p); err != nil {
 		return Outcome{}, err
 	} else if invalid != nil {
 		return failed(invalid.Error()), nil
@@ -30,7 +30,7 @@ func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
 		if err := checks.Resumes(p.Plan, p.Record); err != nil {
 			return failed(err.Error()), nil
 		}
-		p.showUpgrade()
+		showUpgrade(p)
 		return done(), nil
 	}
 
@@ -47,13 +47,13 @@ func (p *Pass) initialize(ctx context.Context) (Outcome, error) {
 		return done(), nil
 	}
 	// A Version that is missing or has a bad checksum is for the checks to report, along with all else.
-	version, err := p.findVersion(ctx)
+	version, err := findVersion(ctx, p)
 	status.Version = withoutSecrets(version)
 	return done(), err
 }
 
 // findVersion gives the plan's Version with its checksum tidied, or nil.
-func (p *Pass) findVersion(ctx context.Context) (*v1beta1.VersionSnapshot, error) {
+func findVersion(ctx context.Context, p *Pass) (*v1beta1.VersionSnapshot, error) {
 	_, version, err := options.FindVersion(ctx, p.Cluster.Client, p.Plan.Spec.Version)
 	if version == nil {
 		return nil, err

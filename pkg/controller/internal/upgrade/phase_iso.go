@@ -13,9 +13,9 @@ import (
 const isoFailed = "ISO image download failed"
 
 // downloadISO has Harvester import the ISO, or waits for the operator's own image.
-func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
+func downloadISO(ctx context.Context, p *Pass) (Outcome, error) {
 	p.Plan.Status.ISOImageID = p.Record.Image
-	image, err := p.iso(ctx)
+	image, err := ensureISO(ctx, p)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -35,15 +35,15 @@ func (p *Pass) downloadISO(ctx context.Context) (Outcome, error) {
 		blocker.Remedy = "check that the cluster can reach the ISO's URL, and create a new plan"
 		return failedOn(isoFailed, blocker), nil
 	}
-	trouble, err := p.watchImporter(ctx, image)
+	trouble, err := watchImporter(ctx, p, image)
 	if trouble != nil || err != nil {
 		return waiting(trouble...), err
 	}
 	return waiting(p.explain().Importing(image)), nil
 }
 
-// iso gives the image with the ISO. It is nil only if the operator's own image has gone.
-func (p *Pass) iso(ctx context.Context) (*foreign.Image, error) {
+// ensureISO gives the image with the ISO. It is nil only if the operator's own image has gone.
+func ensureISO(ctx context.Context, p *Pass) (*foreign.Image, error) {
 	version := p.Record.Version
 	if version == nil {
 		return p.Cluster.Images.Find(ctx, p.Cluster.Client, contract.HarvesterNamespace, p.Record.Image)

@@ -19,9 +19,9 @@ var volumeClaims = kube.Kind[corev1.PersistentVolumeClaim]{Version: "v1", Kind: 
 
 // watchImporter names a failing importer pod, whose failures Harvester never copies to the image.
 // It stores the first failure, because the partial file that it leaves makes later ones say something else.
-func (p *Pass) watchImporter(ctx context.Context, image *foreign.Image) ([]v1beta1.Blocker, error) {
+func watchImporter(ctx context.Context, p *Pass, image *foreign.Image) ([]v1beta1.Blocker, error) {
 	const key = "the ISO's importer"
-	pod := timers.Poll(p.Timers, key, timers.Slow, func() (*corev1.Pod, error) { return p.importerOf(ctx, image) })
+	pod := timers.Poll(p.Timers, key, timers.Slow, func() (*corev1.Pod, error) { return importerOf(ctx, p, image) })
 	if pod == nil {
 		return nil, nil
 	}
@@ -35,7 +35,7 @@ func (p *Pass) watchImporter(ctx context.Context, image *foreign.Image) ([]v1bet
 }
 
 // importerOf finds the pod, which is named after the volume claim, or after the claim that fills it.
-func (p *Pass) importerOf(ctx context.Context, image *foreign.Image) (*corev1.Pod, error) {
+func importerOf(ctx context.Context, p *Pass, image *foreign.Image) (*corev1.Pod, error) {
 	pods := kube.Pods.In(p.Cluster.Client, image.Namespace)
 	if pod, err := pods.Find(ctx, "importer-"+image.Name); pod != nil || err != nil {
 		return pod, err

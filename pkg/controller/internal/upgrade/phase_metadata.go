@@ -16,11 +16,11 @@ import (
 )
 
 // populateMetadata takes the repo's verdict on the ISO, and keeps all that later phases need of it.
-func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
+func populateMetadata(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Release == nil {
-		repo, err := p.askRepo(ctx)
+		repo, err := askRepo(ctx, p)
 		if err != nil {
-			return p.repoSilent(err).noting(err.Error()), nil
+			return repoSilent(p, err).noting(err.Error()), nil
 		}
 		if problem := decide.UnusableISO(repo, p.nodes); problem != "" {
 			p.Plan.Status.ReleaseMetadata = repo.Release
@@ -46,12 +46,12 @@ func (p *Pass) populateMetadata(ctx context.Context) (Outcome, error) {
 
 // checkRelease refuses a release that the running one may not be upgraded to, and skips the work
 // for the one that the whole cluster runs.
-func (p *Pass) checkRelease(ctx context.Context) (Outcome, error) {
+func checkRelease(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepCommitted] {
 		return done(), nil
 	}
 	behind := func(n *decide.Node) bool { return !n.OnTargetOS || !n.OnTargetKubelet }
-	if options.SameVersion(p.Record.Source, p.Record.Release.Harvester) && !slices.ContainsFunc(p.observeNodes(), behind) {
+	if options.SameVersion(p.Record.Source, p.Record.Release.Harvester) && !slices.ContainsFunc(observeNodes(p), behind) {
 		p.tell("NothingToUpgrade", fmt.Sprintf("The cluster and all its nodes already run %s", p.Record.Release.Harvester))
 		return Outcome{skipTo: v1beta1.PhaseCleaningUp}, p.writeRecord(ctx, func(r *record.Record) { r.StaleImages, r.CleanupSkipped = nil, "" })
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 // upgradeNodes takes every node through its Jobs and its reboot.
-func (p *Pass) upgradeNodes(ctx context.Context) (Outcome, error) {
-	nodes, outcome, err := p.driveNodes(ctx)
+func upgradeNodes(ctx context.Context, p *Pass) (Outcome, error) {
+	nodes, outcome, err := driveNodes(ctx, p)
 	if err != nil || outcome.Failure != nil {
 		return outcome, err
 	}
@@ -31,11 +31,11 @@ func (p *Pass) upgradeNodes(ctx context.Context) (Outcome, error) {
 }
 
 // awaitRancher keeps the hooks in place, and answers them, until Rancher has finished.
-func (p *Pass) awaitRancher(ctx context.Context) (Outcome, error) {
+func awaitRancher(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepRancherFinished] {
-		return p.removeHooks(ctx)
+		return removeHooks(ctx, p)
 	}
-	nodes, outcome, err := p.driveNodes(ctx)
+	nodes, outcome, err := driveNodes(ctx, p)
 	if err != nil || outcome.Failure != nil {
 		return outcome, err
 	}
@@ -43,68 +43,68 @@ func (p *Pass) awaitRancher(ctx context.Context) (Outcome, error) {
 		return outcome, nil
 	}
 	if p.Record.SingleNode == "" {
-		if !p.rancherFinished() {
+		if !rancherFinished(p) {
 			return outcome, nil
 		}
-		if err := p.confirmRancherFinished(ctx); err != nil {
+		if err := confirmRancherFinished(ctx, p); err != nil {
 			return Outcome{}, err
 		}
 	}
 	if err := p.finishStep(ctx, record.StepRancherFinished); err != nil {
 		return Outcome{}, err
 	}
-	return p.removeHooks(ctx)
+	return removeHooks(ctx, p)
 }
 
 // removeHooks does not wait for the rest of the undoing. Nobody answers the hooks from here on, and
 // a node that Rancher had begun with when they went would be restarted undrained.
-func (p *Pass) removeHooks(ctx context.Context) (Outcome, error) {
-	return p.restoreSaved(ctx, decide.SavedStrategy)
+func removeHooks(ctx context.Context, p *Pass) (Outcome, error) {
+	return restoreSaved(ctx, p, decide.SavedStrategy)
 }
 
 // driveNodes moves each node on as far as it can. It never answers done: its callers judge that.
-func (p *Pass) driveNodes(ctx context.Context) ([]*decide.Node, Outcome, error) {
-	p.forgetDeletedNodes()
-	nodes := p.observeNodes()
-	paused := p.showPauses(nodes)
+func driveNodes(ctx context.Context, p *Pass) ([]*decide.Node, Outcome, error) {
+	forgetDeletedNodes(p)
+	nodes := observeNodes(p)
+	paused := showPauses(p, nodes)
 	for _, n := range nodes {
-		p.showProgress(n)
+		showProgress(p, n)
 	}
 	if p.Record.SingleNode == "" {
-		if outcome, err := p.startRollout(ctx); err != nil || !outcome.Done() {
+		if outcome, err := startRollout(ctx, p); err != nil || !outcome.Done() {
 			return nodes, outcome.noting(paused), err
 		}
 	}
 
 	for _, n := range nodes {
-		if outcome, err := p.advanceNode(ctx, n); err != nil || outcome.Failure != nil {
+		if outcome, err := advanceNode(ctx, p, n); err != nil || outcome.Failure != nil {
 			return nodes, outcome, err
 		}
 	}
-	outcome, err := p.startNodes(ctx, nodes)
+	outcome, err := startNodes(ctx, p, nodes)
 	if err != nil || outcome.Failure != nil {
 		return nodes, outcome, err
 	}
 	// Intent is stored before anything acts on it.
-	if err := p.recordNodes(ctx, nodes); err != nil {
+	if err := recordNodes(ctx, p, nodes); err != nil {
 		return nodes, Outcome{}, err
 	}
 	for _, n := range nodes {
-		p.showProgress(n)
+		showProgress(p, n)
 		if n.Progress.Interrupted {
 			continue
 		}
-		if err := p.ensureNodeJob(ctx, n); err != nil {
+		if err := ensureNodeJob(ctx, p, n); err != nil {
 			return nodes, Outcome{}, err
 		}
-		staying := p.deleteDeadBudgets(ctx, n)
+		staying := deleteDeadBudgets(ctx, p, n)
 		outcome.Blockers = slices.Concat(outcome.Blockers, staying, p.explain().Node(ctx, n))
 	}
 	// A request that is out of turn does not say what Rancher is busy with.
 	explained := slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasons.DrainRequestOutOfTurn })
 	switch {
 	case explained || p.Record.SingleNode != "":
-	case p.rancherFinished():
+	case rancherFinished(p):
 		outcome.Blockers = append(outcome.Blockers, p.explain().Skipped(nodes)...)
 	default:
 		outcome.Blockers = append(outcome.Blockers, p.explain().Idle(ctx, nodes)...)
@@ -113,7 +113,7 @@ func (p *Pass) driveNodes(ctx context.Context) ([]*decide.Node, Outcome, error) 
 }
 
 // observeNodes lists the nodes that the upgrade has to see through.
-func (p *Pass) observeNodes() []*decide.Node {
+func observeNodes(p *Pass) []*decide.Node {
 	var nodes []*decide.Node
 	for _, object := range p.nodes {
 		n, known := decide.NodeOf(p.Record, object, p.Cluster.MachinePlanOf(object))
@@ -125,7 +125,7 @@ func (p *Pass) observeNodes() []*decide.Node {
 			}
 		}
 		if jobType, needed := nodestate.JobFor(n.Progress); needed {
-			n.SetJob(p.nodeJob(jobType, n.Name, n.Progress.Round))
+			n.SetJob(nodeJob(p, jobType, n.Name, n.Progress.Round))
 			p.relayWarnings(n.Job)
 		}
 		nodes = append(nodes, n)
@@ -134,7 +134,7 @@ func (p *Pass) observeNodes() []*decide.Node {
 }
 
 // nodeJob gives this plan's Job of a type for a node's round, or nil.
-func (p *Pass) nodeJob(jobType contract.JobType, node string, round int) *batchv1.Job {
+func nodeJob(p *Pass, jobType contract.JobType, node string, round int) *batchv1.Job {
 	for _, name := range []string{contract.NodeJobName(p.Plan.Name, jobType, node, round), contract.ShortDigestJobName(p.Plan.Name, jobType, node, round)} {
 		job := p.Cluster.Jobs.Get(contract.HarvesterNamespace, name)
 		if job != nil && decide.OwnedBy(job, p.Plan.UID) && job.Annotations[contract.NodeAnnotation] == node && job.Labels[contract.JobTypeLabel] == string(jobType) {
@@ -145,7 +145,7 @@ func (p *Pass) nodeJob(jobType contract.JobType, node string, round int) *batchv
 }
 
 // advanceNode applies the state machine, and gives the plan's failure if the node has failed.
-func (p *Pass) advanceNode(ctx context.Context, n *decide.Node) (Outcome, error) {
+func advanceNode(ctx context.Context, p *Pass, n *decide.Node) (Outcome, error) {
 	n.RebootCalledOff = decide.RebootCalledOff(n, p.Record, p.Timers, p.atMost(decide.RebootLimit), func() bool {
 		return slices.ContainsFunc(p.Cluster.VMs.List(), func(launcher *foreign.PodLoad) bool { return launcher.Node == n.Name })
 	})
@@ -180,7 +180,7 @@ func (p *Pass) advanceNode(ctx context.Context, n *decide.Node) (Outcome, error)
 	return failedOn(fmt.Sprintf("node %s upgrade failed: %s", n.Name, status.Message), cause), nil
 }
 
-func (p *Pass) recordNodes(ctx context.Context, nodes []*decide.Node) error {
+func recordNodes(ctx context.Context, p *Pass, nodes []*decide.Node) error {
 	changed := len(nodes) != len(p.Record.Nodes) || slices.ContainsFunc(nodes, func(n *decide.Node) bool { return p.Record.Nodes[n.Name] != n.Progress })
 	if !changed {
 		return nil
@@ -194,7 +194,7 @@ func (p *Pass) recordNodes(ctx context.Context, nodes []*decide.Node) error {
 	})
 }
 
-func (p *Pass) showProgress(n *decide.Node) {
+func showProgress(p *Pass, n *decide.Node) {
 	p.showState(n.Name, v1beta1.NodeImagePreloaded)
 	switch {
 	case n.Progress.Round > 0:
@@ -205,13 +205,13 @@ func (p *Pass) showProgress(n *decide.Node) {
 }
 
 // ensureNodeJob creates the Job that the node's state calls for.
-func (p *Pass) ensureNodeJob(ctx context.Context, n *decide.Node) (err error) {
+func ensureNodeJob(ctx context.Context, p *Pass, n *decide.Node) (err error) {
 	jobType, needed := nodestate.JobFor(n.Progress)
 	switch {
 	case !needed:
 		return nil
 	case n.Job != nil:
-		return p.unsuspend(ctx, n.Job)
+		return unsuspend(ctx, p, n.Job)
 	}
 	n.Job, err = ensure(ctx, p, p.Cluster.Jobs, p.targetPods().NodeJob(jobType, n.Object, n.Progress.Round, p.Record.Release.OS))
 	return err

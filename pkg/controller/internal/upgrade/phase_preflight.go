@@ -24,7 +24,7 @@ type checksRun struct {
 	ended    time.Time
 }
 
-func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
+func startChecks(p *Pass, waitingOn []v1beta1.Blocker) Outcome {
 	run := &checksRun{resumes: p.Record.HalfUpgraded(), waitingOn: waitingOn, finished: make(chan struct{})}
 	p.Scratch.checks = run
 	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, ConvertsUpgrades: p.convertsUpgrades()}
@@ -37,11 +37,11 @@ func (p *Pass) startChecks(waitingOn []v1beta1.Blocker) Outcome {
 	return waiting(waitingOn...)
 }
 
-// preflight gives the verdict of the checks.
-func (p *Pass) preflight() Outcome {
+// preflightVerdict gives the verdict of the checks.
+func preflightVerdict(p *Pass) Outcome {
 	run := p.Scratch.checks
 	if run == nil || run.resumes != p.Record.HalfUpgraded() {
-		return p.startChecks([]v1beta1.Blocker{{Reason: reasons.ChecksRunning, Message: "the pre-flight checks are running"}})
+		return startChecks(p, []v1beta1.Blocker{{Reason: reasons.ChecksRunning, Message: "the pre-flight checks are running"}})
 	}
 	select {
 	case <-run.finished:
@@ -59,14 +59,14 @@ func (p *Pass) preflight() Outcome {
 			p.Timers.RecheckIn(rest)
 			return waiting(unchecked...)
 		}
-		return p.startChecks(unchecked)
+		return startChecks(p, unchecked)
 	}
 	return done()
 }
 
 // tellWarnings passes on what the checks let through. That VMs will be stopped is news, but no
 // fault: it happens only with the operator's consent.
-func (p *Pass) tellWarnings() {
+func tellWarnings(p *Pass) {
 	for _, warning := range p.Scratch.checks.report.Warnings() {
 		if warning.Check == "vm-migration" {
 			p.tell("PreflightNotice", warning.String())
@@ -85,29 +85,29 @@ func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker 
 }
 
 // checkAndClaim lets the plan act on the cluster: it passes the checks, and then claims the record.
-func (p *Pass) checkAndClaim(ctx context.Context) (Outcome, error) {
+func checkAndClaim(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.HeldBy(p.Plan) {
-		return done(), p.suspendSchedules(ctx)
+		return done(), suspendSchedules(ctx, p)
 	}
-	if outcome, err := p.awaitOtherPlans(ctx); err != nil || !outcome.Done() {
+	if outcome, err := awaitOtherPlans(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	outcome := p.preflight()
+	outcome := preflightVerdict(p)
 	if outcome.Failure != nil {
 		// If another plan won while the checks ran, that is the better explanation.
 		if err := p.loadRecord(ctx); err != nil {
 			return Outcome{}, err
 		}
-		if turn, err := p.awaitOtherPlans(ctx); err != nil || !turn.Done() {
+		if turn, err := awaitOtherPlans(ctx, p); err != nil || !turn.Done() {
 			return turn, err
 		}
 	}
 	if !outcome.Done() {
 		return outcome, nil
 	}
-	if outcome, err := p.claim(ctx); err != nil || !outcome.Done() {
+	if outcome, err := claimRecord(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	p.tellWarnings()
-	return done(), p.suspendSchedules(ctx)
+	tellWarnings(p)
+	return done(), suspendSchedules(ctx, p)
 }

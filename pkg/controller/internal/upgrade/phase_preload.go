@@ -10,18 +10,18 @@ import (
 
 // prepareNodes is the last work that can be undone. The inspection follows the preload because it
 // runs the toolkit that will do the upgrade, which the ISO may bring.
-func (p *Pass) prepareNodes(ctx context.Context) (Outcome, error) {
+func prepareNodes(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepCommitted] {
 		return done(), nil
 	}
-	if outcome, err := p.preloadImages(ctx); err != nil || !outcome.Done() {
+	if outcome, err := preloadImages(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
-	return p.inspect(ctx)
+	return inspect(ctx, p)
 }
 
 // preloadImages loads the release's images onto every node, so that nothing later needs a registry.
-func (p *Pass) preloadImages(ctx context.Context) (Outcome, error) {
+func preloadImages(ctx context.Context, p *Pass) (Outcome, error) {
 	concurrency := len(p.nodes)
 	if option := p.Plan.Spec.ImagePreloadOption; option != nil && option.Concurrency != nil && *option.Concurrency != 0 {
 		concurrency = min(concurrency, *option.Concurrency)
@@ -30,5 +30,5 @@ func (p *Pass) preloadImages(ctx context.Context) (Outcome, error) {
 		return done(), nil
 	}
 	plan := p.ownPods().SUCPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
-	return p.runOnHosts(ctx, plan, hostStates{v1beta1.NodeImagePreloading, v1beta1.NodeImagePreloaded, v1beta1.NodeImagePreloadFailed})
+	return runOnHosts(ctx, p, plan, hostStates{v1beta1.NodeImagePreloading, v1beta1.NodeImagePreloaded, v1beta1.NodeImagePreloadFailed})
 }

@@ -15,11 +15,11 @@ import (
 
 // inspect has the toolkit try, on every host and against the cluster, what later steps will read
 // and run. It waits for all the answers, so that the plan fails with every finding at once.
-func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
+func inspect(ctx context.Context, p *Pass) (Outcome, error) {
 	pods := p.targetPods()
 	// A value that cannot be read gives the usual window here, and is refused by the checks.
 	days, _ := options.CertificateDays(p.Plan)
-	run, err := p.ensureSUCPlan(ctx, pods.SUCPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},
+	run, err := ensureSUCPlan(ctx, p, pods.SUCPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},
 		podspec.Literal(contract.EnvCertificateDays, strconv.Itoa(days))))
 	if err != nil {
 		return Outcome{}, err
@@ -29,12 +29,12 @@ func (p *Pass) inspect(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	p.relayWarnings(job)
-	outcome, err := p.awaitHosts(ctx, run)
+	outcome, err := awaitHosts(ctx, p, run)
 	if err != nil {
 		return Outcome{}, err
 	}
 	if jobs.StatusOf(job) == jobs.Active {
-		return waiting(append(outcome.Blockers, p.explain().Job(job, "")...)...), p.unsuspend(ctx, job)
+		return waiting(append(outcome.Blockers, p.explain().Job(job, "")...)...), unsuspend(ctx, p, job)
 	}
 	if !outcome.Done() {
 		return outcome, nil

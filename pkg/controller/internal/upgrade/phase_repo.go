@@ -27,8 +27,8 @@ const (
 )
 
 // createRepo starts the server of the ISO's files.
-func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
-	deployment, outcome, err := p.ensureRepo(ctx)
+func createRepo(ctx context.Context, p *Pass) (Outcome, error) {
+	deployment, outcome, err := ensureRepo(ctx, p)
 	if deployment == nil {
 		return outcome, err
 	}
@@ -41,14 +41,14 @@ func (p *Pass) createRepo(ctx context.Context) (Outcome, error) {
 		return waiting(p.explain().Repo()).noting("upgrade-repo deployment not ready"), nil
 	}
 	// An answer through the Service proves its address and endpoints better than reading them would.
-	if _, err := p.askRepo(ctx); err != nil {
-		return p.repoSilent(err).noting("upgrade-repo svc/ep not ready"), nil
+	if _, err := askRepo(ctx, p); err != nil {
+		return repoSilent(p, err).noting("upgrade-repo svc/ep not ready"), nil
 	}
 	return done(), nil
 }
 
 // ensureRepo gives the repo's Deployment, or else what keeps it from being made.
-func (p *Pass) ensureRepo(ctx context.Context) (*appsv1.Deployment, Outcome, error) {
+func ensureRepo(ctx context.Context, p *Pass) (*appsv1.Deployment, Outcome, error) {
 	pods := p.ownPods()
 	service := pods.RepoService(p.Record.Repo)
 	p.keepWithRecord(&service.ObjectMeta)
@@ -60,10 +60,10 @@ func (p *Pass) ensureRepo(ctx context.Context) (*appsv1.Deployment, Outcome, err
 		return deployment, done(), nil
 	}
 
-	if outcome, err := p.downloadISO(ctx); err != nil || !outcome.Done() {
+	if outcome, err := downloadISO(ctx, p); err != nil || !outcome.Done() {
 		return nil, outcome, err
 	}
-	iso, err := p.iso(ctx)
+	iso, err := ensureISO(ctx, p)
 	if err != nil {
 		return nil, Outcome{}, err
 	}
@@ -91,7 +91,7 @@ func countNodes(nodes []*corev1.Node, matches func(*corev1.Node) bool) (count in
 
 // askRepo goes through the API server, which works from wherever the manager runs and keeps
 // cluster DNS and any HTTP proxy out of the way.
-func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
+func askRepo(ctx context.Context, p *Pass) (*release.RepoStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, repoTimeout)
 	defer cancel()
 	body, err := p.Cluster.Client.REST().Get().AbsPath("/api/v1").
@@ -108,7 +108,7 @@ func (p *Pass) askRepo(ctx context.Context) (*release.RepoStatus, error) {
 	return &status, nil
 }
 
-func (p *Pass) repoSilent(err error) Outcome {
+func repoSilent(p *Pass, err error) Outcome {
 	p.Timers.RecheckIn(repoRetry)
 	return waiting(v1beta1.Blocker{
 		Reason:  reasons.RepoNotAnswering,

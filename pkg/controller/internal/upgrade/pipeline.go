@@ -13,42 +13,42 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
-type work func(*Pass, context.Context) (Outcome, error)
+type work func(context.Context, *Pass) (Outcome, error)
 
 // workFor gives the work of each value of status.currentPhase. That of a phase's active value is the
 // phase itself. That of its done value, if any, is a gate that must be passed before the next phase begins.
 var workFor = map[v1beta1.Phase]work{
-	v1beta1.PhaseInitializing:       (*Pass).initialize,
-	v1beta1.PhaseInitialized:        (*Pass).checkAndClaim,
-	v1beta1.PhaseISODownloading:     (*Pass).downloadISO,
-	v1beta1.PhaseRepoCreating:       (*Pass).createRepo,
-	v1beta1.PhaseMetadataPopulating: (*Pass).populateMetadata,
-	v1beta1.PhaseMetadataPopulated:  (*Pass).checkRelease,
-	v1beta1.PhaseImagePreloading:    (*Pass).prepareNodes,
-	v1beta1.PhaseImagePreloaded:     (*Pass).awaitMirrorsGone,
-	v1beta1.PhaseClusterUpgrading:   (*Pass).upgradeCluster,
-	v1beta1.PhaseNodeUpgrading:      (*Pass).upgradeNodes,
-	v1beta1.PhaseNodeUpgraded:       (*Pass).awaitRancher,
-	v1beta1.PhaseCleaningUp:         (*Pass).cleanImages,
-	v1beta1.PhaseCleanedUp:          (*Pass).succeed,
+	v1beta1.PhaseInitializing:       initialize,
+	v1beta1.PhaseInitialized:        checkAndClaim,
+	v1beta1.PhaseISODownloading:     downloadISO,
+	v1beta1.PhaseRepoCreating:       createRepo,
+	v1beta1.PhaseMetadataPopulating: populateMetadata,
+	v1beta1.PhaseMetadataPopulated:  checkRelease,
+	v1beta1.PhaseImagePreloading:    prepareNodes,
+	v1beta1.PhaseImagePreloaded:     awaitMirrorsGone,
+	v1beta1.PhaseClusterUpgrading:   upgradeCluster,
+	v1beta1.PhaseNodeUpgrading:      upgradeNodes,
+	v1beta1.PhaseNodeUpgraded:       awaitRancher,
+	v1beta1.PhaseCleaningUp:         cleanImages,
+	v1beta1.PhaseCleanedUp:          succeed,
 }
 
 // Advance does the work of the plan's current phase value. When that is done, next is the value
 // to store.
 func (p *Pass) Advance(ctx context.Context) (Outcome, v1beta1.Phase, error) {
-	outcome, next, err := p.advancePhase(ctx)
+	outcome, next, err := advancePhase(ctx, p)
 	if err != nil || outcome.Failure != nil || !p.Record.HeldBy(p.Plan) || !p.reached(v1beta1.PhaseISODownloading) {
 		return outcome, next, err
 	}
 	// VMs are started in whichever phase finds them owed, and hold up only the last.
-	_, blockers, err := p.restoreVMs(ctx)
+	_, blockers, err := restoreVMs(ctx, p)
 	if !outcome.Done() {
 		outcome.Blockers = append(blockers, outcome.Blockers...)
 	}
 	return outcome, next, err
 }
 
-func (p *Pass) advancePhase(ctx context.Context) (outcome Outcome, next v1beta1.Phase, err error) {
+func advancePhase(ctx context.Context, p *Pass) (outcome Outcome, next v1beta1.Phase, err error) {
 	current, phases := p.Plan.Status.CurrentPhase, upgradeplan.Phases
 	if current == "" {
 		return done(), phases[0].Active, nil
@@ -63,23 +63,23 @@ func (p *Pass) advancePhase(ctx context.Context) (outcome Outcome, next v1beta1.
 	}
 	ph := phases[index]
 	if index > 0 {
-		if outcome, proceed := p.mayAct(current); !proceed {
+		if outcome := checkSoleActor(p); !outcome.Done() {
 			return outcome, "", nil
 		}
-		if outcome, err = p.prepareOrHandOver(ctx); err != nil || !outcome.Done() {
+		if outcome, err = prepareOrHandOver(ctx, p); err != nil || !outcome.Done() {
 			return outcome, "", err
 		}
 	}
 
 	if current == ph.Active {
-		outcome, err = workFor[current](p, ctx)
+		outcome, err = workFor[current](ctx, p)
 		if err == nil && outcome.Done() && index > 0 {
 			p.tell("PhaseCompleted", "Completed phase "+ph.Name)
 		}
 		return outcome, ph.Done, err
 	}
 	if gate := workFor[current]; gate != nil {
-		if outcome, err = gate(p, ctx); err != nil || !outcome.Done() {
+		if outcome, err = gate(ctx, p); err != nil || !outcome.Done() {
 			return outcome, "", err
 		}
 	}
@@ -94,14 +94,14 @@ func (p *Pass) advancePhase(ctx context.Context) (outcome Outcome, next v1beta1.
 	return done(), phases[index+1].Active, nil
 }
 
-// mayAct keeps safety rule 1 for a plan that is past its claim.
-func (p *Pass) mayAct(current v1beta1.Phase) (Outcome, bool) {
+// checkSoleActor is done while a plan that is past its claim is still the only one to act (safety rule 1).
+func checkSoleActor(p *Pass) Outcome {
 	// The record goes just before the plan succeeds.
-	if !p.Record.HeldBy(p.Plan) && current != v1beta1.PhaseCleanedUp {
-		return failed("the upgrade record is gone, or another plan holds it"), false
+	if !p.Record.HeldBy(p.Plan) && p.Plan.Status.CurrentPhase != v1beta1.PhaseCleanedUp {
+		return failed("the upgrade record is gone, or another plan holds it")
 	}
 	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 {
-		return waiting(blockers...), false
+		return waiting(blockers...)
 	}
-	return Outcome{}, true
+	return done()
 }

@@ -27,7 +27,7 @@ var backupSchedules = kube.Kind[backupSchedule]{Group: "harvesterhci.io", Versio
 
 // suspendSchedules suspends the backup schedules if the operator asked for that. A backup keeps its
 // VM from migrating and from stopping. The same schedules are resumed with all else that is undone.
-func (p *Pass) suspendSchedules(ctx context.Context) error {
+func suspendSchedules(ctx context.Context, p *Pass) error {
 	if !options.SuspendSchedules.On(p.Plan) || p.Record.Steps[record.StepSchedulesSuspended] {
 		return nil
 	}

@@ -20,23 +20,23 @@ type hostStates struct {
 }
 
 // runOnHosts has system-upgrade-controller run a Plan, and is done when every node bears its mark.
-func (p *Pass) runOnHosts(ctx context.Context, wanted *foreign.SUCPlan, states hostStates) (Outcome, error) {
-	run, err := p.ensureSUCPlan(ctx, wanted)
+func runOnHosts(ctx context.Context, p *Pass, wanted *foreign.SUCPlan, states hostStates) (Outcome, error) {
+	run, err := ensureSUCPlan(ctx, p, wanted)
 	if err != nil {
 		return Outcome{}, err
 	}
-	p.showHosts(run, states)
+	showHosts(p, run, states)
 	if failed := run.In(sucplan.Failed); len(failed) > 0 {
 		node := failed[0]
 		outcome := failedOn(wanted.Labels[contract.ComponentLabel]+" plan job(s) failed", p.explain().JobFailure(ctx, node.Job, node.Name))
 		outcome.Failure.Cause = "node " + node.Name + ": " + outcome.Failure.Cause
 		return outcome, nil
 	}
-	return p.awaitHosts(ctx, run)
+	return awaitHosts(ctx, p, run)
 }
 
-func (p *Pass) ensureSUCPlan(ctx context.Context, wanted *foreign.SUCPlan) (sucplan.Run, error) {
-	p.forgetDeletedNodes()
+func ensureSUCPlan(ctx context.Context, p *Pass, wanted *foreign.SUCPlan) (sucplan.Run, error) {
+	forgetDeletedNodes(p)
 	if deadline := p.DurationOption(contract.HostJobDeadlineAnnotation, 0); deadline > 0 {
 		wanted.Spec.JobActiveDeadlineSecs = ptr.To(int64(math.Ceil(deadline.Seconds())))
 	}
@@ -51,7 +51,7 @@ func (p *Pass) ensureSUCPlan(ctx context.Context, wanted *foreign.SUCPlan) (sucp
 	return run, nil
 }
 
-func (p *Pass) showHosts(run sucplan.Run, states hostStates) {
+func showHosts(p *Pass, run sucplan.Run, states hostStates) {
 	if states == (hostStates{}) {
 		return
 	}
@@ -69,7 +69,7 @@ func (p *Pass) showHosts(run sucplan.Run, states hostStates) {
 }
 
 // awaitHosts is done when the Plan can do no more: each node has finished, failed, or is queued behind one that has failed.
-func (p *Pass) awaitHosts(ctx context.Context, run sucplan.Run) (Outcome, error) {
+func awaitHosts(ctx context.Context, p *Pass, run sucplan.Run) (Outcome, error) {
 	blockers := run.Blockers(p.Cluster.PodsOf)
 	if len(blockers) == 0 {
 		return done(), nil
@@ -94,7 +94,7 @@ func (p *Pass) awaitHosts(ctx context.Context, run sucplan.Run) (Outcome, error)
 }
 
 // forgetDeletedNodes drops from the status the nodes that no longer exist.
-func (p *Pass) forgetDeletedNodes() {
+func forgetDeletedNodes(p *Pass) {
 	for name := range p.Plan.Status.NodeUpgradeStatuses {
 		if p.Cluster.Nodes.Get("", name) == nil {
 			delete(p.Plan.Status.NodeUpgradeStatuses, name)

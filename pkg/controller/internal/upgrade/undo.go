@@ -17,38 +17,39 @@ import (
 )
 
 // putBack takes back every temporary change.
-func (p *Pass) putBack(ctx context.Context) (Outcome, error) {
+func putBack(ctx context.Context, p *Pass) (Outcome, error) {
 	// Safety rule 1 holds for undoing too: the built-in upgrade uses the same settings.
 	if blockers := BuiltInUpgrades(p.Cluster.Upgrades.List()); len(blockers) > 0 && len(p.Record.Saved) > 0 {
 		return waiting(blockers...), nil
 	}
-	if outcome, err := p.unskipManifests(ctx); err != nil || !outcome.Done() {
+	if outcome, err := unskipManifests(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	if err := p.confirm(ctx); err != nil {
 		return Outcome{}, err
 	}
-	return p.restoreSaved(ctx, slices.Sorted(maps.Keys(p.Record.Saved))...)
+	return restoreSaved(ctx, p, slices.Sorted(maps.Keys(p.Record.Saved))...)
 }
 
 // undo puts back every temporary change, deletes what the upgrade made, and then the record.
 // The Jobs stay with their plan, so that their logs can still be read.
-func (p *Pass) undo(ctx context.Context) (Outcome, error) {
-	if outcome, err := p.putBack(ctx); err != nil || !outcome.Done() {
+func undo(ctx context.Context, p *Pass) (Outcome, error) {
+	if outcome, err := putBack(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
 	}
 	// What the status is to keep must be stored before the record goes.
-	if !p.showLeftChanged() || !equality.Semantic.DeepEqual(p.Plan.Status.StoppedVMs, p.Stored.Status.StoppedVMs) {
+	if !showLeftChanged(p) || !equality.Semantic.DeepEqual(p.Plan.Status.StoppedVMs, p.Stored.Status.StoppedVMs) {
 		return waiting(), nil
 	}
-	p.warnOfVMsLeftOff()
-	if err := p.deleteSUCPlans(ctx, p.ofThisUpgrade); err != nil {
+	warnOfVMsLeftOff(p)
+	if err := deleteSUCPlans(ctx, p, p.ofThisUpgrade); err != nil {
 		return Outcome{}, err
 	}
-	for _, step := range []func(context.Context) error{p.unmarkNodes, p.deleteRepo} {
-		if err := step(ctx); err != nil {
-			return Outcome{}, err
-		}
+	if err := unmarkNodes(ctx, p); err != nil {
+		return Outcome{}, err
+	}
+	if err := deleteRepo(ctx, p); err != nil {
+		return Outcome{}, err
 	}
 	if err := p.Cluster.Records.Delete(ctx, p.Record); err != nil {
 		return Outcome{}, fmt.Errorf("delete the upgrade record: %w", err)
@@ -58,7 +59,7 @@ func (p *Pass) undo(ctx context.Context) (Outcome, error) {
 }
 
 // unmarkNodes removes the marks of a reboot that the Node handler did not live to see.
-func (p *Pass) unmarkNodes(ctx context.Context) error {
+func unmarkNodes(ctx context.Context, p *Pass) error {
 	for _, node := range p.nodes {
 		if _, marked := node.Annotations[contract.PendingOSImageAnnotation]; !marked {
 			continue
@@ -80,7 +81,7 @@ func (p *Pass) ofThisUpgrade(child metav1.Object) bool {
 }
 
 // deleteSUCPlans lists live, because one made a moment ago would otherwise go on running.
-func (p *Pass) deleteSUCPlans(ctx context.Context, ours func(metav1.Object) bool) error {
+func deleteSUCPlans(ctx context.Context, p *Pass, ours func(metav1.Object) bool) error {
 	plans := foreign.SUCPlans.In(p.Cluster.Client, contract.RancherNamespace)
 	all, err := plans.List(ctx, metav1.ListOptions{LabelSelector: contract.PlanLabel})
 	if err != nil {
@@ -96,7 +97,7 @@ func (p *Pass) deleteSUCPlans(ctx context.Context, ours func(metav1.Object) bool
 	return nil
 }
 
-func (p *Pass) deleteRepo(ctx context.Context) error {
+func deleteRepo(ctx context.Context, p *Pass) error {
 	if err := deleteOwn(ctx, p, kube.Deployments, p.Record.Repo); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ const (
 
 // restoreSaved puts back all of those that it can, and marks it, so that a value that the operator sets
 // afterwards is not overwritten while something else is still being tried.
-func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, error) {
+func restoreSaved(ctx context.Context, p *Pass, names ...string) (Outcome, error) {
 	var settled []string
 	left := map[string]string{}
 	outcome, limit := done(), p.atMost(decide.PutBackLimit)
@@ -70,7 +70,7 @@ func (p *Pass) restoreSaved(ctx context.Context, names ...string) (Outcome, erro
 }
 
 // showLeftChanged moves what was given up into the status. It is true once that is stored, and the record may go.
-func (p *Pass) showLeftChanged() bool {
+func showLeftChanged(p *Pass) bool {
 	// A condition's message has a limit. The events name them all.
 	const mostShown = 20
 	var lines []string

@@ -22,20 +22,20 @@ var vmPace = timers.Pace{Growth: 0.25, Shortest: 200 * time.Millisecond, Longest
 
 // restoreVMs strikes off the VMs that are no longer owed, and has Jobs start those whose node is at
 // rest. It gives the VMs that should run by now, and what they wait for.
-func (p *Pass) restoreVMs(ctx context.Context) (due []vms.Stopped, blockers []v1beta1.Blocker, _ error) {
-	if err := p.releaseVMs(ctx); err != nil {
+func restoreVMs(ctx context.Context, p *Pass) (due []vms.Stopped, blockers []v1beta1.Blocker, _ error) {
+	if err := releaseVMs(ctx, p); err != nil {
 		return nil, nil, err
 	}
-	listed, err := p.reviewVMs(ctx)
+	listed, err := reviewVMs(ctx, p)
 	if err != nil {
 		return nil, nil, err
 	}
-	p.showStoppedVMs()
+	showStoppedVMs(p)
 
 	var jobBlockers []v1beta1.Blocker
 	jobStatus := map[string]jobs.Status{}
 	for _, vm := range listed {
-		if !p.mayStart(vm.Node) {
+		if !mayStartVMs(p, vm.Node) {
 			continue
 		}
 		if _, seen := jobStatus[vm.Stop.Job]; !seen && vm.Fate.AwaitsStart() {
@@ -53,16 +53,16 @@ func (p *Pass) restoreVMs(ctx context.Context) (due []vms.Stopped, blockers []v1
 	return due, append(explain.FirstFew(blockers), jobBlockers...), nil
 }
 
-func (p *Pass) mayStart(node string) bool {
+func mayStartVMs(p *Pass, node string) bool {
 	return decide.OwesVMs(p.Plan, p.Record) && vms.AtRest(p.Record.Nodes[node]) && BuiltInUpgrades(p.Cluster.Upgrades.List()) == nil
 }
 
 // reviewVMs brings the record's list up to date, and gives the VMs that are left on it.
-func (p *Pass) reviewVMs(ctx context.Context) (left []vms.Stopped, _ error) {
+func reviewVMs(ctx context.Context, p *Pass) (left []vms.Stopped, _ error) {
 	var struck []vms.Stopped
-	for _, vm := range p.lookAtVMs(ctx) {
+	for _, vm := range lookAtVMs(ctx, p) {
 		if _, known := p.Record.Stops[vm.ID]; !known {
-			vm = p.inferStop(vm)
+			vm = inferStop(p, vm)
 		}
 		if decide.StrikeOff(vm, p.Record.Nodes[vm.Node]) {
 			struck = append(struck, vm)
@@ -70,7 +70,7 @@ func (p *Pass) reviewVMs(ctx context.Context) (left []vms.Stopped, _ error) {
 			left = append(left, vm)
 		}
 	}
-	p.assignRestoreJobs(left)
+	assignRestoreJobs(p, left)
 	if struck == nil && !slices.ContainsFunc(left, func(vm vms.Stopped) bool { return vm.Stop != p.Record.Stops[vm.ID] }) {
 		return left, nil
 	}
@@ -98,7 +98,7 @@ func (p *Pass) reviewVMs(ctx context.Context) (left []vms.Stopped, _ error) {
 }
 
 // lookAtVMs reads the listed VMs whenever the list or their nodes have changed, and else less and less often.
-func (p *Pass) lookAtVMs(ctx context.Context) []vms.Stopped {
+func lookAtVMs(ctx context.Context, p *Pass) []vms.Stopped {
 	var listed []vms.Stopped
 	var atRest []bool
 	for _, node := range slices.Sorted(maps.Keys(p.Record.StoppedVMs)) {
@@ -119,23 +119,23 @@ func (p *Pass) lookAtVMs(ctx context.Context) []vms.Stopped {
 }
 
 // inferStop fills in a stop for which the record has only the VM's name.
-func (p *Pass) inferStop(vm vms.Stopped) vms.Stopped {
+func inferStop(p *Pass, vm vms.Stopped) vms.Stopped {
 	progress := p.Record.Nodes[vm.Node]
-	if job := p.nodeJob(contract.RestoreVM, vm.Node, progress.Round); jobs.StatusOf(job) == jobs.Active {
+	if job := nodeJob(p, contract.RestoreVM, vm.Node, progress.Round); jobs.StatusOf(job) == jobs.Active {
 		vm.Stop.Job = job.Name
 	}
 	return decide.InferStop(vm, progress, p.Cluster.Nodes.Get("", vm.Node), p.Timers.Now())
 }
 
 // assignRestoreJobs names a new Job, for each node, for the VMs that need one. A node may need several in one plan.
-func (p *Pass) assignRestoreJobs(listed []vms.Stopped) {
+func assignRestoreJobs(p *Pass, listed []vms.Stopped) {
 	fresh := map[string]string{}
 	for i, vm := range listed {
-		if vm.Stop.Job != "" || !vm.Fate.AwaitsStart() || !p.mayStart(vm.Node) {
+		if vm.Stop.Job != "" || !vm.Fate.AwaitsStart() || !mayStartVMs(p, vm.Node) {
 			continue
 		}
 		for round := 0; fresh[vm.Node] == ""; round++ {
-			if p.nodeJob(contract.RestoreVM, vm.Node, round) == nil {
+			if nodeJob(p, contract.RestoreVM, vm.Node, round) == nil {
 				fresh[vm.Node] = contract.NodeJobName(p.Plan.Name, contract.RestoreVM, vm.Node, round)
 			}
 		}
@@ -144,7 +144,7 @@ func (p *Pass) assignRestoreJobs(listed []vms.Stopped) {
 }
 
 // releaseVMs obeys the operator's annotation once, so that it cannot release a VM that is stopped again later.
-func (p *Pass) releaseVMs(ctx context.Context) error {
+func releaseVMs(ctx context.Context, p *Pass) error {
 	if _, asked := p.Plan.Annotations[contract.ReleaseVMsAnnotation]; !asked {
 		return nil
 	}

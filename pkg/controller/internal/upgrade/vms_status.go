@@ -13,7 +13,7 @@ import (
 )
 
 // showStoppedVMs copies the record's list into the status, where it stays if the record is lost.
-func (p *Pass) showStoppedVMs() {
+func showStoppedVMs(p *Pass) {
 	var shown []v1beta1.StoppedVM
 	for _, node := range slices.Sorted(maps.Keys(p.Record.StoppedVMs)) {
 		for _, id := range p.Record.StoppedVMs[node] {
@@ -26,7 +26,7 @@ func (p *Pass) showStoppedVMs() {
 }
 
 // warnOfVMsLeftOff leaves word of the VMs that nothing will start, as the plan may be about to go.
-func (p *Pass) warnOfVMsLeftOff() {
+func warnOfVMsLeftOff(p *Pass) {
 	for _, node := range slices.Sorted(maps.Keys(p.Record.StoppedVMs)) {
 		if decide.OwesVMs(p.Plan, p.Record) {
 			p.Warn("VMsLeftStopped", fmt.Sprintf("These VMs were stopped for node %s, and are still off: %s", node, strings.Join(p.Record.StoppedVMs[node], ", ")))
