@@ -42,7 +42,7 @@ func (s session) writeArchive(ctx context.Context, plan *v1beta1.UpgradePlan, na
 	a := &archive{session: s, files: tar.NewWriter(zipped), folder: plan.Name}
 	a.addPlan(ctx, plan)
 	a.addJobs(ctx, plan)
-	a.addPods(ctx, "manager", "app.kubernetes.io/name=harvester-upgrade-manager")
+	a.addPods(ctx, "manager", contract.ManagerSelector)
 	a.addPods(ctx, "repo", contract.ComponentLabel+"="+contract.ComponentRepo)
 	if a.missing != nil {
 		a.add("missing.txt", []byte(strings.Join(a.missing, "\n")+"\n"))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // frame is one look at a plan that is being watched.
@@ -198,7 +199,7 @@ func fit(f frame, width, height int) []string {
 		nodes--
 	}
 	if len(lines) > room {
-		lines = append(lines[:room-1], cut("... and more: kubectl upgradeplan status shows it all", width))
+		lines = append(lines[:room-1], textutil.Truncate("... and more: kubectl upgradeplan status shows it all", width))
 	}
 	return lines
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // guard runs before every subcommand, so that none has to think of what comes in or goes out.
@@ -52,7 +53,7 @@ func refuseEmpty(command *cobra.Command, args []string) (err error) {
 			value = strings.Join(list.GetSlice(), ",")
 		}
 		switch {
-		case !flag.Changed || len(words(value)) > 0:
+		case !flag.Changed || len(textutil.Words(value)) > 0:
 		case command.Name() == "retry" && slices.Contains(clearable, flag.Name):
 			command.PrintErrf("--%s is empty, so the new plan goes without.\n", flag.Name)
 		default:

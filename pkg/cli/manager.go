@@ -103,8 +103,8 @@ func (s session) findManager(ctx context.Context, plan *v1beta1.UpgradePlan) *pr
 
 const (
 	noManager       = "No upgrade manager is running"
-	noManagerRemedy = "kubectl get pods -n harvester-system -l app.kubernetes.io/name=harvester-upgrade-manager; " +
-		"where the manager is embedded, look at Harvester's own pods"
+	noManagerRemedy = "kubectl get pods -n harvester-system -l " + contract.ManagerSelector +
+		"; where the manager is embedded, look at Harvester's own pods"
 )
 
 // managerNews gives what is wrong with the manager, if anything, and the detail that goes with it.

@@ -17,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // planFlags describe a plan on the command line.
@@ -145,7 +146,7 @@ func parseWindow(text string) (*v1beta1.MaintenanceWindow, error) {
 	if parts == nil {
 		return nil, fmt.Errorf("--window %q must be [DAYS] START-END [ZONE], such as %q", text, windowExample)
 	}
-	spec := v1beta1.MaintenanceWindow{Days: words(parts[1]), Start: parts[2], End: parts[3], TimeZone: parts[4]}
+	spec := v1beta1.MaintenanceWindow{Days: textutil.Words(parts[1]), Start: parts[2], End: parts[3], TimeZone: parts[4]}
 	if _, err := window.Parse(spec); err != nil {
 		return nil, fmt.Errorf("--window: %w", err)
 	}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 var errNoPlan = errors.New("there is no UpgradePlan; kubectl upgradeplan start creates one")
@@ -113,13 +113,9 @@ func bareName(typed string, kinds ...string) string {
 	return typed
 }
 
-func words(text string) []string {
-	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-}
-
 func typedNodes(args []string) sets.Set[string] {
 	nodes := sets.New[string]()
-	for _, word := range words(strings.Join(args, " ")) {
+	for _, word := range textutil.Words(strings.Join(args, " ")) {
 		nodes.Insert(bareName(word, "node", "nodes", "no"))
 	}
 	return nodes
@@ -129,14 +125,7 @@ func unknownNodes(unknown, known sets.Set[string]) error {
 	return fmt.Errorf("there is no node %s; the nodes are %s", some(unknown), some(known))
 }
 
-func some(names sets.Set[string]) string {
-	const most = 10
-	list := sets.List(names)
-	if len(list) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
-	}
-	return strings.Join(list, ", ")
-}
+func some(names sets.Set[string]) string { return textutil.List(sets.List(names), 10) }
 
 // isRefusal reports whether the API server understood a write and declined it.
 func isRefusal(err error) bool {

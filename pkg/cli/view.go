@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // view draws a plan in 80 columns of ASCII, with a row for at most so many nodes.
@@ -134,7 +135,7 @@ func nodeTable(nodes []progress.Node, most int) string {
 	}
 	var text strings.Builder
 	for line := range strings.Lines(table(rows)) {
-		text.WriteString(cut(strings.TrimSuffix(line, "\n"), lineWidth) + "\n")
+		text.WriteString(textutil.Truncate(strings.TrimSuffix(line, "\n"), lineWidth) + "\n")
 	}
 	var rest []string
 	for _, state := range slices.Sorted(maps.Keys(counts)) {
@@ -224,15 +225,6 @@ func prefixed(prefix, text string) string {
 		return ""
 	}
 	return prefix + text
-}
-
-func cut(text string, width int) string {
-	const mark = "..."
-	runes := []rune(text)
-	if len(runes) <= width {
-		return text
-	}
-	return string(runes[:max(0, width-len(mark))]) + mark[:min(width, len(mark))]
 }
 
 func took(span progress.Span) string {

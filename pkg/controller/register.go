@@ -18,6 +18,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/election"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/handlers"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/embedded/dashboard"
 	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
 )
@@ -42,11 +43,7 @@ type Options struct {
 	Embedded bool
 }
 
-const (
-	defaultCAPIWindow = 30 * time.Second
-	defaultPatience   = 30 * time.Minute
-	workers           = 2
-)
+const workers = 2
 
 // Register starts the controllers in the background and returns at once. They act while this
 // process holds the managers' Lease and until ctx ends. They wait for CRDs that are missing.
@@ -72,38 +69,32 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	// The API server's fairness rules protect it, and the checks call every kubelet at once.
 	config.QPS, config.RateLimiter = -1, nil
 	config.UserAgent = "upgrade-manager"
-	settings := handlers.Settings{
-		Settings: upgrade.Settings{
-			ToolkitImage: options.ToolkitImage, CAPIWindow: cmp.Or(options.CAPIWindow, defaultCAPIWindow), DisableHealing: options.DisableHealing,
-		},
-		Patience: cmp.Or(options.Patience, defaultPatience),
+	if options.Identity == "" {
+		host, _ := os.Hostname()
+		options.Identity = host + "_" + string(uuid.NewUUID())
 	}
-	identity := options.identity()
 	if options.Embedded {
-		return runEmbedded(ctx, config, identity, settings)
+		return runEmbedded(ctx, config, options)
 	}
-	return runControllers(ctx, config, identity, settings)
+	return runControllers(ctx, config, options, nil)
 }
 
-// runEmbedded keeps the bridge going whichever manager holds the Lease.
-func runEmbedded(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
-	provider, err := installer.New(config, installer.Settings{
-		ToolkitImage: settings.ToolkitImage, CAPIWindow: settings.CAPIWindow, Patience: settings.Patience, DisableHealing: settings.DisableHealing,
-	})
+// runEmbedded keeps the dashboard's Upgrades in step whichever manager holds the Lease.
+func runEmbedded(ctx context.Context, config *rest.Config, options Options) error {
+	provider, err := installer.New(config, options.settings())
 	if err != nil {
 		return err
 	}
-	settings.Installer = provider
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return dashboard.Run(ctx, config) })
 	group.Go(func() error {
-		return provider.RunEmbedded(ctx, func(ctx context.Context) error { return runControllers(ctx, config, identity, settings) })
+		return provider.RunEmbedded(ctx, func(ctx context.Context) error { return runControllers(ctx, config, options, provider) })
 	})
 	return group.Wait()
 }
 
-func runControllers(ctx context.Context, config *rest.Config, identity string, settings handlers.Settings) error {
-	return election.Run(ctx, config, identity, func(ctx context.Context) (election.Lead, error) {
+func runControllers(ctx context.Context, config *rest.Config, options Options, provider upgrade.Installer) error {
+	return election.Run(ctx, config, options.Identity, func(ctx context.Context) (election.Lead, error) {
 		// Each term needs new caches, as a stopped informer cannot be started again. They fill while
 		// another manager leads, because every drain may evict that one.
 		cluster, err := caches.New(config)
@@ -111,7 +102,7 @@ func runControllers(ctx context.Context, config *rest.Config, identity string, s
 			return nil, err
 		}
 		return func(term context.Context) error {
-			if err := handlers.Register(term, cluster, settings); err != nil {
+			if err := handlers.Register(term, cluster, options.settings(), provider); err != nil {
 				return err
 			}
 			if err := cluster.Start(term, workers); err != nil {
@@ -135,10 +126,11 @@ func (o Options) validate(config *rest.Config) error {
 	return nil
 }
 
-func (o Options) identity() string {
-	if o.Identity != "" {
-		return o.Identity
+func (o Options) settings() contract.Settings {
+	return contract.Settings{
+		ToolkitImage:   o.ToolkitImage,
+		CAPIWindow:     cmp.Or(o.CAPIWindow, contract.DefaultCAPIWindow),
+		Patience:       cmp.Or(o.Patience, contract.DefaultPatience),
+		DisableHealing: o.DisableHealing,
 	}
-	host, _ := os.Hostname()
-	return host + "_" + string(uuid.NewUUID())
 }

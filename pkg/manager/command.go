@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/harvester/upgrade-manager/pkg/controller"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 )
@@ -54,8 +54,8 @@ func Command() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&s.kubeconfig, "kubeconfig", "", "path of a kubeconfig (default: $KUBECONFIG, ~/.kube/config, then the pod's ServiceAccount)")
 	flags.StringVar(&s.ToolkitImage, "toolkit-image", "rancher/harvester-upgrade-toolkit:"+version.Version, "image that runs the repo and the Jobs")
-	flags.DurationVar(&s.CAPIWindow, "capi-window", 30*time.Second, "how long Cluster API must stay settled around Rancher's upgrade")
-	flags.DurationVar(&s.Patience, "patience", 30*time.Minute, "how long a wait may last before the plan counts as stalled")
+	flags.DurationVar(&s.CAPIWindow, "capi-window", contract.DefaultCAPIWindow, "how long Cluster API must stay settled around Rancher's upgrade")
+	flags.DurationVar(&s.Patience, "patience", contract.DefaultPatience, "how long a wait may last before the plan counts as stalled")
 	flags.BoolVar(&s.heal, "heal", true, "delete or roll back what is known to stall an upgrade; with false the plan waits and says what to do")
 	flags.StringVar(&s.logLevel, "log-level", "info", "trace, debug, info, warn or error")
 	flags.StringVar(&s.healthAddress, "health-address", "127.0.0.1:8081", "address of /healthz and /readyz")

@@ -10,16 +10,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
-
-// addonName is the Addon that deploys the manager.
-const addonName = "harvester-upgrade-manager"
 
 // collectors delete an object only after its owner or namespace has gone, and never give up.
 var collectors = []string{
@@ -48,13 +44,13 @@ type change struct {
 type guardRule func(context.Context, *kube.Client, change) (harm string, err error)
 
 var guardRules = map[schema.GroupResource]guardRule{
-	foreign.Upgrades.GVR().GroupResource(): guardBuiltInUpgrade,
-	foreign.Addons.GVR().GroupResource():   guardAddon,
-	foreign.Images.GVR().GroupResource():   guardISO,
-	{Resource: "persistentvolumeclaims"}:   guardISO,
-	kube.Deployments.GVR().GroupResource(): guardRepo,
-	kube.Services.GVR().GroupResource():    guardRepo,
-	kube.Nodes.GVR().GroupResource():       guardNodeJoin,
+	foreign.Upgrades.GVR().GroupResource():  guardBuiltInUpgrade,
+	foreign.Addons.GVR().GroupResource():    guardAddon,
+	foreign.Images.GVR().GroupResource():    guardISO,
+	kube.VolumeClaims.GVR().GroupResource(): guardISO,
+	kube.Deployments.GVR().GroupResource():  guardRepo,
+	kube.Services.GVR().GroupResource():     guardRepo,
+	kube.Nodes.GVR().GroupResource():        guardNodeJoin,
 }
 
 // guard fails open: when it cannot tell whether a change does harm, it admits it with a warning.
@@ -93,7 +89,7 @@ func (v *Validator) guard(ctx context.Context, resource schema.GroupResource, re
 
 func guardBuiltInUpgrade(_ context.Context, _ *kube.Client, c change) (string, error) {
 	switch {
-	case checks.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.upgrade.ConvertsUpgrades():
+	case foreign.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.upgrade.ConvertsUpgrades():
 		return "", nil
 	case c.operation == admissionv1.Create:
 		return "a built-in Upgrade must not run beside it", nil
@@ -105,7 +101,7 @@ func guardBuiltInUpgrade(_ context.Context, _ *kube.Client, c change) (string, e
 
 func guardAddon(_ context.Context, _ *kube.Client, c change) (string, error) {
 	// A deletion has no updated object, which reads as disabled.
-	if c.object.Name == addonName && c.object.Spec.Enabled && !c.updated.Spec.Enabled {
+	if c.object.Name == contract.ManagerName && c.object.Spec.Enabled && !c.updated.Spec.Enabled {
 		return "it would halt without this add-on", nil
 	}
 	return "", nil

@@ -1,9 +1,7 @@
 package checks
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -13,35 +11,15 @@ var backupChecks = []check{
 }
 
 type backupParts struct {
-	backups   []*backup
-	schedules []*schedule
+	backups   []*foreign.Backup
+	schedules []*foreign.BackupSchedule
 }
-
-type backup struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Status            struct {
-		ReadyToUse bool      `json:"readyToUse"`
-		Error      *struct{} `json:"error"`
-	} `json:"status"`
-}
-
-type schedule struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Status            struct {
-		Suspended bool `json:"suspended"`
-	} `json:"status"`
-}
-
-var (
-	backupKind   = kube.Kind[backup]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "VirtualMachineBackup", Resource: "virtualmachinebackups"}
-	scheduleKind = kube.Kind[schedule]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "ScheduleVMBackup", Resource: "schedulevmbackups"}
-)
 
 // checkBackups exists because a VM can be neither migrated nor stopped while it is backed up.
 func checkBackups(s *snapshot) (found Findings) {
 	for _, b := range s.backups {
 		if !b.Status.ReadyToUse && b.Status.Error == nil {
-			found = append(found, blocker(backupKind.Ref(b.Namespace, b.Name), "wait for it; if it is stuck, give it up: kubectl delete virtualmachinebackups.harvesterhci.io -n "+b.Namespace+" "+b.Name,
+			found = append(found, blocker(foreign.Backups.Ref(b.Namespace, b.Name), "wait for it; if it is stuck, give it up: kubectl delete virtualmachinebackups.harvesterhci.io -n "+b.Namespace+" "+b.Name,
 				"please wait until all vmbackups are stopped, for example %s/%s is under processing", b.Namespace, b.Name))
 		}
 	}
@@ -51,7 +29,7 @@ func checkBackups(s *snapshot) (found Findings) {
 func checkBackupSchedules(s *snapshot) (found Findings) {
 	for _, schedule := range s.schedules {
 		if !schedule.Status.Suspended {
-			found = append(found, blocker(scheduleKind.Ref(schedule.Namespace, schedule.Name),
+			found = append(found, blocker(foreign.BackupSchedules.Ref(schedule.Namespace, schedule.Name),
 				"kubectl patch schedulevmbackups -n "+schedule.Namespace+" "+schedule.Name+` --type merge -p '{"spec":{"suspend":true}}'`,
 				"please suspend all backup/snapshot schedule, for example %s/%s is running", schedule.Namespace, schedule.Name,
 			).overriddenBy(annotate(options.SuspendSchedules.Key, "true")+", to have it suspended and then resumed"))

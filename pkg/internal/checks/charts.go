@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/helmrelease"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 var chartChecks = []check{
@@ -123,13 +124,7 @@ func bundleDetail(status foreign.BundleStatus) string {
 }
 
 // excerpt keeps another program's message from swamping a finding.
-func excerpt(message string) string {
-	const longest = 600
-	if len(message) <= longest {
-		return message
-	}
-	return strings.ToValidUTF8(message[:longest], "") + " (and more)"
-}
+func excerpt(message string) string { return textutil.Truncate(message, 600) }
 
 func bundleRemedy(status foreign.BundleStatus) string {
 	drifted := status.Summary.Modified > 0 || strings.Contains(strings.ToLower(status.Detail()), "modified")

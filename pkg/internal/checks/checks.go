@@ -132,7 +132,7 @@ func (c check) evaluate(s *snapshot) Findings {
 	var findings Findings
 	err := s.failure(c.needs)
 	if err == nil {
-		err = survive(func() error { findings = c.run(s); return nil })
+		err = catchPanic(func() error { findings = c.run(s); return nil })
 	}
 	if err != nil {
 		findings = Findings{couldNotRun(v1beta1.ObjectReference{}, err)}

@@ -107,7 +107,7 @@ func (w *workload) isComponent() bool {
 	namespace, labels := w.Metadata.Namespace, w.Metadata.Labels
 	system := strings.HasPrefix(namespace, "cattle-") ||
 		slices.Contains([]string{contract.HarvesterNamespace, contract.LonghornNamespace, metav1.NamespaceSystem}, namespace)
-	return system && labels[contract.PlanLabel] == "" && labels["app.kubernetes.io/name"] != "harvester-upgrade-manager"
+	return system && !contract.IsOurs(labels)
 }
 
 func checkSystemWorkloads(s *snapshot) (found Findings) {

@@ -34,8 +34,8 @@ var (
 		})
 	backingImages   = optionalListOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages })
 	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
-	backups         = listOf(backupKind, "", func(s *snapshot) *[]*backup { return &s.backups })
-	schedules       = listOf(scheduleKind, "", func(s *snapshot) *[]*schedule { return &s.schedules })
+	backups         = listOf(foreign.Backups, "", func(s *snapshot) *[]*foreign.Backup { return &s.backups })
+	schedules       = listOf(foreign.BackupSchedules, "", func(s *snapshot) *[]*foreign.BackupSchedule { return &s.schedules })
 	virtualMachines = largeListOf(foreign.VMs, "",
 		func(s *snapshot) (*[]*foreign.VM, *kube.Mirror[foreign.VM]) { return &s.vms, s.Mirrors.vms })
 	instances = largeListOf(foreign.VMIs, "",

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -133,18 +132,13 @@ func checkUnfinishedUpgrade(s *snapshot) Findings {
 	return Findings{finding}
 }
 
-// MirrorsPlan reports whether a built-in Upgrade only shows a plan's progress, and is not run by Harvester.
-func MirrorsPlan(upgrade metav1.Object) bool {
-	return upgrade.GetAnnotations()[contract.PlanLabel] != ""
-}
-
 func checkBuiltInUpgrades(s *snapshot) (found Findings) {
 	for _, upgrade := range s.builtInUpgrades {
-		if !upgrade.Active() || MirrorsPlan(upgrade) || s.ConvertsUpgrades && upgrade.Unclaimed() {
+		if !upgrade.RunByHarvester(s.ConvertsUpgrades) {
 			continue
 		}
 		object := foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name)
-		if upgrade.Labels["harvesterhci.io/upgradeCleanup"] == "Pending" {
+		if upgrade.CleaningUp() {
 			found = append(found, blocker(object, "wait until Harvester has cleaned up after its built-in upgrade",
 				"upgrade %q is still cleaning up", upgrade.Name))
 		} else {

@@ -51,9 +51,8 @@ var pods = &input{what: "pods", read: func(ctx context.Context, client *kube.Cli
 
 func checkPods(s *snapshot) (found Findings) {
 	for _, p := range s.pods {
-		labels, ready := p.Metadata.Labels, p.Status.Conditions.Get(string(corev1.PodReady))
-		ours := labels[contract.PlanLabel] != "" || labels["app.kubernetes.io/name"] == "harvester-upgrade-manager"
-		if ready.False() && ready.Reason != "PodCompleted" && !ours && p.Metadata.Deleted == nil {
+		ready := p.Status.Conditions.Get(string(corev1.PodReady))
+		if ready.False() && ready.Reason != "PodCompleted" && !contract.IsOurs(p.Metadata.Labels) && p.Metadata.Deleted == nil {
 			found = append(found, warning(kube.Pods.Ref(p.Metadata.Namespace, p.Metadata.Name),
 				"repair or remove it; an unready pod under a disruption budget holds up a drain",
 				"the pod is not ready: %s", excerpt(cmp.Or(ready.Message, ready.Reason, "it gives no reason"))))

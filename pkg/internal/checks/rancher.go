@@ -83,7 +83,7 @@ func checkClusterReady(s *snapshot) Findings {
 	}
 	// The drains of an upgrade that is under way, or that a plan will resume, are as they should be.
 	awaited := s.Record.HalfUpgraded() && s.Record.Generation != nil ||
-		slices.ContainsFunc(s.builtInUpgrades, func(u *foreign.Upgrade) bool { return u.Active() && !u.Unclaimed() && !MirrorsPlan(u) })
+		slices.ContainsFunc(s.builtInUpgrades, func(u *foreign.Upgrade) bool { return u.RunByHarvester(true) })
 	if left := s.leftDrains(); left != nil && !awaited {
 		return left
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/panics"
 )
 
 // snapshot is the cluster as the checks see it. Each field is filled by one input.
@@ -84,7 +85,7 @@ func read(ctx context.Context, client *kube.Client, request Request, inputs []*i
 func persist(ctx context.Context, try func() error) error {
 	const tries, pause = 3, 200 * time.Millisecond
 	for tried := 1; ; tried++ {
-		err := survive(try)
+		err := catchPanic(try)
 		if err == nil || tried == tries || lasting(err) {
 			return err
 		}
@@ -157,4 +158,10 @@ func (s *snapshot) restoresVMs() bool {
 	// An invalid setting changes nothing, and has a check of its own.
 	_ = options.ApplyDefaults(&spec, s.setting(options.ConfigSetting), nil)
 	return spec.RestoreVM != nil && *spec.RestoreVM
+}
+
+// catchPanic is needed because the inputs are read in goroutines of their own.
+func catchPanic(work func() error) (err error) {
+	defer panics.AsError(&err, "panic")
+	return work()
 }

@@ -2,10 +2,11 @@ package contract
 
 import (
 	"strings"
-	"unicode"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // WaiveVolumesAnnotation lists, on a plan, the Longhorn volumes that need not keep their replicas.
@@ -19,6 +20,5 @@ func ReleasedVMs(plan metav1.Object) sets.Set[string] { return listIn(plan, Rele
 
 // listIn reads the names that the operator listed, separated by commas or spaces.
 func listIn(plan metav1.Object, annotation string) sets.Set[string] {
-	list := strings.ToLower(plan.GetAnnotations()[annotation])
-	return sets.New(strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })...)
+	return sets.New(textutil.Words(strings.ToLower(plan.GetAnnotations()[annotation]))...)
 }

@@ -52,3 +52,17 @@ func ReportOf(job metav1.Object) Report {
 	}
 	return report
 }
+
+// MostBlockers is how many blockers a report or a plan's status lists.
+const MostBlockers = 20
+
+// WaitKey identifies a wait through changes in its wording, so that it keeps its age.
+type WaitKey struct {
+	reason, node string
+	object       v1beta1.ObjectReference
+}
+
+// KeyOf returns the key of a blocker's wait.
+func KeyOf(blocker v1beta1.Blocker) WaitKey {
+	return WaitKey{blocker.Reason, blocker.Node, blocker.Object}
+}

@@ -17,6 +17,7 @@ var (
 	Pods              = Kind[corev1.Pod]{"", "v1", "Pod", "pods"}
 	Secrets           = Kind[corev1.Secret]{"", "v1", "Secret", "secrets"}
 	Services          = Kind[corev1.Service]{"", "v1", "Service", "services"}
+	VolumeClaims      = Kind[corev1.PersistentVolumeClaim]{"", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"}
 	DaemonSets        = Kind[appsv1.DaemonSet]{"apps", "v1", "DaemonSet", "daemonsets"}
 	Deployments       = Kind[appsv1.Deployment]{"apps", "v1", "Deployment", "deployments"}
 	Jobs              = Kind[batchv1.Job]{"batch", "v1", "Job", "jobs"}

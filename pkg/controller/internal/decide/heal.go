@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -41,14 +40,8 @@ func ObjectionToEvicting(manager *foreign.InstanceManager, storage replicas.Stor
 			objections = append(objections, "volume "+volume.Name+" is "+volume.Status.Robustness)
 		}
 	}
-	busy := sets.New[string]()
-	for name, progress := range rec.Nodes {
-		if nodestate.InFlight(progress) {
-			busy.Insert(name)
-		}
-	}
 	// A waiver lets a node start; it is no consent to override Longhorn's own protection.
-	for _, short := range storage.Blockers(manager.Spec.NodeID, busy, nil) {
+	for _, short := range storage.Blockers(manager.Spec.NodeID, nodestate.Busy(rec), nil) {
 		objections = append(objections, "volume "+short.Object.Name+" would keep too few replicas")
 	}
 	if objections == nil {

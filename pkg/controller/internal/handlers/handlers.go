@@ -6,19 +6,18 @@ package handlers
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/rancher/lasso/pkg/controller"
-	"github.com/sirupsen/logrus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/clock"
 
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/panics"
 )
 
 const (
@@ -28,18 +27,12 @@ const (
 	workloadSettle = 50 * time.Millisecond
 )
 
-// Settings are the manager's.
-type Settings struct {
-	upgrade.Settings
-	// Patience is how long a wait may last before the plan counts as stalled.
-	Patience time.Duration
-}
-
 // Register attaches the handlers. They act until ctx ends.
-func Register(ctx context.Context, cluster *caches.Cluster, settings Settings) error {
+func Register(ctx context.Context, cluster *caches.Cluster, settings contract.Settings, installer upgrade.Installer) error {
 	hooks := hookHandler{cluster}
 	env := &upgrade.Env{
-		Settings:      settings.Settings,
+		Settings:      settings,
+		Installer:     installer,
 		Cluster:       cluster,
 		Clock:         clock.RealClock{},
 		Lifetime:      ctx,
@@ -82,25 +75,19 @@ func Register(ctx context.Context, cluster *caches.Cluster, settings Settings) e
 	)
 }
 
+const handlerPanicked = "handler panicked, from a bug or from damage to the plan or to ConfigMap " + record.Name
+
 // guarded bounds a handler in time, and keeps its panic from ending the process, which may be
 // Harvester's own.
 func guarded[T any](lifetime context.Context, handle func(context.Context, string, *T) error) func(string, *T) (*T, error) {
 	return func(key string, object *T) (_ *T, err error) {
-		defer panicAsError(&err)
+		defer panics.AsError(&err, handlerPanicked)
 		ctx, cancel := context.WithTimeout(lifetime, passTimeout)
 		defer cancel()
 		if err = handle(ctx, key, object); lifetime.Err() != nil {
 			err = controller.ErrIgnore
 		}
 		return nil, err
-	}
-}
-
-// panicAsError must be deferred.
-func panicAsError(err *error) {
-	if cause := recover(); cause != nil {
-		logrus.Errorf("An upgrade handler panicked: %v\n%s", cause, debug.Stack())
-		*err = fmt.Errorf("handler panicked, from a bug or from damage to the plan or to ConfigMap %s: %v", record.Name, cause)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/panics"
 )
 
 // planHandler runs a plan's phases. It is the only writer of a plan's status.
@@ -91,7 +92,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 
 // work makes one pass and writes its outcome into the status. It says when to look again.
 func (h *planHandler) work(ctx context.Context, pass *upgrade.Pass, status planStatus, mem *memory) (_ time.Duration, err error) {
-	defer panicAsError(&err)
+	defer panics.AsError(&err, handlerPanicked)
 	if err := pass.Prepare(ctx); err != nil {
 		return 0, err
 	}

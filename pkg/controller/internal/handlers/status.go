@@ -17,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 const reasonConcurrent = "ConcurrentUpgradeBlocked"
@@ -191,9 +192,5 @@ func stamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Seco
 
 // clip makes a text fit for the status, which more people may read than the Version.
 func clip(text string, most int) string {
-	text = options.RedactURLs(text)
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most-len("...")], "") + "..."
+	return textutil.Truncate(options.RedactURLs(text), most)
 }

@@ -9,45 +9,36 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
 const (
 	// briefWait is how long a wait goes unmentioned. Most end sooner, and are not worth a write.
 	briefWait      = 3 * time.Second
-	mostBlockers   = 20
+	mostBlockers   = contract.MostBlockers
 	longestBlocker = 4096
 )
 
 // waits remembers when each wait began that the status does not show yet.
-type waits map[waitKey]time.Time
-
-// waitKey identifies a wait through changes in its wording.
-type waitKey struct {
-	reason, node string
-	object       v1beta1.ObjectReference
-}
-
-func keyOf(blocker v1beta1.Blocker) waitKey {
-	return waitKey{blocker.Reason, blocker.Node, blocker.Object}
-}
+type waits map[contract.WaitKey]time.Time
 
 // settle gives the blockers to show: dated, sorted and capped, and without the brief ones unless
 // all are wanted. It says when the next of those will have lasted long enough.
 func (w *waits) settle(current, shown []v1beta1.Blocker, now time.Time, all bool) (next []v1beta1.Blocker, recheck time.Duration) {
-	known, visible := waits{}, map[waitKey]bool{}
+	known, visible := waits{}, map[contract.WaitKey]bool{}
 	for key, since := range *w {
 		known[key] = since
 	}
 	for _, blocker := range shown {
 		if blocker.Since != nil {
-			known[keyOf(blocker)], visible[keyOf(blocker)] = blocker.Since.Time, true
+			known[contract.KeyOf(blocker)], visible[contract.KeyOf(blocker)] = blocker.Since.Time, true
 		}
 	}
 
 	*w = waits{}
 	for _, blocker := range current {
-		key := keyOf(blocker)
+		key := contract.KeyOf(blocker)
 		since, seen := known[key]
 		if !seen {
 			since = now

@@ -12,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/podspec"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -101,7 +102,7 @@ func toolkitImage(plan *v1beta1.UpgradePlan, managers, isos string) string {
 	if isos != "" && tag == "" {
 		image = isos
 	}
-	repository, version := splitImage(image)
+	repository, version := imageref.Split(image)
 	if chosen := options.ToolkitRepository(plan); chosen != "" {
 		repository = chosen
 	}
@@ -109,13 +110,4 @@ func toolkitImage(plan *v1beta1.UpgradePlan, managers, isos string) string {
 		version = ":" + tag
 	}
 	return repository + version
-}
-
-// splitImage cuts a reference before its tag or digest. A registry's port is neither.
-func splitImage(image string) (repository, version string) {
-	name := strings.LastIndex(image, "/") + 1
-	if cut := strings.IndexAny(image[name:], ":@"); cut >= 0 {
-		return image[:name+cut], image[name+cut:]
-	}
-	return image, ""
 }

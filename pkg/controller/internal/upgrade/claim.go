@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -57,7 +56,7 @@ func blockedBy(other string) Outcome {
 func BuiltInUpgrades(upgrades []*foreign.Upgrade) []v1beta1.Blocker {
 	var blockers []v1beta1.Blocker
 	for _, upgrade := range upgrades {
-		if upgrade.Active() && !checks.MirrorsPlan(upgrade) {
+		if upgrade.RunByHarvester(false) {
 			blockers = append(blockers, v1beta1.Blocker{
 				Reason:  reasons.BuiltInUpgradeActive,
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),
@@ -155,17 +154,7 @@ func inheritRestoreList(ctx context.Context, p *Pass) error {
 	if len(p.Record.StoppedVMs) == 0 {
 		return nil
 	}
-	list := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:            contract.RestoreListName(p.Plan.Name),
-			Labels:          map[string]string{contract.PlanLabel: contract.LabelValue(p.Plan.Name)},
-			OwnerReferences: []metav1.OwnerReference{p.ownPods().Owner()},
-		},
-		Data: map[string]string{},
-	}
-	for node, vms := range p.Record.StoppedVMs {
-		list.Data[node] = strings.Join(vms, ",")
-	}
+	list := p.ownPods().RestoreList(p.Record.StoppedVMs)
 	lists := kube.ConfigMaps.In(p.Cluster.Client, contract.HarvesterNamespace)
 	existing, err := lists.Find(ctx, list.Name)
 	switch {

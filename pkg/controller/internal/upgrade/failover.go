@@ -8,14 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
-	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
 // FailoverSuspended reports whether Harvester leaves the VMs of a dead node where they are, because of this plan.
 func (p *Pass) FailoverSuspended() bool {
-	mirrored := slices.ContainsFunc(p.Cluster.Upgrades.List(), func(u *foreign.Upgrade) bool { return u.Active() && checks.MirrorsPlan(u) })
+	mirrored := slices.ContainsFunc(p.Cluster.Upgrades.List(), func(u *foreign.Upgrade) bool { return u.Active() && foreign.MirrorsPlan(u) })
 	return decide.FailoverSuspended(p.Plan, p.Record, mirrored)
 }
 

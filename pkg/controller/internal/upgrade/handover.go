@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/embedded/installer"
@@ -81,7 +80,7 @@ func awaitMirrorsGone(ctx context.Context, p *Pass) (Outcome, error) {
 	}
 	outcome := done()
 	for _, upgrade := range upgrades {
-		if checks.MirrorsPlan(upgrade) {
+		if foreign.MirrorsPlan(upgrade) {
 			outcome = waiting(append(outcome.Blockers, v1beta1.Blocker{
 				Reason:  reasons.MirrorUpgradeRemains,
 				Object:  foreign.Upgrades.Ref(upgrade.Namespace, upgrade.Name),

@@ -27,21 +27,13 @@ import (
 // ErrStale means that a pass rested on an outdated view and must start over. It is no fault.
 var ErrStale = errors.New("the cached view is out of date")
 
-// Settings are the manager's.
-type Settings struct {
-	ToolkitImage string
-	CAPIWindow   time.Duration
-	// DisableHealing switches off the repairs that delete or roll back.
-	DisableHealing bool
-	// Installer is nil unless the manager runs inside Harvester.
-	Installer Installer
-}
-
 // Env is what every pass works with.
 type Env struct {
-	Settings
-	Cluster *caches.Cluster
-	Clock   clock.PassiveClock
+	contract.Settings
+	// Installer is nil unless the manager runs inside Harvester.
+	Installer Installer
+	Cluster   *caches.Cluster
+	Clock     clock.PassiveClock
 	// Lifetime ends when the manager stops leading.
 	Lifetime context.Context
 	// Wake asks for another pass over a plan.

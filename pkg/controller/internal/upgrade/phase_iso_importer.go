@@ -15,8 +15,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
-var volumeClaims = kube.Kind[corev1.PersistentVolumeClaim]{Version: "v1", Kind: "PersistentVolumeClaim", Resource: "persistentvolumeclaims"}
-
 // watchImporter names a failing importer pod, whose failures Harvester never copies to the image.
 // It stores the first failure, because the partial file that it leaves makes later ones say something else.
 func watchImporter(ctx context.Context, p *Pass, image *foreign.Image) ([]v1beta1.Blocker, error) {
@@ -40,7 +38,7 @@ func importerOf(ctx context.Context, p *Pass, image *foreign.Image) (*corev1.Pod
 	if pod, err := pods.Find(ctx, "importer-"+image.Name); pod != nil || err != nil {
 		return pod, err
 	}
-	claim, err := volumeClaims.In(p.Cluster.Client, image.Namespace).Find(ctx, image.Name)
+	claim, err := kube.VolumeClaims.In(p.Cluster.Client, image.Namespace).Find(ctx, image.Name)
 	if claim == nil {
 		return nil, err
 	}

@@ -12,18 +12,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
-
-type backupSchedule struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Suspend *bool `json:"suspend,omitempty"`
-	} `json:"spec"`
-}
-
-var backupSchedules = kube.Kind[backupSchedule]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "ScheduleVMBackup", Resource: "schedulevmbackups"}
 
 // suspendSchedules suspends the backup schedules if the operator asked for that. A backup keeps its
 // VM from migrating and from stopping. The same schedules are resumed with all else that is undone.
@@ -31,13 +23,13 @@ func suspendSchedules(ctx context.Context, p *Pass) error {
 	if !options.SuspendSchedules.On(p.Plan) || p.Record.Steps[record.StepSchedulesSuspended] {
 		return nil
 	}
-	schedules, err := backupSchedules.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{})
-	if err = backupSchedules.IgnoreNotInstalled(ctx, p.Cluster.Client, err); err != nil {
+	schedules, err := foreign.BackupSchedules.In(p.Cluster.Client, "").List(ctx, metav1.ListOptions{})
+	if err = foreign.BackupSchedules.IgnoreNotInstalled(ctx, p.Cluster.Client, err); err != nil {
 		return err
 	}
 	err = p.writeRecord(ctx, func(r *record.Record) {
 		for _, schedule := range schedules {
-			saved := record.SavedField{Field: record.FieldOf(backupSchedules, schedule.Namespace, schedule.Name, "spec", "suspend"), Parents: 1}
+			saved := record.SavedField{Field: record.FieldOf(foreign.BackupSchedules, schedule.Namespace, schedule.Name, "spec", "suspend"), Parents: 1}
 			if suspend := schedule.Spec.Suspend; suspend != nil && *suspend {
 				continue
 			} else if suspend != nil {
@@ -54,7 +46,7 @@ func suspendSchedules(ctx context.Context, p *Pass) error {
 			continue
 		}
 		saved := p.Record.Saved[name]
-		_, err := backupSchedules.In(p.Cluster.Client, saved.Namespace).MergePatch(ctx, saved.Name, suspension)
+		_, err := foreign.BackupSchedules.In(p.Cluster.Client, saved.Namespace).MergePatch(ctx, saved.Name, suspension)
 		switch {
 		case err == nil:
 			p.tell("BackupScheduleSuspended", fmt.Sprintf("Suspended %s until the upgrade ends", saved.Ref()))

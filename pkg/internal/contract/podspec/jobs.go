@@ -3,6 +3,7 @@ package podspec
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -140,4 +141,20 @@ func unprivileged(user int64) *corev1.SecurityContext {
 		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
+}
+
+// RestoreList is the plan's ConfigMap of the VMs that were stopped, by node.
+func (b Builder) RestoreList(stopped map[string][]string) *corev1.ConfigMap {
+	list := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            contract.RestoreListName(b.PlanName),
+			Labels:          map[string]string{contract.PlanLabel: contract.LabelValue(b.PlanName)},
+			OwnerReferences: []metav1.OwnerReference{b.Owner()},
+		},
+		Data: map[string]string{},
+	}
+	for node, vms := range stopped {
+		list.Data[node] = strings.Join(vms, ",")
+	}
+	return list
 }

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // stage is a phase in Harvester's words. It may begin or end the step that a condition stands for.
@@ -134,13 +134,10 @@ func stoppedVMsOf(plan *v1beta1.UpgradePlan) string {
 	for _, vm := range plan.Status.StoppedVMs {
 		names = append(names, vm.Namespace+"/"+vm.Name)
 	}
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
-	}
 	if names == nil {
 		return ""
 	}
-	return "The upgrade has stopped these VMs: " + strings.Join(names, ", ") + ". "
+	return "The upgrade has stopped these VMs: " + textutil.List(names, most) + ". "
 }
 
 // failureOf prefers the Degraded condition, which adds the cause.

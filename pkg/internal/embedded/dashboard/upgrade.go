@@ -6,7 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
@@ -73,7 +72,7 @@ type nodeStatus struct {
 	Message string `json:"message,omitempty"`
 }
 
-func (u *upgrade) isMirror() bool { return checks.MirrorsPlan(u) }
+func (u *upgrade) isMirror() bool { return foreign.MirrorsPlan(u) }
 
 // isRequest reports whether the Upgrade is new. One with a Completed condition is the built-in controller's.
 func (u *upgrade) isRequest() bool {
@@ -85,7 +84,7 @@ func (u *upgrade) isOpen() bool {
 	return u.DeletionTimestamp == nil && (u.isRequest() || u.isMirror() && u.Status.Conditions.status(completed) == metav1.ConditionUnknown)
 }
 
-func (u *upgrade) isBuiltInRun() bool { return !u.isMirror() && !u.isRequest() && u.Active() }
+func (u *upgrade) isBuiltInRun() bool { return u.RunByHarvester(u.isRequest()) }
 
 func (u *upgrade) isLatest() bool { return u.Labels[latestLabel] == "true" }
 

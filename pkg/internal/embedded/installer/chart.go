@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	chartName = "harvester-upgrade-manager"
+	chartName = contract.ManagerName
 	chartDir  = "charts/" + chartName
 
 	accountsTemplate = "rbac-toolkit.yaml"

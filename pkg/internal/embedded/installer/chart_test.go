@@ -16,14 +16,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
-var testSettings = Settings{ToolkitImage: "registry:5000/toolkit:v1", CAPIWindow: time.Second, Patience: time.Hour, DisableHealing: true}
+var testSettings = contract.Settings{ToolkitImage: "registry:5000/toolkit:v1", CAPIWindow: time.Second, Patience: time.Hour, DisableHealing: true}
 
 // A template that uses more of Helm than render knows must fail here, and not in a cluster.
 func TestRenderAgreesWithHelm(t *testing.T) {
-	values := testSettings.values(1)
+	values := valuesFor(testSettings, 1)
 	valuesJSON, err := json.Marshal(values)
 	require.NoError(t, err)
 	helm := exec.Command(testenv.Program(t, "helm"), "template", chartName, filepath.Join(testenv.Root(t), "deploy", chartDir),
@@ -65,7 +66,7 @@ func TestTheToolkitImageSurvivesTheChart(t *testing.T) {
 	for image, want := range map[string]string{
 		"toolkit:v1": "toolkit:v1", "registry:5000/toolkit": "registry:5000/toolkit:latest", "toolkit:v1@sha256:ab": "toolkit:v1@sha256:ab",
 	} {
-		values := Settings{ToolkitImage: image}.values(1)
+		values := valuesFor(contract.Settings{ToolkitImage: image}, 1)
 		assert.Equal(t, want, values.Image.Repository+":"+values.Image.Tag)
 	}
 }

@@ -134,7 +134,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 func linger(ctx context.Context, client *kube.Client, own string) time.Duration {
 	const asFirst, asSpare = 2 * time.Second, time.Minute
 	// If the pods cannot be listed, every replica tries, and all but one are refused.
-	replicas, _ := kube.Pods.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=" + chartName})
+	replicas, _ := kube.Pods.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: contract.ManagerSelector})
 	if slices.ContainsFunc(replicas, func(pod *corev1.Pod) bool {
 		return pod.Name < own && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
 	}) {

@@ -5,6 +5,7 @@
 package installer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,6 +24,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 )
 
 // deploymentName is the chart's. So an installed add-on serves as the dedicated manager.
@@ -31,16 +33,9 @@ const deploymentName = chartName + "-controller-manager"
 // trustFor is how long objects that were provided are taken to be still there.
 const trustFor = 10 * time.Second
 
-// Settings are those of the embedded manager, which a dedicated one inherits.
-type Settings struct {
-	ToolkitImage         string
-	CAPIWindow, Patience time.Duration
-	DisableHealing       bool
-}
-
-// Installer is an embedded manager's the controller's Installer.
+// Installer creates and removes the chart's objects for an embedded manager.
 type Installer struct {
-	settings Settings
+	settings contract.Settings
 	config   *rest.Config
 	client   *kube.Client
 	dynamic  dynamic.Interface
@@ -51,8 +46,8 @@ type Installer struct {
 	provided map[string]time.Time
 }
 
-// New gives a Installer that acts with the given configuration, which must be a cluster-admin's.
-func New(config *rest.Config, settings Settings) (*Installer, error) {
+// New gives an Installer that acts with the given configuration, which must be a cluster-admin's.
+func New(config *rest.Config, settings contract.Settings) (*Installer, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {
 		return nil, err
@@ -87,21 +82,20 @@ type chartValues struct {
 	ExtraArgs  []string `json:"extraArgs"`
 }
 
-func (s Settings) values(replicas int) chartValues {
+func valuesFor(s contract.Settings, replicas int) chartValues {
 	values := chartValues{
 		Replicas: replicas, CAPIWindow: s.CAPIWindow.String(), Patience: s.Patience.String(), Healing: !s.DisableHealing, ExtraArgs: []string{"--dedicated"},
 	}
 	// The chart joins the two with a colon, so a digest may be cut like a tag.
-	values.Image.Repository, values.Image.Tag = s.ToolkitImage, "latest"
-	if cut := strings.LastIndex(s.ToolkitImage, ":"); cut > strings.LastIndex(s.ToolkitImage, "/") {
-		values.Image.Repository, values.Image.Tag = s.ToolkitImage[:cut], s.ToolkitImage[cut+1:]
-	}
+	repository, version := imageref.Split(s.ToolkitImage)
+	beforeColon, tag, _ := strings.Cut(cmp.Or(version, ":latest"), ":")
+	values.Image.Repository, values.Image.Tag = repository+beforeColon, tag
 	return values
 }
 
 // managerObjects has the Deployment last, so that a manager which runs has all that it needs.
 func (s *Installer) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
-	objects, err := render(allTemplates, s.settings.values(manager.Replicas), s.lookup(ctx))
+	objects, err := render(allTemplates, valuesFor(s.settings, manager.Replicas), s.lookup(ctx))
 	if err != nil {
 		return nil, err
 	}

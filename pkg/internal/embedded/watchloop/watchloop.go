@@ -4,8 +4,6 @@ package watchloop
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -21,6 +19,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/panics"
 )
 
 const (
@@ -87,11 +86,7 @@ func (l Loop) Run(ctx context.Context, config *rest.Config) error {
 
 // passOnce keeps a panic from ending the process, which may be Harvester's own.
 func (l Loop) passOnce(ctx context.Context) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer panics.AsError(&err, "panic")
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	return l.Pass(ctx)

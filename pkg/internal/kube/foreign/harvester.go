@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
@@ -18,6 +19,9 @@ var (
 	Settings = harvesterKind[Setting]("Setting", "settings")
 	Addons   = harvesterKind[Addon]("Addon", "addons")
 	Upgrades = harvesterKind[Upgrade]("Upgrade", "upgrades")
+
+	Backups         = harvesterKind[Backup]("VirtualMachineBackup", "virtualmachinebackups")
+	BackupSchedules = harvesterKind[BackupSchedule]("ScheduleVMBackup", "schedulevmbackups")
 )
 
 // Version says where a release's ISO is.
@@ -86,6 +90,26 @@ type Addon struct {
 	} `json:"status"`
 }
 
+// Backup is a backup or a snapshot of a VM.
+type Backup struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Status            struct {
+		ReadyToUse bool      `json:"readyToUse"`
+		Error      *struct{} `json:"error"`
+	} `json:"status"`
+}
+
+// BackupSchedule makes Backups at set times.
+type BackupSchedule struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Suspend *bool `json:"suspend,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		Suspended bool `json:"suspended"`
+	} `json:"status"`
+}
+
 // Upgrade is Harvester's built-in upgrade, which keeps its state in labels.
 // +kubebuilder:object:root=true
 type Upgrade struct {
@@ -93,9 +117,31 @@ type Upgrade struct {
 	metav1.ObjectMeta `json:"metadata"`
 }
 
-// Active reports whether Harvester's own controller is running the upgrade, or has yet to clean
-// up after it. That cleanup strips Rancher's drain hooks, whoever set them.
+// UpgradeStateLabel is where a built-in Upgrade keeps its state.
+const UpgradeStateLabel = "harvesterhci.io/upgradeState"
+
+// Active reports whether the Upgrade has yet to end, or to be cleaned up after.
 func (u *Upgrade) Active() bool {
-	state := u.Labels["harvesterhci.io/upgradeState"]
-	return state != "Succeeded" && state != "Failed" || u.Labels["harvesterhci.io/upgradeCleanup"] == "Pending"
+	state := u.Labels[UpgradeStateLabel]
+	return state != "Succeeded" && state != "Failed" || u.CleaningUp()
+}
+
+// CleaningUp reports whether Harvester has yet to clean up. That strips Rancher's drain hooks, whoever set them.
+func (u *Upgrade) CleaningUp() bool { return u.Labels["harvesterhci.io/upgradeCleanup"] == "Pending" }
+
+// Unclaimed reports whether the Upgrade is as the dashboard made it: no controller has taken it up.
+func (u *Upgrade) Unclaimed() bool { return u.Labels[UpgradeStateLabel] == "" }
+
+// RunByHarvester reports whether Harvester's own controller is running the Upgrade, or is about to.
+// convertsUpgrades says that an unclaimed one becomes a plan instead.
+func (u *Upgrade) RunByHarvester(convertsUpgrades bool) bool {
+	if MirrorsPlan(u) || convertsUpgrades && u.Unclaimed() {
+		return false
+	}
+	return u.Active()
+}
+
+// MirrorsPlan reports whether an Upgrade only shows a plan's progress, and is not run by Harvester.
+func MirrorsPlan(upgrade metav1.Object) bool {
+	return upgrade.GetAnnotations()[contract.PlanLabel] != ""
 }

@@ -3,7 +3,6 @@
 package sucplan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // State is how far a Plan has got on one node.
@@ -123,13 +123,9 @@ func (r Run) ref() v1beta1.ObjectReference {
 }
 
 func someNames(nodes []Node) string {
-	const most = 3
 	var names []string
-	for _, node := range nodes[:min(most, len(nodes))] {
+	for _, node := range nodes {
 		names = append(names, node.Name)
 	}
-	if len(nodes) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(nodes)-most))
-	}
-	return strings.Join(names, ", ")
+	return textutil.List(names, 3)
 }

@@ -1,6 +1,8 @@
 package nodestate
 
 import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
@@ -60,4 +62,15 @@ func (s *Slots) Start(node Observation) record.Node {
 	node.Progress = record.Node{State: node.outcome(v1beta1.NodePreDraining, v1beta1.NodeSingleNodeUpgrading), Round: round}
 	s.Holders = append(s.Holders, node)
 	return node.Progress
+}
+
+// Busy names the nodes that are in their turn, whose replicas may go away at any moment.
+func Busy(current *record.Record) sets.Set[string] {
+	busy := sets.New[string]()
+	for name, node := range current.Nodes {
+		if InFlight(node) {
+			busy.Insert(name)
+		}
+	}
+	return busy
 }

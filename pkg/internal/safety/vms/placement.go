@@ -2,7 +2,6 @@ package vms
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/capacity"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 // Placement knows where each VM of a Cluster runs and where it could go, as the scheduler would
@@ -215,10 +215,4 @@ func (r *reach) causes(barred map[bar][]string) (causes []Cause) {
 	return causes
 }
 
-func some(nodes []string) string {
-	const most = 3
-	if len(nodes) <= most {
-		return strings.Join(nodes, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(nodes[:most], ", "), len(nodes)-most)
-}
+func some(nodes []string) string { return textutil.List(nodes, 3) }

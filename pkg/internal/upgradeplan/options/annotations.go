@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
 )
 
@@ -150,11 +150,6 @@ func ToolkitRepository(plan metav1.Object) string {
 	return repository
 }
 
-var (
-	imageRepository = regexp.MustCompile(`^((\[[0-9a-f:]+\]|[a-z0-9.-]+)(:\d+)?/)?[a-z0-9]+([._/-]+[a-z0-9]+)*$`)
-	imageTag        = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-)
-
 // Problems lists every option of the plan that is misspelt, or whose value cannot be used.
 func Problems(plan *v1beta1.UpgradePlan) []error {
 	// Two switches share a legacy key, so the same problem can come up twice.
@@ -175,10 +170,10 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 	if option := plan.Spec.NodeUpgradeOption; option != nil && option.Window != nil {
 		note(window.Parse(*option.Window))
 	}
-	if repository := ToolkitRepository(plan); repository != "" && !imageRepository.MatchString(repository) {
+	if repository := ToolkitRepository(plan); repository != "" && !imageref.IsRepository(repository) {
 		note(nil, invalid(toolkitImage.Key, repository, "an image repository without a tag or digest (the tag goes in spec.upgrade)"))
 	}
-	if tag := plan.Spec.Upgrade; tag != "" && !imageTag.MatchString(tag) {
+	if tag := plan.Spec.Upgrade; tag != "" && !imageref.IsTag(tag) {
 		note(nil, errors.New("spec.upgrade is "+strconv.Quote(tag)+", and must be an image tag alone, with no repository or space"))
 	}
 	problems, _ := unknownKeys(plan)

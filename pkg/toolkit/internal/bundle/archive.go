@@ -7,6 +7,8 @@ import (
 	"io"
 	"path"
 	"slices"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 )
 
 const (
@@ -86,7 +88,7 @@ func readLayerOrder(manifest io.Reader, image string) ([]string, error) {
 		return nil, unusable("the archive of image %s has no valid manifest: %w", image, err)
 	}
 	for _, saved := range images {
-		if Lists(saved.RepoTags, image) {
+		if imageref.Lists(saved.RepoTags, image) {
 			return append([]string{}, saved.Layers...), nil
 		}
 	}

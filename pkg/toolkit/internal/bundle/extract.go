@@ -11,6 +11,8 @@ import (
 	"slices"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 )
 
 // maxLinks is the longest chain of links that is followed.
@@ -67,7 +69,7 @@ func (c *Client) archiveWith(ctx context.Context, group Group, image string) (st
 		if err != nil {
 			return "", err
 		}
-		if Lists(images, image) {
+		if imageref.Lists(images, image) {
 			return entry.Archive, nil
 		}
 	}

@@ -3,6 +3,8 @@ package bundle
 import (
 	"path"
 	"slices"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 )
 
 // ReleaseListsDir has a folder for each release that the ISO knows all the images of.
@@ -40,13 +42,13 @@ func InstallerImage(rancherVersion string) string {
 
 // Stale gives the candidates that are neither current nor on the keep list, fully qualified.
 func Stale(candidates, current []string) []string {
-	needed := map[Reference]bool{}
+	needed := map[imageref.Reference]bool{}
 	for _, name := range current {
-		needed[ParseReference(name)] = true
+		needed[imageref.Parse(name)] = true
 	}
 	var stale []string
 	for _, name := range candidates {
-		if ref := ParseReference(name); !needed[ref] && !slices.Contains(keptNames, ref.Name()) {
+		if ref := imageref.Parse(name); !needed[ref] && !slices.Contains(keptNames, ref.Name()) {
 			stale = append(stale, ref.String())
 		}
 	}

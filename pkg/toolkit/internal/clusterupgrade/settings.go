@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -73,7 +74,7 @@ func allowInternalTLSServices(ctx context.Context, job *step.Job) error {
 	const name = "tls-internal-cn-allowed-services"
 	blank := &foreign.Setting{TypeMeta: rancherSettings.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name}}
 	return editOrCreate(ctx, rancherSettings.In(job.Client, ""), name, blank, func(setting *foreign.Setting) {
-		services := strings.FieldsFunc(setting.Value, func(r rune) bool { return r == ',' || r == ' ' })
+		services := textutil.Words(setting.Value)
 		for _, service := range []string{"kube-system/ingress-expose", "kube-system/rke2-traefik"} {
 			if !slices.Contains(services, service) {
 				services = append(services, service)

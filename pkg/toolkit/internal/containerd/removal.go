@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 )
 
 // Removals asks the runtime what it has and uses, and chooses among that.
@@ -60,9 +60,9 @@ func removalOf(names, stale []string) []string {
 }
 
 func isAlias(name string, of []string) bool {
-	ref := bundle.ParseReference(name)
+	ref := imageref.Parse(name)
 	return strings.HasPrefix(name, "sha256:") || ref.Tag == "" && slices.ContainsFunc(of, func(listed string) bool {
-		other := bundle.ParseReference(listed)
+		other := imageref.Parse(listed)
 		return other.Registry == ref.Registry && other.Repository == ref.Repository
 	})
 }

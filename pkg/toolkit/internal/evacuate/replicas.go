@@ -3,8 +3,6 @@ package evacuate
 import (
 	"context"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -39,18 +37,7 @@ func waitForReplicas(ctx context.Context, job *step.Job) error {
 			if err != nil {
 				return nil, err
 			}
-			return storage.Blockers(job.NodeName, busyNodes(current), contract.WaivedVolumes(plan)), nil
+			return storage.Blockers(job.NodeName, nodestate.Busy(current), contract.WaivedVolumes(plan)), nil
 		},
 	})
-}
-
-// busyNodes hold a slot, so their replicas may go away at any moment.
-func busyNodes(current *record.Record) sets.Set[string] {
-	busy := sets.New[string]()
-	for name, node := range current.Nodes {
-		if nodestate.InFlight(node) {
-			busy.Insert(name)
-		}
-	}
-	return busy
 }

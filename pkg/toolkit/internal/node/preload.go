@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/containerd"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
@@ -144,7 +145,7 @@ func (w *Work) importArchive(ctx context.Context, job *step.Job, archive io.Read
 	if err != nil {
 		return err
 	}
-	if bundle.Lists(listed, extraction.Image) {
+	if imageref.Lists(listed, extraction.Image) {
 		copyReader, copyWriter := io.Pipe()
 		extracted := make(chan struct{})
 		go func() {
@@ -176,7 +177,7 @@ func (w *Work) missingImages(ctx context.Context, listed []string) ([]string, er
 	var missing []string
 	for _, name := range listed {
 		// `docker save` keeps tags but not digests.
-		ref := bundle.ParseReference(name)
+		ref := imageref.Parse(name)
 		ref.Digest = ""
 		if ref.Tag != "" && !slices.Contains(present, ref.String()) {
 			missing = append(missing, name)

@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/iso9660"
 )
@@ -160,10 +161,10 @@ func (c *contents) readImageLists(ctx context.Context) error {
 		// What the ISO's own toolkit needs from it is not ours to know.
 		return nil
 	}
-	if image := bundle.UpgradeImage(c.release.Harvester); !bundle.Lists(listed[bundle.Common], image) {
+	if image := bundle.UpgradeImage(c.release.Harvester); !imageref.Lists(listed[bundle.Common], image) {
 		return fmt.Errorf("it lacks image %s, which has elemental and the add-ons", image)
 	}
-	if image := bundle.InstallerImage(c.release.Rancher); !bundle.Lists(listed[bundle.Agent], image) {
+	if image := bundle.InstallerImage(c.release.Rancher); !imageref.Lists(listed[bundle.Agent], image) {
 		return fmt.Errorf("it lacks image %s, which has Rancher's chart", image)
 	}
 	return nil
@@ -173,7 +174,7 @@ func (c *contents) readImageLists(ctx context.Context) error {
 func (c *contents) findToolkit(ctx context.Context, archive string, images []string) error {
 	file, _ := c.index.Find(archive)
 	for _, image := range images {
-		if c.toolkit != "" || bundle.ParseReference(image).Name() != bundle.ToolkitName {
+		if c.toolkit != "" || imageref.Parse(image).Name() != bundle.ToolkitName {
 			continue
 		}
 		err := bundle.Decompress(archive, stoppable{ctx, file.Open(c.disk)}, func(content io.Reader) error {

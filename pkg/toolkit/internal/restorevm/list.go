@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -23,24 +24,18 @@ func List(ctx context.Context, job *step.Job, plan metav1.Object, vms []string) 
 	name := contract.RestoreListName(plan.GetName())
 	_, err = configMaps.Edit(ctx, name, func(configMap *corev1.ConfigMap) error {
 		listed, known := configMap.Data[job.NodeName]
-		if first = !known; configMap.Data == nil {
+		first = !known
+		if configMap.Data == nil {
 			configMap.Data = map[string]string{}
 		}
 		configMap.Data[job.NodeName] = strings.Join(entries(listed, vms), ",")
 		return nil
 	})
-	if err != nil && kube.IgnoreNotFound(err) == nil {
-		owner := podspec.Builder{PlanName: plan.GetName(), PlanUID: plan.GetUID()}.Owner()
+	if kube.IsGone(err) {
+		builder := podspec.Builder{PlanName: plan.GetName(), PlanUID: plan.GetUID()}
 		first = true
-		_, err = configMaps.Create(ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{
-				Name:            name,
-				Labels:          map[string]string{contract.PlanLabel: contract.LabelValue(plan.GetName())},
-				OwnerReferences: []metav1.OwnerReference{owner},
-			},
-			Data: map[string]string{job.NodeName: strings.Join(entries("", vms), ",")},
-		})
-		if kube.IgnoreAlreadyExists(err) == nil && err != nil {
+		_, err = configMaps.Create(ctx, builder.RestoreList(map[string][]string{job.NodeName: entries("", vms)}))
+		if apierrors.IsAlreadyExists(err) {
 			// Another node's Job got there first.
 			return List(ctx, job, plan, vms)
 		}

@@ -34,8 +34,6 @@ type Settings struct {
 	KeepOS, NoHealing, RecordOnly    bool
 }
 
-const defaultCAPIWindow = 30 * time.Second
-
 // SettingsFrom reads the environment. The plan's name and UID and the variables listed must be set.
 func SettingsFrom(getenv func(string) string, required ...string) (Settings, error) {
 	var missing []string
@@ -62,7 +60,7 @@ func SettingsFrom(getenv func(string) string, required ...string) (Settings, err
 		HostRoot:     getenv(contract.EnvHostRoot),
 		HostLauncher: getenv(contract.EnvHostLauncher),
 		ToolkitImage: getenv(contract.EnvToolkitImage),
-		CAPIWindow:   defaultCAPIWindow,
+		CAPIWindow:   contract.DefaultCAPIWindow,
 		StaleImages:  strings.Fields(getenv(contract.EnvStaleImages)),
 		NoHealing:    getenv(contract.EnvNoHealing) == "true",
 		KeepOS:       getenv(contract.EnvKeepOS) == "true",

@@ -26,7 +26,7 @@ const (
 	lastWriteLimit = 20 * time.Second
 
 	// These keep the report well inside the size that annotations may have.
-	maxEntries     = 20
+	maxEntries     = contract.MostBlockers
 	maxMessageSize = 2000
 )
 
@@ -79,16 +79,12 @@ func (r *report) newWaiter() *waiter { return &waiter{report: r} }
 
 // set replaces the wait's blockers. One that was there before keeps its age.
 func (w *waiter) set(blockers []v1beta1.Blocker) {
-	type identity struct {
-		reason, node string
-		object       v1beta1.ObjectReference
-	}
 	r := w.report
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	earlier := map[identity]v1beta1.Blocker{}
+	earlier := map[contract.WaitKey]v1beta1.Blocker{}
 	for _, blocker := range r.waiters[w] {
-		earlier[identity{blocker.Reason, blocker.Node, blocker.Object}] = blocker
+		earlier[contract.KeyOf(blocker)] = blocker
 	}
 	now := metav1.Now()
 	blockers = slices.Clone(blockers)
@@ -96,7 +92,7 @@ func (w *waiter) set(blockers []v1beta1.Blocker) {
 		blocker := &blockers[i]
 		blocker.Node = cmp.Or(blocker.Node, r.job.NodeName)
 		blocker.Message = shorten(blocker.Message)
-		before := earlier[identity{blocker.Reason, blocker.Node, blocker.Object}]
+		before := earlier[contract.KeyOf(*blocker)]
 		blocker.Since = cmp.Or(blocker.Since, before.Since, &now)
 		if before.Message != blocker.Message && i < maxEntries {
 			r.job.Log.Infof("Waiting for %s: %s", blocker.Object, blocker.Message)
