@@ -20,7 +20,7 @@ import (
 const patience, poll = 5 * time.Minute, 50 * time.Millisecond
 
 func command(t *testing.T, args ...string) *exec.Cmd {
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "helm"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "helm"} {
 		testenv.Program(t, program)
 	}
 	return exec.CommandContext(t.Context(), filepath.Join(testenv.Binaries(t), "upgrade-sandbox"), args...)

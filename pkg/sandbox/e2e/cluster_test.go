@@ -72,7 +72,7 @@ func start(t *testing.T, scenarioText string, without ...string) *cluster {
 // prepare does what comes before a sandbox of any kind. Its folder is kept if the test fails.
 func prepare(t *testing.T, scenarioText string) *cluster {
 	t.Helper()
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "helm"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "helm"} {
 		testenv.Program(t, program)
 	}
 	t.Parallel()

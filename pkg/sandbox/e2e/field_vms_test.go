@@ -26,7 +26,10 @@ var vmCases = map[string]fieldCase{
 	}},
 	"guest-cpu/before": {says: []string{"default/two-cores", "spec.restoreVM"}},
 	"guest-cpu/during": {
-		shown: blocks("VMNotMigratable", "node-1", "VirtualMachine default/two-cores", "spec.restoreVM", "extra features: ht"),
+		shown: func(r *fieldRun, t *testing.T) {
+			node := r.field(t, instances, "two-cores", "status.nodeName")
+			r.assertBlocker(t, "VMNotMigratable", node, "VirtualMachine default/two-cores", "spec.restoreVM", "extra features: ht")
+		},
 		ended: func(r *fieldRun, t *testing.T) {
 			r.await(t, "the VM to run again", func() error {
 				if r.vmIDs(t)["two-cores"] == "" {

@@ -1,5 +1,5 @@
 // Package controlplane runs a real etcd, kube-apiserver and, on request,
-// kube-controller-manager on this machine, for tests and for the sandbox.
+// kube-controller-manager and kube-scheduler on this machine, for tests and for the sandbox.
 package controlplane
 
 import (
@@ -45,6 +45,8 @@ type Options struct {
 	Dir string
 	// ControllerManager also starts kube-controller-manager.
 	ControllerManager bool
+	// Scheduler also starts kube-scheduler.
+	Scheduler bool
 }
 
 // ControlPlane is a running control plane.
@@ -55,9 +57,9 @@ type ControlPlane struct {
 	address     string
 	serviceCIDR string
 
-	mu                                 sync.Mutex
-	stopped                            bool
-	etcd, apiServer, controllerManager *process
+	mu                                            sync.Mutex
+	stopped                                       bool
+	etcd, apiServer, controllerManager, scheduler *process
 }
 
 // Start returns once the API server is ready. The context bounds the start
@@ -135,6 +137,7 @@ func (c *ControlPlane) Stop() error {
 		return nil
 	}
 	c.stopped = true
+	c.scheduler.kill()
 	c.controllerManager.kill()
 	c.apiServer.kill()
 	c.etcd.kill()
@@ -180,6 +183,11 @@ func (c *ControlPlane) start(ctx context.Context) (err error) {
 	}
 	if err := writeKubeconfig(c.Kubeconfig(), c.Config()); err != nil {
 		return err
+	}
+	if c.options.Scheduler {
+		if err := c.startScheduler(); err != nil {
+			return err
+		}
 	}
 	if c.options.ControllerManager {
 		return c.StartControllerManager()

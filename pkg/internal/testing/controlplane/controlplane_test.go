@@ -1,6 +1,7 @@
 package controlplane_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -31,15 +34,15 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      containers: [{name: probe, image: probe, securityContext: {privileged: true}}]
+      containers: [{name: probe, image: probe, resources: {requests: {memory: 2Gi}}, securityContext: {privileged: true}}]
 `
 
 func TestControlPlane(t *testing.T) {
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		testenv.Program(t, program)
 	}
 	ctx := t.Context()
-	plane, err := controlplane.Start(ctx, controlplane.Options{ControllerManager: true})
+	plane, err := controlplane.Start(ctx, controlplane.Options{ControllerManager: true, Scheduler: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	client := kubernetes.NewForConfigOrDie(plane.Config())
@@ -51,6 +54,29 @@ func TestControlPlane(t *testing.T) {
 			pods, err := client.CoreV1().Pods("harvester-system").List(ctx, metav1.ListOptions{})
 			return err == nil && len(pods.Items) == 1
 		}, 3*time.Minute, 100*time.Millisecond)
+	})
+
+	t.Run("the scheduler counts resources", func(t *testing.T) {
+		addNode := func(name, memory string) {
+			_, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Status:     corev1.NodeStatus{Allocatable: corev1.ResourceList{"pods": resource.MustParse("1"), "memory": resource.MustParse(memory)}},
+			}, metav1.CreateOptions{})
+			require.NoError(t, err)
+		}
+		await := func(node, message string) {
+			require.EventuallyWithT(t, func(t *assert.CollectT) {
+				pods, err := client.CoreV1().Pods("harvester-system").List(ctx, metav1.ListOptions{})
+				require.NoError(t, err)
+				require.Len(t, pods.Items, 1)
+				assert.Equal(t, node, pods.Items[0].Spec.NodeName)
+				assert.Contains(t, fmt.Sprint(pods.Items[0].Status.Conditions), message)
+			}, 3*time.Minute, 100*time.Millisecond)
+		}
+		addNode("small", "1Gi")
+		await("", "1 Insufficient memory")
+		addNode("large", "2Gi")
+		await("large", "PodScheduled")
 	})
 
 	t.Run("RBAC is on", func(t *testing.T) {

@@ -67,7 +67,8 @@ var kinds = []kind{
 const notLogs = "management.harvesterhci.io/upgrade-component!=log"
 
 // Take describes the cluster. While something is still under way it names that instead.
-func Take(ctx context.Context, client dynamic.Interface, hosts map[string]*host.Host) (state State, pending string, err error) {
+// bundled are the images that the releases bring.
+func Take(ctx context.Context, client dynamic.Interface, hosts map[string]*host.Host, bundled []string) (state State, pending string, err error) {
 	state = State{}
 	objects, present, owners := map[string]*unstructured.Unstructured{}, map[types.UID]bool{}, map[types.UID]bool{}
 	for _, k := range kinds {
@@ -99,6 +100,7 @@ func Take(ctx context.Context, client dynamic.Interface, hosts map[string]*host.
 		}
 	}
 	for _, h := range hosts {
+		state.addImages(h.Name(), h.Images(), bundled)
 		if err := state.addHost(h); err != nil {
 			return nil, "", err
 		}
@@ -147,6 +149,18 @@ func unsettled(object *unstructured.Unstructured, present, owners map[types.UID]
 	return false
 }
 
+// addImages notes a bundled image for its host, and any other for the cluster: a host pulls
+// that only when the scheduler happens to send it a pod.
+func (s State) addImages(node string, images, bundled []string) {
+	for _, image := range images {
+		if slices.Contains(bundled, image) {
+			s["host "+node+" image "+image] = "present"
+		} else {
+			s["pulled image "+image] = "present"
+		}
+	}
+}
+
 // configuration holds the folders in which the content of files counts too.
 var configuration = []string{"/etc/", "/oem/"}
 
@@ -155,7 +169,7 @@ var timestamp = regexp.MustCompile(`\d{14}`)
 
 func (s State) addHost(h *host.Host) error {
 	prefix := "host " + h.Name() + " "
-	s[prefix+"os"], s[prefix+"images"] = h.OS(), strings.Join(h.Images(), " ")
+	s[prefix+"os"] = h.OS()
 	return filepath.WalkDir(h.Root(), func(local string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

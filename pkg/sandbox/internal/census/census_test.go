@@ -15,3 +15,15 @@ func TestADeploymentSettlesOnceItsControllerHasSeenIt(t *testing.T) {
 		assert.Equal(t, want, unsettled(deployment, nil, nil), status)
 	}
 }
+
+func TestOnlyBundledImagesCountByHost(t *testing.T) {
+	holding := func(first, second []string) State {
+		state := State{}
+		state.addImages("first", first, []string{"bundled"})
+		state.addImages("second", second, []string{"bundled"})
+		return state
+	}
+	assert.Equal(t, holding([]string{"pulled"}, nil), holding(nil, []string{"pulled"}))
+	assert.NotEqual(t, holding([]string{"pulled"}, nil), holding(nil, nil))
+	assert.NotEqual(t, holding([]string{"bundled"}, nil), holding(nil, []string{"bundled"}))
+}

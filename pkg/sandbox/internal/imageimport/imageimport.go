@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
 
 var images = schema.GroupVersionResource{Group: "harvesterhci.io", Version: "v1beta1", Resource: "virtualmachineimages"}
@@ -27,6 +29,7 @@ type Importer struct {
 	dir     string
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
+	cluster *standin.Cluster
 
 	mu sync.Mutex
 	// released is closed while imports may finish.
@@ -38,6 +41,9 @@ func New(config *rest.Config, dir string) (importer *Importer, err error) {
 	importer = &Importer{dir: dir, released: make(chan struct{})}
 	close(importer.released)
 	if importer.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	if importer.cluster, err = standin.Connect(config); err != nil {
 		return nil, err
 	}
 	importer.dynamic, err = dynamic.NewForConfig(config)

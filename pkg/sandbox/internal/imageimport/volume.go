@@ -2,7 +2,6 @@ package imageimport
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
@@ -92,13 +90,7 @@ func (j *importJob) bind(ctx context.Context, claim *corev1.PersistentVolumeClai
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
 	}
-	patch, err := json.Marshal(map[string]corev1.PersistentVolumeClaimStatus{
-		"status": {Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests},
-	})
-	if err == nil {
-		_, err = j.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-	}
-	return err
+	return j.cluster.Provision(ctx, claim.Namespace, claim.Name, "pvc-"+string(claim.UID))
 }
 
 func importerName(claim *corev1.PersistentVolumeClaim) string {

@@ -1,4 +1,4 @@
-// Package kubelet stands in for the scheduler, the kubelets and kube-proxy. A pod of the toolkit's image runs
+// Package kubelet stands in for the kubelets and kube-proxy. A pod of the toolkit's image runs
 // its real command as a process; any other pod is only reported as running.
 package kubelet
 
@@ -114,19 +114,13 @@ func New(config *rest.Config, opts Options) (*Kubelet, error) {
 	return nil, fmt.Errorf("reserve addresses for pods: %w", err)
 }
 
-// Start begins to schedule and run pods. ctx bounds only the start.
+// Start begins to run pods. ctx bounds only the start.
 func (k *Kubelet) Start(ctx context.Context) error {
 	core := k.factory.Core().V1()
-	schedule, taint, forward := k.loop(k.newScheduler().schedulePending), k.loop(k.taintNodes), k.loop(k.forwardClusterIPs)
+	taint, forward := k.loop(k.taintNodes), k.loop(k.forwardClusterIPs)
 	err := errors.Join(
-		onChange(core.Pods().Informer(), func(pod *corev1.Pod, gone bool) {
-			k.syncPod(pod, gone)
-			schedule()
-		}),
-		onChange(core.Nodes().Informer(), func(*corev1.Node, bool) {
-			schedule()
-			taint()
-		}),
+		onChange(core.Pods().Informer(), k.syncPod),
+		onChange(core.Nodes().Informer(), func(*corev1.Node, bool) { taint() }),
 		onChange(core.Services().Informer(), func(*corev1.Service, bool) { forward() }),
 	)
 	if err != nil {

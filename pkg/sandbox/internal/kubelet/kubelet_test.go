@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -83,8 +84,9 @@ func startCluster(t *testing.T) cluster {
 }
 
 func (c cluster) create(t *testing.T, name, spec string) {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": strings.TrimRight(name, "12")}}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}}}
 	require.NoError(t, yaml.UnmarshalStrict([]byte("{"+spec+"}"), &pod.Spec))
+	pod.Spec.NodeName = cmp.Or(pod.Spec.NodeName, "plain")
 	_, err := c.client.CoreV1().Pods("default").Create(t.Context(), pod, metav1.CreateOptions{})
 	require.NoError(t, err)
 }
@@ -119,7 +121,7 @@ func TestKubelet(t *testing.T) {
 	c := startCluster(t)
 	for name, test := range map[string]func(*testing.T){
 		"outcomes": c.testOutcomes, "environment": c.testEnvironment, "host access": c.testHostAccess, "secret": c.testSecret,
-		"service": c.testService, "deletion": c.testDeletion, "anti-affinity": c.testAntiAffinity, "reboot": c.testReboot,
+		"service": c.testService, "deletion": c.testDeletion, "reboot": c.testReboot,
 	} {
 		t.Run(name, test)
 	}
@@ -135,10 +137,9 @@ func (c cluster) testOutcomes(t *testing.T) {
 		"init-fails":  {never + "initContainers: [{name: init, image: upgrade-toolkit, command: [upgrade-toolkit, -c, exit 2]}], " + other, "phase: Failed", "exitCode: 2"},
 		"no-program":  {never + "containers: [{name: main, image: upgrade-toolkit, command: [sh]}]", "phase: Failed", "StartError"},
 		"injected":    {never + "containers: [{name: main, image: upgrade-toolkit, command: [upgrade-toolkit, doomed]}]", "exitCode: 3"},
-		"other-image": {other, "phase: Running", "ready: true", "nodeName: plain"},
-		"untolerated": {"nodeSelector: {kubernetes.io/hostname: witness}, " + other, "phase: Pending",
-			"0/2 nodes are available: 1 node(s) didn''t match Pod''s node affinity/selector, 1 node(s) had untolerated taint {etcd: true}."},
-		"rejected": {"nodeName: witness, " + other, "phase: Failed", "TaintToleration"},
+		"other-image": {other, "phase: Running", "ready: true"},
+		"misplaced":   {"nodeSelector: {kubernetes.io/hostname: witness}, " + other, "phase: Failed", "NodeAffinity"},
+		"rejected":    {"nodeName: witness, " + other, "phase: Failed", "TaintToleration"},
 	} {
 		c.create(t, name, test[0])
 		c.await(t, name, test[1:]...)
@@ -217,16 +218,6 @@ func (c cluster) testDeletion(t *testing.T) {
 		}, patience, poll)
 		require.Equal(t, test.output, c.log(name))
 	}
-}
-
-func (c cluster) testAntiAffinity(t *testing.T) {
-	nodes := map[string]bool{}
-	for _, name := range []string{"apart1", "apart2"} {
-		c.create(t, name, `containers: [{name: main, image: other}], tolerations: [{key: etcd, operator: Exists}], affinity: {podAntiAffinity: {
-			preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: apart}}}}]}}`)
-		nodes[c.await(t, name, "phase: Running").Spec.NodeName] = true
-	}
-	require.Len(t, nodes, 2)
 }
 
 func (c cluster) testReboot(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 )
@@ -122,6 +124,19 @@ func (w *podWorker) runContainers() {
 	running.Wait()
 }
 
+// rejection is the kubelet's own check, which also meets the pods that bypass the scheduler.
+func rejection(pod *corev1.Pod, node *corev1.Node) (reason, message string) {
+	if matches, err := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches || err != nil {
+		return "NodeAffinity", "Pod was rejected: Predicate NodeAffinity failed"
+	}
+	if _, found := corev1helpers.FindMatchingUntoleratedTaint(node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
+		return taint.Effect == corev1.TaintEffectNoExecute
+	}); found {
+		return "TaintToleration", "Pod was rejected: Predicate TaintToleration failed: node(s) had taints that the pod didn't tolerate"
+	}
+	return "", ""
+}
+
 // change alters the pod's state and has it published.
 func (w *podWorker) change(edit func()) {
 	w.mu.Lock()
@@ -155,16 +170,12 @@ func (w *podWorker) publish() error {
 	if err != nil {
 		return err
 	}
-	if err := w.k.patchPodStatus(w.pod, patch); err != nil {
+	_, err = w.k.client.CoreV1().Pods(w.pod.Namespace).Patch(w.k.ctx, w.pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	if unlessObsolete(err) != nil {
 		return err
 	}
 	w.published = status
 	return nil
-}
-
-func (k *Kubelet) patchPodStatus(pod *corev1.Pod, patch []byte) error {
-	_, err := k.client.CoreV1().Pods(pod.Namespace).Patch(k.ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-	return unlessObsolete(err)
 }
 
 func (w *podWorker) status() corev1.PodStatus {

@@ -18,8 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
@@ -75,7 +77,7 @@ func startShared(helm string) (err error) {
 	if err != nil {
 		return err
 	}
-	if shared.plane, err = controlplane.Start(ctx, controlplane.Options{ControllerManager: true}); err != nil {
+	if shared.plane, err = controlplane.Start(ctx, controlplane.Options{ControllerManager: true, Scheduler: true}); err != nil {
 		return err
 	}
 	if err := controlplane.InstallNeighbourCRDs(ctx, shared.plane.Config()); err != nil {
@@ -87,7 +89,7 @@ func startShared(helm string) (err error) {
 	return startKubelet(ctx, shared.plane.Config())
 }
 
-// startKubelet reports every pod as running, wherever it is.
+// startKubelet reports every pod that has a node as running, and lets a deleted one go at once.
 func startKubelet(ctx context.Context, config *rest.Config) error {
 	cluster, err := standin.Connect(config)
 	if err != nil {
@@ -96,9 +98,12 @@ func startKubelet(ctx context.Context, config *rest.Config) error {
 	var pods *standin.Store[corev1.Pod]
 	pods = standin.Watch[corev1.Pod](cluster.NewLoop("kubelet", func(ctx context.Context) error {
 		pending := pods.Select(func(pod *corev1.Pod) bool {
-			return pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil
+			return pod.Spec.NodeName != "" && pod.Status.Phase == corev1.PodPending || ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0
 		})
 		return standin.Each(pending, func(pod *corev1.Pod) error {
+			if pod.DeletionTimestamp != nil {
+				return pods.Delete(ctx, pod)
+			}
 			_, err := pods.UpdateStatus(ctx, pod, func(pod *corev1.Pod) {
 				pod.Status.Phase = corev1.PodRunning
 				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -121,7 +126,7 @@ type cluster struct {
 
 // open returns the shared cluster. The keys are added to its scenario for this test.
 func open(t *testing.T, keys string) *cluster {
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		testenv.Program(t, program)
 	}
 	helm := testenv.Program(t, "helm")
@@ -149,9 +154,34 @@ func (c *cluster) run(hosts Hosts, names ...string) {
 // settle plays the named stand-ins until they have nothing more to do, so that a test can assert what they did not do.
 func (c *cluster) settle(names ...string) {
 	c.t.Helper()
-	standIns, err := connect(c.config, c.scenario, nil, allBut(names))
-	require.NoError(c.t, err)
-	require.NoError(c.t, standIns.Settle(context.Background()))
+	c.until("the scheduler and the kubelet have dealt with the VMs' pods", func() bool {
+		before, _ := c.launchers()
+		standIns, err := connect(c.config, c.scenario, nil, allBut(names))
+		require.NoError(c.t, err)
+		require.NoError(c.t, standIns.Settle(context.Background()))
+		after, starting := c.launchers()
+		return !starting && slices.Equal(before, after)
+	})
+}
+
+// launchers returns the versions of the VMs' pods, and whether one has yet to run or to be found unschedulable.
+func (c *cluster) launchers() (versions []string, starting bool) {
+	for _, pod := range c.list("/api/v1/pods?labelSelector=kubevirt.io=virt-launcher") {
+		versions = append(versions, pod.GetResourceVersion())
+		starting = starting || pod.at("status", "phase") == "Pending" && pod.condition("PodScheduled").Reason != "Unschedulable"
+	}
+	return versions, starting
+}
+
+// awaitScheduler returns once the scheduler has seen the changes to nodes so far, by having it place a pod by a later one.
+func (c *cluster) awaitScheduler() {
+	c.t.Helper()
+	mark := rand.String(8)
+	c.patch(nodes+"node-3", `{"metadata":{"labels":{"example.com/mark":%q}}}`, mark)
+	c.apply(`{apiVersion: v1, kind: Pod, metadata: {namespace: longhorn-system, name: %q},
+  spec: {nodeSelector: {example.com/mark: %[1]q}, tolerations: [{operator: Exists}], containers: [{name: c, image: i}]}}`, mark)
+	c.await(longhornPods+mark, "node-3", "spec", "nodeName")
+	c.remove(longhornPods + mark)
 }
 
 type object struct{ *unstructured.Unstructured }
@@ -235,6 +265,7 @@ func (c *cluster) await(path, want string, fields ...string) {
 
 func (c *cluster) cordon(node string, cordoned bool) {
 	c.patch(nodes+node, `{"spec":{"unschedulable":%t}}`, cordoned)
+	c.awaitScheduler()
 }
 
 // power calls a VM's start, stop, pause or unpause subresource and returns the HTTP status.

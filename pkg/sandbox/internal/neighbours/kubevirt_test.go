@@ -21,8 +21,21 @@ func instance(vm string) string {
 	return kubevirtPath + "virtualmachineinstances/" + vm
 }
 
-// start runs VMs, which the scenario puts on node-4, for the length of the test.
+// confine leaves the scheduler one node for VMs, until release is called.
+func (c *cluster) confine(only string) (release func()) {
+	allow := func(allowed func(node string) bool) {
+		for _, node := range c.scenario.StorageNodes() {
+			c.patch(nodes+node, `{"metadata":{"labels":{"kubevirt.io/schedulable":"%t"}}}`, allowed(node))
+		}
+		c.awaitScheduler()
+	}
+	allow(func(node string) bool { return node == only })
+	return func() { allow(func(string) bool { return true }) }
+}
+
+// start runs VMs on node-4 for the length of the test.
 func (c *cluster) start(vms ...string) {
+	defer c.confine("node-4")()
 	for _, vm := range vms {
 		require.Equal(c.t, http.StatusAccepted, c.power(vm, "start"))
 	}
@@ -72,6 +85,7 @@ func TestStartAndStop(t *testing.T) {
 	assert.False(t, c.exists(instance("mover")))
 
 	t.Log("RerunOnFailure keeps its strategy, and stays down all the same")
+	defer c.confine("node-1")()
 	assert.Equal(t, http.StatusAccepted, c.power("web", "stop"))
 	c.settle("kubevirt")
 	assert.False(t, c.exists(instance("web")))
@@ -83,6 +97,7 @@ func TestStartAndStop(t *testing.T) {
 func TestAVMsStatusFollowsItsRequestsAndItsInstance(t *testing.T) {
 	c := open(t, "")
 	const web = kubevirtPath + "virtualmachines/web"
+	defer c.confine("node-1")()
 	shows := func(printable, reason string) {
 		t.Helper()
 		c.settle("kubevirt")
@@ -125,6 +140,7 @@ func TestAVMsStatusFollowsItsRequestsAndItsInstance(t *testing.T) {
 func TestAVMLeavesHaltedWithTheStrategyThatItHad(t *testing.T) {
 	c := open(t, "")
 	const web = kubevirtPath + "virtualmachines/web"
+	defer c.confine("node-1")()
 	t.Cleanup(c.heal)
 	c.run(nil, "kubevirt")
 
@@ -244,6 +260,47 @@ func TestMigrationsOnRequestKeepToTheLimitsAndAreNotTriedAgain(t *testing.T) {
 	require.NoError(t, errors.Join(remove("pinned"), remove("fixed")))
 }
 
+func TestATargetPodNeedsQuotaAndRoom(t *testing.T) {
+	c := open(t, "")
+	c.start("mover")
+	const (
+		quota     = "/api/v1/namespaces/default/resourcequotas/budget"
+		ballast   = longhornPods + "ballast"
+		migration = kubevirtPath + "virtualmachineinstancemigrations/move"
+	)
+	t.Cleanup(func() {
+		for _, path := range []string{quota, ballast, migration} {
+			c.remove(path)
+		}
+	})
+	// With 1Gi free, node-5 has room for the guest, but not for its pod.
+	c.apply(`{apiVersion: v1, kind: Pod, metadata: {namespace: longhorn-system, name: ballast},
+  spec: {nodeName: node-5, containers: [{name: c, image: i, resources: {requests: {memory: 127Gi}}}]}}`)
+	c.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: budget}, spec: {hard: {requests.memory: 5Gi}}}`)
+	c.await(quota, "3912Mi", "status", "used", "requests.memory")
+	c.apply(`{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstanceMigration,
+  metadata: {name: move, labels: {kubevirt.io/created-by: %q}}, spec: {vmiName: mover, addedNodeSelector: {kubernetes.io/hostname: node-5}}}`, c.get(instance("mover")).GetUID())
+	c.run(nil, "kubevirt")
+
+	c.until("the quota refuses the pod", func() bool {
+		return c.get(migration).condition("migrationRejectedByResourceQuota").Status == metav1.ConditionTrue
+	})
+	assert.Equal(t, "Pending", c.get(migration).at("status", "phase"))
+
+	c.patch(quota, `{"spec":{"hard":{"requests.memory":"6Gi"}}}`)
+	c.until("KubeVirt says that the pod is unschedulable", func() bool {
+		return len(c.list("/api/v1/namespaces/default/events?fieldSelector=reason=migrationTargetPodUnschedulable,involvedObject.name=move")) > 0
+	})
+	target := c.list("/api/v1/namespaces/default/pods?labelSelector=kubevirt.io/migrationJobUID=" + string(c.get(migration).GetUID()))
+	require.Len(t, target, 1)
+	assert.Contains(t, target[0].condition("PodScheduled").Message, "1 Insufficient memory")
+	c.await(migration, "Scheduling", "status", "phase")
+
+	c.remove(ballast)
+	c.await(migration, "Succeeded", "status", "phase")
+	assert.Equal(t, "node-5", c.nodeOf("mover"))
+}
+
 func TestEvictionFollowsTheStrategy(t *testing.T) {
 	c := open(t, "")
 	c.start("mover", "card", "strict-card", "fixed")
@@ -276,4 +333,5 @@ func TestARebootKillsTheVMsThatAreStillThere(t *testing.T) {
 
 	assert.NotEqual(t, before, c.get(instance("pinned")).GetUID())
 	assert.Equal(t, "Scheduling", c.get(instance("pinned")).at("status", "phase"))
+	assert.Contains(t, c.get(instance("pinned")).condition("PodScheduled").Message, "1 node(s) were unschedulable")
 }

@@ -49,6 +49,7 @@ func (c *cluster) heal() {
 	for _, node := range c.scenario.StorageNodes() {
 		c.patch(nodes+node, `{"spec":{"unschedulable":false,"taints":null}}`)
 	}
+	c.awaitScheduler()
 	healthy := open(c.t, "")
 	healthy.settle("longhorn", "kubevirt")
 	assert.Equal(c.t, "healthy", c.get(webVolume).at("status", "robustness"))

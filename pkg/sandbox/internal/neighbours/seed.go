@@ -66,7 +66,7 @@ func Seed(ctx context.Context, config *rest.Config, s *scenario.Scenario, helmPa
 	// The stand-ins derive the rest as they do later, but on their best behaviour.
 	calm := *s
 	calm.Release = s.Source()
-	calm.Rancher, calm.Fleet, calm.Longhorn, calm.KubeVirt = scenario.Rancher{}, scenario.Fleet{}, scenario.Longhorn{}, scenario.KubeVirt{}
+	calm.Rancher, calm.Fleet, calm.Longhorn, calm.KubeVirt = scenario.Rancher{}, scenario.Fleet{}, scenario.Longhorn{}, scenario.KubeVirt{Seeding: true}
 	standIns, err := connect(config, &calm, nil, []string{"suc"})
 	if err != nil {
 		return err

@@ -109,7 +109,7 @@ func TestAPlanGoesThroughItsNodes(t *testing.T) {
 func TestAFailedJobKeepsItsSlotAndReturnsOnlyWhenThePlanChanges(t *testing.T) {
 	c := open(t, "suc: {backoffLimit: 0}")
 	c.run(nil, "suc")
-	plan := c.plan("concurrency: 1, nodeSelector: {}, upgrade: {image: tool}")
+	plan := c.plan("concurrency: 1, nodeSelector: {}, tolerations: [{operator: Exists}], upgrade: {image: tool}")
 	c.until("a node is applying", func() bool { return len(c.applying(plan)) == 1 })
 	node := c.applying(plan)[0]
 
@@ -118,7 +118,7 @@ func TestAFailedJobKeepsItsSlotAndReturnsOnlyWhenThePlanChanges(t *testing.T) {
 	assert.Equal(t, []string{node}, c.applying(plan))
 
 	// Once another Plan's Job, deleted later, is back, the first deletion has been seen too.
-	other := c.plan("concurrency: 1, nodeSelector: {}, upgrade: {image: tool}")
+	other := c.plan("concurrency: 1, nodeSelector: {}, tolerations: [{operator: Exists}], upgrade: {image: tool}")
 	c.until("the other Plan is applying", func() bool { return len(c.applying(other)) == 1 })
 	for _, name := range []string{plan, other} {
 		c.remove("/apis/batch/v1/namespaces/cattle-system/jobs/" + c.jobsOf(name)[0].Name)
@@ -136,7 +136,7 @@ func TestAFailedJobKeepsItsSlotAndReturnsOnlyWhenThePlanChanges(t *testing.T) {
 
 func TestAnAnnotationThatPodsInheritReplacesTheJob(t *testing.T) {
 	c := open(t, "")
-	plan := c.plan("concurrency: 1, nodeSelector: {}, upgrade: {image: tool}")
+	plan := c.plan("concurrency: 1, nodeSelector: {}, tolerations: [{operator: Exists}], upgrade: {image: tool}")
 	c.settle("suc")
 	first := c.jobsOf(plan)[0].UID
 	for _, step := range []struct {

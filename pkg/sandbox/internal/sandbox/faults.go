@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -71,7 +72,7 @@ func (s *Sandbox) Settle(ctx context.Context) error {
 	var pending string
 	var last census.State
 	err := wait.PollUntilContextTimeout(ctx, 5*pollPeriod, limit, true, func(ctx context.Context) (bool, error) {
-		state, name, err := census.Take(ctx, s.dynamic, s.hosts)
+		state, name, err := census.Take(ctx, s.dynamic, s.hosts, slices.Concat(s.iso.Images.Source, s.iso.Images.Current))
 		if pending = name; err != nil {
 			pending = err.Error()
 		}

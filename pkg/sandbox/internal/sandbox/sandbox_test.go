@@ -16,7 +16,7 @@ import (
 )
 
 func TestScenarioReachesTheClusterAndARefusalTheReport(t *testing.T) {
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "helm"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "helm"} {
 		testenv.Program(t, program)
 	}
 	ctx := t.Context()

@@ -105,7 +105,7 @@ func (s *Sandbox) start(ctx context.Context) error {
 }
 
 func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
-	if s.plane, err = controlplane.Start(ctx, controlplane.Options{Dir: s.path(planeDir), ControllerManager: true}); err != nil {
+	if s.plane, err = controlplane.Start(ctx, controlplane.Options{Dir: s.path(planeDir), ControllerManager: true, Scheduler: true}); err != nil {
 		return err
 	}
 	s.onClose(s.plane.Stop)

@@ -20,7 +20,7 @@ import (
 
 // The test plays a Job that ignores an abort, since the real ones give the judge nothing to find.
 func TestTheJudgeHearsWhatAJobReadsAndDoes(t *testing.T) {
-	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "helm"} {
+	for _, program := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "helm"} {
 		testenv.Program(t, program)
 	}
 	ctx := t.Context()

@@ -11,6 +11,8 @@ type KubeVirt struct {
 	MigrationDelay metav1.Duration `json:"migrationDelay,omitzero"`
 	// StartDelay is how long a VM takes to run once its pod does.
 	StartDelay metav1.Duration `json:"startDelay,omitzero"`
+	// Seeding is set while a cluster is filled. Its VMs then start on their nodes, as if placed long ago.
+	Seeding bool `json:"-"`
 }
 
 func (s *Scenario) validateKubeVirt() field.ErrorList {

@@ -28,8 +28,8 @@ func (c *controller) syncInstance(ctx context.Context, i *instance, image string
 	if pods := c.pods.Select(func(pod *corev1.Pod) bool { return pod.Labels[createdByLabel] == string(i.UID) && !c.isLeftover(pod) }); len(pods) > 0 {
 		pod = pods[0]
 	}
-	if pod == nil || pod.Spec.NodeName == "" {
-		if pod, err = c.place(ctx, i, nil, pod, image); err != nil {
+	if pod == nil {
+		if pod, err = c.launch(ctx, i, image); err != nil {
 			return err
 		}
 	}
@@ -40,8 +40,8 @@ func (c *controller) syncInstance(ctx context.Context, i *instance, image string
 		} else {
 			setReady(&i.Status.Conditions, false, "GuestNotRunning", "Guest VM is not reported as running")
 		}
-		if pod.Spec.NodeName == "" {
-			i.Status.Conditions.Set(podScheduled, false, corev1.PodReasonUnschedulable, pod.Status.Conditions[0].Message)
+		if refusal := notScheduled(pod); refusal != nil {
+			i.Status.Conditions.Set(podScheduled, false, refusal.Reason, refusal.Message)
 			return
 		}
 		if i.drop(podScheduled); phase == scheduling {

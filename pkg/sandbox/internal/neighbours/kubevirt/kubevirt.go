@@ -7,6 +7,8 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
@@ -28,6 +30,8 @@ type controller struct {
 	behaviour scenario.KubeVirt
 	// described holds the scenario's VMs by namespace and name.
 	described map[[2]string]scenario.VM
+	// warned holds the migrations whose unschedulable pod has had its event.
+	warned sets.Set[types.UID]
 
 	nodes         *standin.Store[corev1.Node]
 	pods          *standin.Store[corev1.Pod]
@@ -39,7 +43,7 @@ type controller struct {
 
 // Register adds the stand-in's loop to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario) {
-	c := &controller{cluster: cluster, behaviour: s.KubeVirt, described: map[[2]string]scenario.VM{}}
+	c := &controller{cluster: cluster, behaviour: s.KubeVirt, described: map[[2]string]scenario.VM{}, warned: sets.New[types.UID]()}
 	for _, vm := range s.VMs {
 		c.described[[2]string{vm.Namespace, vm.Name}] = vm
 	}
@@ -68,6 +72,7 @@ func (c *controller) sync(ctx context.Context) error {
 	image := "kubevirt/virt-launcher:" + installation.Spec.ImageTag
 	// The order of evaluation is the order of the steps.
 	return errors.Join(
+		standin.Each(c.pods.Select(c.justPlaced), func(pod *corev1.Pod) error { return c.noteBoot(ctx, pod) }),
 		standin.Each(c.vms.List(), func(vm *virtualMachine) error { return c.syncVM(ctx, vm) }),
 		standin.Each(c.instances.List(), func(i *instance) error { return c.syncInstance(ctx, i, image) }),
 		standin.Each(c.migrations.List(), func(m *migration) error { return c.syncMigration(ctx, m, image) }),

@@ -3,17 +3,12 @@ package kubevirt
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
@@ -27,27 +22,58 @@ func (c *controller) launchers(i *instance) []*corev1.Pod {
 }
 
 func (c *controller) survives(pod *corev1.Pod) bool {
-	return standin.PodSurvives(pod, c.nodes.Get("", pod.Spec.NodeName))
+	return c.justPlaced(pod) || standin.PodSurvives(pod, c.nodes.Get("", pod.Spec.NodeName))
 }
 
-// render returns the pod for an instance, or for its migration. Each is made afresh from the instance.
-func render(i *instance, m *migration, image string) *corev1.Pod {
+// justPlaced reports a launcher pod that has a node, but no note yet of that node's boot.
+func (c *controller) justPlaced(pod *corev1.Pod) bool {
+	_, noted := pod.Annotations[standin.BootIDAnnotation]
+	return !noted && isLauncher(pod) && standin.PodAlive(pod) && c.nodes.Get("", pod.Spec.NodeName) != nil
+}
+
+func (c *controller) noteBoot(ctx context.Context, pod *corev1.Pod) error {
+	node := c.nodes.Get("", pod.Spec.NodeName)
+	if node == nil {
+		return nil
+	}
+	_, err := c.pods.Update(ctx, pod, func(pod *corev1.Pod) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, standin.BootIDAnnotation, node.Status.NodeInfo.BootID)
+	})
+	return err
+}
+
+// notScheduled returns the scheduler's refusal of a pod, or nil if there is none so far.
+func notScheduled(pod *corev1.Pod) *corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
+			return &condition
+		}
+	}
+	return nil
+}
+
+// render returns the pod for an instance, for the scheduler to place.
+func render(i *instance, image string) *corev1.Pod {
 	meta := standin.Named(i.Namespace, standin.RandomName(launcherComponent+"-"+i.Name+"-"))
 	meta.Labels = labels.Merge(i.Labels, labels.Set{componentLabel: launcherComponent, createdByLabel: string(i.UID)})
 	meta.OwnerReferences = instanceKind.Owner(i)
-	pod := standin.BoundPod(meta, &corev1.Node{}, "compute", image)
+	pod := standin.Pod(meta, "compute", image)
 	pod.Spec.NodeSelector = labels.Merge(labels.Set{"kubevirt.io/schedulable": "true", corev1.LabelArchStable: "amd64"}, i.Spec.NodeSelector)
-	pod.Spec.Affinity, pod.Spec.Tolerations = i.Spec.Affinity, i.Spec.Tolerations
-	if m != nil {
-		pod.Labels[migrationLabel] = string(m.UID)
-		pod.Spec.NodeSelector = labels.Merge(m.Spec.AddedNodeSelector, pod.Spec.NodeSelector)
-	}
+	pod.Spec.Affinity, pod.Spec.Tolerations = i.Spec.Affinity.DeepCopy(), i.Spec.Tolerations
 	resources := i.Spec.Domain.Resources.DeepCopy()
 	for _, list := range []corev1.ResourceList{resources.Requests, resources.Limits} {
 		if memory, set := list[corev1.ResourceMemory]; set {
 			memory.Add(memoryOverhead)
 			list[corev1.ResourceMemory] = memory
 		}
+	}
+	for _, device := range slices.Concat(i.Spec.Domain.Devices.HostDevices, i.Spec.Domain.Devices.GPUs) {
+		// The API server copies the limit to the request.
+		if resources.Limits == nil {
+			resources.Limits = corev1.ResourceList{}
+		}
+		count := resources.Limits[device.DeviceName]
+		resources.Limits[device.DeviceName] = *resource.NewQuantity(count.Value()+1, resource.DecimalSI)
 	}
 	pod.Spec.Containers[0].Resources = *resources
 	for _, volume := range i.Spec.Volumes {
@@ -58,32 +84,29 @@ func render(i *instance, m *migration, image string) *corev1.Pod {
 	return pod
 }
 
-// place plays the scheduler too, because a cluster is seeded before that runs. It returns a pod that
-// is bound, or one that says why it is not. A bound pod replaces the one that has been waiting.
-func (c *controller) place(ctx context.Context, i *instance, m *migration, waiting *corev1.Pod, image string) (*corev1.Pod, error) {
-	pod, preferred := render(i, m, image), ""
-	if m == nil {
-		preferred = c.description(i).Node
-	}
-	node, why := c.chooseNode(i, pod, preferred)
-	var err error
-	if node != nil {
-		if waiting != nil {
-			if err := c.pods.Delete(ctx, waiting); err != nil {
-				return nil, err
-			}
-		}
-		pod.Spec.NodeName, pod.Annotations[standin.BootIDAnnotation] = node.Name, node.Status.NodeInfo.BootID
-		return c.pods.Create(ctx, pod)
-	}
-	if waiting == nil {
-		if waiting, err = c.pods.Create(ctx, pod); err != nil {
-			return nil, err
-		}
-	}
-	return c.pods.UpdateStatus(ctx, waiting, func(pod *corev1.Pod) {
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: why}}
+// renderTarget returns a migration's pod. It is made afresh from the instance, and only its
+// anti-affinity to the instance's other pods keeps it off the source node.
+func renderTarget(i *instance, m *migration, image string) *corev1.Pod {
+	pod := render(i, image)
+	pod.Labels[migrationLabel] = string(m.UID)
+	pod.Spec.NodeSelector = labels.Merge(m.Spec.AddedNodeSelector, pod.Spec.NodeSelector)
+	pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
+	apart := cmp.Or(pod.Spec.Affinity.PodAntiAffinity, &corev1.PodAntiAffinity{})
+	apart.RequiredDuringSchedulingIgnoredDuringExecution = append(apart.RequiredDuringSchedulingIgnoredDuringExecution, corev1.PodAffinityTerm{
+		TopologyKey:   corev1.LabelHostname,
+		LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{createdByLabel: string(i.UID)}},
 	})
+	pod.Spec.Affinity.PodAntiAffinity = apart
+	return pod
+}
+
+// launch creates the pod of a new instance.
+func (c *controller) launch(ctx context.Context, i *instance, image string) (*corev1.Pod, error) {
+	pod := render(i, image)
+	if c.behaviour.Seeding {
+		standin.Bind(pod, c.nodes.Get("", c.description(i).Node))
+	}
+	return c.pods.Create(ctx, pod)
 }
 
 // isLeftover reports a launcher pod that neither runs its instance nor is about to.
@@ -100,73 +123,4 @@ func (c *controller) isLeftover(pod *corev1.Pod) bool {
 		return false
 	}
 	return len(c.migrations.Select(func(m *migration) bool { return string(m.UID) == pod.Labels[migrationLabel] && !m.ended() })) == 0
-}
-
-// chooseNode returns the preferred node if it fits, or else the one with the fewest VMs. If there
-// is none it says why, in the words of kube-scheduler.
-func (c *controller) chooseNode(i *instance, pod *corev1.Pod, preferred string) (*corev1.Node, string) {
-	residents := map[string][]*corev1.Pod{}
-	for _, pod := range c.pods.Select(func(pod *corev1.Pod) bool { return isLauncher(pod) && standin.PodAlive(pod) }) {
-		residents[pod.Spec.NodeName] = append(residents[pod.Spec.NodeName], pod)
-	}
-	objections := map[string]int{}
-	candidates := c.nodes.Select(func(node *corev1.Node) bool {
-		objection := objection(i, pod, node, residents[node.Name])
-		objections[objection]++
-		return objection == ""
-	})
-	if len(candidates) == 0 {
-		var reasons []string
-		for _, objection := range slices.Sorted(maps.Keys(objections)) {
-			reasons = append(reasons, fmt.Sprint(objections[objection], " ", objection))
-		}
-		return nil, fmt.Sprintf("0/%d nodes are available: %s.", len(c.nodes.List()), strings.Join(reasons, ", "))
-	}
-	if at := slices.IndexFunc(candidates, func(node *corev1.Node) bool { return node.Name == preferred }); at >= 0 {
-		return candidates[at], ""
-	}
-	return slices.MinFunc(candidates, func(a, b *corev1.Node) int { return cmp.Compare(len(residents[a.Name]), len(residents[b.Name])) }), ""
-}
-
-func objection(i *instance, pod *corev1.Pod, node *corev1.Node, residents []*corev1.Pod) string {
-	_, tainted := schedulinghelpers.FindMatchingUntoleratedTaint(node.Spec.Taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule
-	})
-	// A malformed term matches no node, as in the scheduler.
-	switch matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); {
-	case node.Spec.Unschedulable:
-		return "node(s) were unschedulable"
-	case tainted || !standin.NodeReady(node):
-		return "node(s) had untolerated taint(s)"
-	case !matches:
-		return "node(s) didn't match Pod's node affinity/selector"
-	case node.Name == i.Status.NodeName || repelled(i, residents):
-		return "node(s) didn't match pod anti-affinity rules"
-	}
-	for _, device := range slices.Concat(i.Spec.Domain.Devices.HostDevices, i.Spec.Domain.Devices.GPUs) {
-		if _, offered := node.Status.Allocatable[device.DeviceName]; !offered {
-			return "Insufficient " + string(device.DeviceName)
-		}
-	}
-	free := node.Status.Allocatable.Memory().Value()
-	for _, resident := range append(slices.Clip(residents), pod) {
-		free -= resident.Spec.Containers[0].Resources.Requests.Memory().Value()
-	}
-	if free < 0 {
-		return "Insufficient memory"
-	}
-	return ""
-}
-
-// repelled applies the instance's required anti-affinity, with each node as a topology of its own.
-func repelled(i *instance, residents []*corev1.Pod) bool {
-	if i.Spec.Affinity == nil || i.Spec.Affinity.PodAntiAffinity == nil {
-		return false
-	}
-	return slices.ContainsFunc(i.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, func(term corev1.PodAffinityTerm) bool {
-		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		return err != nil || slices.ContainsFunc(residents, func(pod *corev1.Pod) bool {
-			return pod.Namespace == i.Namespace && selector.Matches(labels.Set(pod.Labels))
-		})
-	})
 }

@@ -3,6 +3,7 @@ package kubevirt
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,9 +25,10 @@ const (
 
 	podRetry = time.Second
 
-	eventSource = "virtualmachine-controller"
-	overQuota   = "migrationRejectedByResourceQuota"
-	cpuMismatch = "virError(Code=9, Domain=31, Message='operation failed: guest CPU doesn't match specification: extra features: ht')"
+	eventSource   = "virtualmachine-controller"
+	overQuota     = "migrationRejectedByResourceQuota"
+	targetRemoved = "Migration target pod was removed during active migration."
+	cpuMismatch   = "virError(Code=9, Domain=31, Message='operation failed: guest CPU doesn't match specification: extra features: ht')"
 )
 
 // requestMigration starts an evacuation or a workload update. It tries no other migration again.
@@ -105,10 +107,12 @@ func (c *controller) syncMigration(ctx context.Context, m *migration, image stri
 		return c.fail(ctx, m, "Migration failed vmi shutdown during migration.")
 	case i.Status.MigrationState.MigrationUID == m.UID:
 		return c.finish(ctx, m, i.Status.MigrationState)
+	case target == nil && m.Status.Phase != scheduling && m.Status.Phase != running:
+		return c.createTarget(ctx, m, i, image)
+	case target == nil || target.Spec.NodeName != "" && !c.survives(target):
+		return c.fail(ctx, m, targetRemoved)
 	case m.Status.Phase != running:
-		return c.schedule(ctx, m, i, target, image)
-	case target == nil || !c.survives(target):
-		return c.fail(ctx, m, "Migration target pod was removed during active migration.")
+		return c.awaitTarget(ctx, m, target)
 	case !c.loop.Elapsed(string(m.UID), c.behaviour.MigrationDelay.Duration):
 		return nil
 	}
@@ -138,33 +142,45 @@ func (c *controller) failure(i *instance, target *corev1.Pod) string {
 	return ""
 }
 
-// schedule takes a migration through Pending, in which it has no pod and takes no place, and
-// Scheduling, which lasts for as long as no node can take the VM or until it times out.
-// No VM here has hot-plugged volumes, with which it would stay Pending instead.
-func (c *controller) schedule(ctx context.Context, m *migration, i *instance, target *corev1.Pod, image string) error {
+// createTarget ends Pending, in which a migration has no pod and takes no place.
+// No VM here has hot-plugged volumes, with which it would stay Pending until the pod has a node.
+func (c *controller) createTarget(ctx context.Context, m *migration, i *instance, image string) error {
 	switch {
-	case target != nil && target.Spec.NodeName != "":
-		return c.setPhase(ctx, m, running)
-	case target != nil:
-		seconds, err := strconv.Atoi(cmp.Or(m.Annotations["kubevirt.io/migrationUnschedulablePodTimeoutSeconds"], "300"))
-		if err == nil && c.loop.Reached(m.CreationTimestamp.Add(time.Duration(seconds)*time.Second)) {
-			return c.fail(ctx, m, "Migration target pod was removed during active migration.")
-		}
 	case c.atLimit(i.Status.NodeName, func(other *migration) bool { return c.targetPod(other) != nil }) || len(c.launchers(i)) > 1:
 		return c.setPhase(ctx, m, pending)
 	case m.Status.Conditions.IsTrue(overQuota) && !c.loop.Elapsed("pod of "+string(m.UID), podRetry):
 		return nil
 	}
-	pod, err := c.place(ctx, i, m, target, image)
+	_, err := c.pods.Create(ctx, renderTarget(i, m, image))
 	switch {
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
 		return c.rejectByQuota(ctx, m, i, err)
 	case err != nil:
 		return err
-	case pod.Spec.NodeName == "":
-		return c.setPhase(ctx, m, scheduling)
 	}
-	return c.setPhase(ctx, m, running)
+	return c.setPhase(ctx, m, scheduling)
+}
+
+// awaitTarget keeps a migration in Scheduling until its pod runs, or has been unschedulable for too long.
+// Only the pod says why it is.
+func (c *controller) awaitTarget(ctx context.Context, m *migration, target *corev1.Pod) error {
+	if target.Status.Phase == corev1.PodRunning {
+		return c.setPhase(ctx, m, running)
+	}
+	if refusal := notScheduled(target); refusal != nil && refusal.Reason == corev1.PodReasonUnschedulable {
+		if !c.warned.Has(m.UID) {
+			message := fmt.Sprintf("Migration target pod for VMI [%s/%s] is currently unschedulable.", m.Namespace, m.Spec.VMIName)
+			if err := c.cluster.Warn(ctx, eventSource, migrationKind, m, "migrationTargetPodUnschedulable", message); err != nil {
+				return err
+			}
+			c.warned.Insert(m.UID)
+		}
+		seconds, err := strconv.Atoi(cmp.Or(m.Annotations["kubevirt.io/migrationUnschedulablePodTimeoutSeconds"], "300"))
+		if err == nil && c.loop.Reached(target.CreationTimestamp.Add(time.Duration(seconds)*time.Second)) {
+			return c.fail(ctx, m, targetRemoved)
+		}
+	}
+	return c.setPhase(ctx, m, scheduling)
 }
 
 // rejectByQuota sets a condition that says nothing more. Only an event of the VMI names the quota.

@@ -52,7 +52,7 @@ func Register(cluster *standin.Cluster, s *scenario.Scenario) {
 	c.pods = standin.WatchSome(c.loop, standin.Pods, func(pod *corev1.Pod) bool {
 		return pod.Namespace == standin.LonghornSystem || len(claimsOf(pod)) > 0
 	})
-	c.claims = standin.Watch[corev1.PersistentVolumeClaim](c.loop, claimKind)
+	c.claims = standin.Watch[corev1.PersistentVolumeClaim](c.loop, standin.Claims)
 	c.budgets = standin.Watch[policyv1.PodDisruptionBudget](c.loop, budgetKind)
 	c.settings = standin.Watch[standin.Setting](c.loop, standin.LonghornSettings)
 	c.storageNodes = standin.Watch[storageNode](c.loop, nodeKind)

@@ -94,7 +94,9 @@ func (c *controller) syncManagerPod(ctx context.Context, manager *instanceManage
 		return nil
 	}
 	meta := metav1.ObjectMeta{Namespace: manager.Namespace, Name: manager.Name, Labels: manager.Labels, OwnerReferences: managerKind.Owner(manager)}
-	_, err := c.pods.Create(ctx, standin.BoundPod(meta, node, "instance-manager", manager.Spec.Image))
+	pod = standin.Pod(meta, "instance-manager", manager.Spec.Image)
+	standin.Bind(pod, node)
+	_, err := c.pods.Create(ctx, pod)
 	return err
 }
 

@@ -85,13 +85,8 @@ func seedVolume(ctx context.Context, cluster *standin.Cluster, s *scenario.Scena
 	if _, err := standin.Client[volume](cluster, volumeKind).Create(ctx, v); err != nil {
 		return err
 	}
-	claims := standin.Client[corev1.PersistentVolumeClaim](cluster, claimKind)
-	claim, err := claims.Create(ctx, claim)
-	if err != nil {
+	if _, err := standin.Client[corev1.PersistentVolumeClaim](cluster, standin.Claims).Create(ctx, claim); err != nil {
 		return err
 	}
-	_, err = claims.UpdateStatus(ctx, claim, func(claim *corev1.PersistentVolumeClaim) {
-		claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests}
-	})
-	return err
+	return cluster.Provision(ctx, claim.Namespace, claim.Name, v.Name)
 }

@@ -15,7 +15,6 @@ var (
 	nodeKind    = standin.Kind{APIVersion: apiVersion, Name: "Node"}
 	managerKind = standin.Kind{APIVersion: apiVersion, Name: "InstanceManager"}
 	imageKind   = standin.Kind{APIVersion: apiVersion, Name: "EngineImage"}
-	claimKind   = standin.Kind{APIVersion: "v1", Name: "PersistentVolumeClaim"}
 	budgetKind  = standin.Kind{APIVersion: "policy/v1", Name: "PodDisruptionBudget"}
 )
 

@@ -19,6 +19,7 @@ type Kind struct {
 var (
 	Nodes       = Kind{"v1", "Node"}
 	Pods        = Kind{"v1", "Pod"}
+	Claims      = Kind{"v1", "PersistentVolumeClaim"}
 	Secrets     = Kind{"v1", "Secret"}
 	ConfigMaps  = Kind{"v1", "ConfigMap"}
 	Deployments = Kind{"apps/v1", "Deployment"}

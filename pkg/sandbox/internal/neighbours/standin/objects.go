@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// BootIDAnnotation says in which boot of its node a pod was made. A reboot can be
+// BootIDAnnotation says in which boot of its node a pod came to it. A reboot can be
 // over before a loop looks, and this is how the loop still learns of it.
 const BootIDAnnotation = "sandbox.harvesterhci.io/boot-id"
 
@@ -52,18 +52,22 @@ func PodAlive(pod *corev1.Pod) bool {
 	return pod != nil && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded
 }
 
-// PodSurvives reports whether a pod from BoundPod is alive and its node has not rebooted since.
+// PodSurvives reports whether a pod with BootIDAnnotation is alive and its node has not rebooted since.
 func PodSurvives(pod *corev1.Pod, node *corev1.Node) bool {
 	return PodAlive(pod) && node != nil && pod.Annotations[BootIDAnnotation] == node.Status.NodeInfo.BootID
 }
 
-// BoundPod returns a pod with one container that needs no scheduling and is never restarted.
-func BoundPod(meta metav1.ObjectMeta, node *corev1.Node, container, image string) *corev1.Pod {
+// Pod returns a pod with one container that is never restarted.
+func Pod(meta metav1.ObjectMeta, container, image string) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: meta, Spec: podSpec(container, image)}
-	pod.Spec.NodeName = node.Name
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, BootIDAnnotation, node.Status.NodeInfo.BootID)
 	return pod
+}
+
+// Bind puts a new pod on a node without asking the scheduler.
+func Bind(pod *corev1.Pod, node *corev1.Node) {
+	pod.Spec.NodeName = node.Name
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, BootIDAnnotation, node.Status.NodeInfo.BootID)
 }
 
 // PodTemplate returns the template of a workload, with the label app=<name>, and its selector.

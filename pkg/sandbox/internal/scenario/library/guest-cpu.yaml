@@ -1,7 +1,7 @@
 description: |
   A VM with two cores cannot migrate from v1.8 to v1.9.0.
   The plan is refused with a list of such VMs. When the VM is started again before KubeVirt is upgraded, its
-  migration fails and is not tried again: node-1 is held, and blocker VMNotMigratable quotes libvirt.
+  migration fails and is not tried again: its node is held, and blocker VMNotMigratable quotes libvirt.
   Remedy: stop the VM, or set restoreVM.
 from: v1.8.2
 release: {harvester: v1.9.0}
@@ -20,7 +20,7 @@ incidents:
   do:
   - patch: {<<: *vm, with: {spec: {runStrategy: RerunOnFailure}}}
   - await: {exists: {<<: *vm, match: {status: {printableStatus: Running}}}}
-  shows: {blocker: VMNotMigratable, node: node-1, text: guest CPU}
+  shows: {blocker: VMNotMigratable, text: guest CPU}
   advice: set spec.restoreVM to true on the plan
   remedy:
   - patch: {apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, with: {spec: {restoreVM: true}}}
