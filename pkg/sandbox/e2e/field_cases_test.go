@@ -82,7 +82,11 @@ var planCases = map[string]fieldCase{
 		assert.Equal(t, 1, r.starts("preload", "host.east"))
 	}},
 	"tainted-nodes": {
-		shown: blocks("RepoNotReady", "", "Deployment harvester-system/", "describe", "0/3 nodes are available", "example.com/reserved"),
+		shown: func(r *fieldRun, t *testing.T) {
+			const listing = "get nodes -o custom-columns=NODE:.metadata.name,TAINTS:.spec.taints"
+			r.assertBlocker(t, "RepoNotReady", "", "Deployment harvester-system/", "describe", "0/3 nodes are available", "kubectl "+listing)
+			assert.Regexp(t, `node-1 .*example.com/reserved`, r.kubectl(t, "", strings.Fields(listing)...))
+		},
 		ended: func(r *fieldRun, t *testing.T) { assert.Equal(t, 1, r.starts("preload", "node-3")) },
 	},
 	"wrong-checksum": {shown: func(r *fieldRun, t *testing.T) {

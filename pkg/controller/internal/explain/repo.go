@@ -19,7 +19,7 @@ func (e Explainer) Repo() v1beta1.Blocker {
 		Reason:  reasons.RepoNotReady,
 		Object:  kube.Deployments.Ref(contract.HarvesterNamespace, e.Record.Repo),
 		Message: "the repo's pods are starting, or verifying the ISO",
-		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that the scheduler names; " +
+		Remedy: "describe the Deployment's pods: they need the ISO's volume and the toolkit image; remove any taint that keeps them off; " +
 			"delete a pod whose log says that the volume cannot be read; " +
 			"if only one pod can ever have the volume, kubectl scale deployment " + e.Record.Repo + " -n " + contract.HarvesterNamespace + " --replicas=1",
 	}

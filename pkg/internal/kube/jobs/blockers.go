@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -72,7 +73,12 @@ func OldestFirst(pods []*corev1.Pod) []*corev1.Pod {
 func PodTrouble(pod *corev1.Pod) string {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
+			trouble := fmt.Sprintf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
+			// In this wording, which Kubernetes v1.34.3 has, the scheduler names none.
+			if strings.Contains(trouble, "untolerated taint(s)") {
+				trouble += " To see the taints: kubectl get nodes -o custom-columns=NODE:.metadata.name,TAINTS:.spec.taints"
+			}
+			return trouble
 		}
 	}
 	for _, container := range pod.Status.ContainerStatuses {

@@ -1,7 +1,7 @@
 description: |
   A witness has its etcd taint, and the other nodes a taint of the operator's.
   The plan is refused, since Longhorn's new manager would never start on them. When the taint comes
-  back later, blocker RepoNotReady quotes the scheduler, and LonghornNotUpgraded names the taint.
+  back later, blocker RepoNotReady quotes the scheduler and says how to see the taint, and LonghornNotUpgraded names it.
   Work for each node tolerates every taint, and nothing waits for storage on the witness.
   Remedy: remove the operator's taint.
 nodes: [{name: node-1}, {name: node-2}, {name: node-3, role: witness}]
@@ -20,7 +20,7 @@ incidents:
   - *taint
   - delete: {apiVersion: v1, kind: Pod, namespace: harvester-system, match: {metadata: {labels: {management.harvesterhci.io/upgrade-component: repo}}}}
   shows: {blocker: RepoNotReady, text: cannot be scheduled}
-  advice: remove any taint that the scheduler names
+  advice: remove any taint
   remedy:
   - patch: {<<: *servers, with: {spec: {taints: null}}}
 - name: tainted-nodes/longhorn
