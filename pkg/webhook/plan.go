@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
@@ -27,7 +28,7 @@ func (v *Validator) validatePlan(ctx context.Context, request *admissionv1.Admis
 	}
 	switch request.Operation {
 	case admissionv1.Create:
-		return v.createPlan(ctx, after)
+		return v.createPlan(ctx, after, ptr.Deref(request.DryRun, false))
 	case admissionv1.Update:
 		if request.UserInfo.Username == v.managerUser {
 			return nil, nil
@@ -40,11 +41,11 @@ func (v *Validator) validatePlan(ctx context.Context, request *admissionv1.Admis
 }
 
 // createPlan admits a plan whose checks could not all run: Initialize runs them again, and waits.
-func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan) ([]string, error) {
+func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan, dryRun bool) ([]string, error) {
 	if options.SkipWebhook.On(plan) {
 		return []string{"the plan skips the admission checks; disk space and certificates are still checked when it starts"}, nil
 	}
-	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, Mirrors: v.mirrors})
+	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, DryRun: dryRun, Mirrors: v.mirrors})
 	return warningsOf(slices.Concat(report.Unchecked(), report.Warnings())), invalid(plan, report.Blockers())
 }
 

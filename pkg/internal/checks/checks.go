@@ -28,6 +28,8 @@ const (
 	// Initialize is when the manager starts the plan. Its claim on the record then decides between
 	// plans, so other plans are no blockers.
 	Initialize
+	// BetweenNodes is before a node follows another. Only the components' health is checked.
+	BetweenNodes
 	// End is when the upgrade is done. Only the components' health is checked.
 	End
 )
@@ -39,6 +41,10 @@ type Request struct {
 	Stage Stage
 	// Record is the upgrade record, or nil if there is none. Before Initialize, Run reads it itself.
 	Record *record.Record
+	// Repeated is set at Initialize for a plan that has prepared the upgrade, and has waited since.
+	Repeated bool
+	// DryRun is set at Admission for a plan that will not be stored.
+	DryRun bool
 	// ConvertsUpgrades is set where an Upgrade that nobody has claimed is about to become a plan.
 	ConvertsUpgrades bool
 	// Mirrors, if they run, spare admission the longest lists.
@@ -57,6 +63,8 @@ const (
 	lenient
 	// health checks pass on what components report of themselves, and run again at the end.
 	health
+	// once checks are about what the preparation has used up or settled, and are not repeated after it.
+	once
 )
 
 type check struct {
@@ -74,9 +82,9 @@ func (c check) is(t trait) bool { return c.traits&t != 0 }
 
 func (c check) applies(r Request) bool {
 	switch {
-	case r.Stage == End:
-		return c.is(health)
-	case options.SkipWebhook.On(r.Plan) && !c.is(essential):
+	case r.Stage == End, r.Stage == BetweenNodes:
+		return c.is(health) && (c.skip == nil || !c.skip(r))
+	case r.Repeated && c.is(once), options.SkipWebhook.On(r.Plan) && !c.is(essential):
 		return false
 	}
 	return c.skip == nil || !c.skip(r)

@@ -17,6 +17,15 @@ func (r Report) NewSince(unhealthy []string) Findings {
 	})
 }
 
+// Outages keeps the findings about components that do not work at all, or could not be checked.
+func (fs Findings) Outages() Findings {
+	return slices.DeleteFunc(slices.Clone(fs), func(f Finding) bool { return !f.down && f.Severity != Unchecked })
+}
+
+// betweenNodes skips the volumes' health, which safety rule 4 covers there. Demanding full health
+// could deadlock, because Longhorn places no replica on the next node, which is cordoned.
+func betweenNodes(r Request) bool { return r.Stage == BetweenNodes }
+
 func (f Finding) component() string {
 	if f.down {
 		return f.Check + " " + f.Object.String() + " down"

@@ -13,11 +13,11 @@ import (
 
 var planChecks = []check{
 	{name: "options", traits: essential, run: checkOptions, touched: anyEdit},
-	{name: "release", traits: essential, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
-	{name: "eligibility", traits: advisory, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
+	{name: "release", traits: essential | once, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
+	{name: "eligibility", traits: advisory | once, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
 	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
-	{name: "upgrade-config", traits: essential, needs: needs(settings, nodes), run: checkUpgradeConfig},
-	{name: "pause-nodes", needs: needs(nodes), run: checkPauseNodes, touched: pausesMore},
+	{name: "upgrade-config", traits: essential | once, needs: needs(settings, nodes), run: checkUpgradeConfig},
+	{name: "pause-nodes", traits: once, needs: needs(nodes), run: checkPauseNodes, touched: pausesMore},
 	{name: "waived-volumes", traits: advisory, needs: needs(volumes), run: checkWaivedVolumes, touched: changes(contract.WaiveVolumesAnnotation)},
 	{name: "released-vms", traits: advisory, needs: needs(upgradeRecord), run: checkReleasedVMs, touched: changes(contract.ReleaseVMsAnnotation)},
 	{name: "other-plans", needs: needs(plans), run: checkOtherPlans, skip: func(r Request) bool { return r.Stage == Initialize }},

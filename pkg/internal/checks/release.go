@@ -44,9 +44,14 @@ func checkRelease(s *snapshot) Findings {
 	case s.Plan.Spec.Image != "":
 		return checkImage(s.Plan, s.source.image)
 	case s.source.version == nil:
-		return Findings{blocker(foreign.Versions.Ref(contract.HarvesterNamespace, s.Plan.Spec.Version),
+		missing := blocker(foreign.Versions.Ref(contract.HarvesterNamespace, s.Plan.Spec.Version),
 			"create the Version, or use a name that kubectl get versions.harvesterhci.io -n harvester-system shows",
-			"Not found: %q names no Version", s.Plan.Spec.Version).at("spec.version")}
+			"Not found: %q names no Version", s.Plan.Spec.Version).at("spec.version")
+		// The Version may be in the same manifest: a dry run has not stored it, and some tools send it last.
+		if s.Stage == Admission && (s.DryRun || options.AppliedInAnyOrder(s.Plan)) {
+			missing.Severity = Warning
+		}
+		return Findings{missing}
 	}
 	var found Findings
 	object := foreign.Versions.Ref(contract.HarvesterNamespace, s.source.versionName)

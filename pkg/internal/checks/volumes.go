@@ -23,7 +23,7 @@ var storageChecks = []check{
 	{name: "storage-nodes", traits: lenient, needs: needs(nodes, longhornNodes, longhornManager, volumes), run: checkStorageNodes},
 	{name: "storage-settings", traits: lenient, needs: needs(nodes, longhornSettings, volumes), run: checkStorageSettings},
 	{name: "data-engine", traits: lenient, needs: needs(nodes, volumes), run: checkV2Volumes},
-	{name: "volume-health", traits: lenient | health, needs: needs(nodes, volumes, doubtfulReplicas), run: checkVolumeHealth},
+	{name: "volume-health", traits: lenient | health, needs: needs(nodes, volumes, doubtfulReplicas), run: checkVolumeHealth, skip: betweenNodes},
 	{name: "single-replica", traits: lenient, needs: needs(nodes, volumes), run: checkSingleReplicas},
 	{name: "idle-volumes", traits: advisory, needs: needs(nodes, volumes, doubtfulReplicas), run: checkIdleVolumes},
 	{name: "backing-images", traits: lenient, needs: needs(nodes, backingImages), run: checkBackingImages},

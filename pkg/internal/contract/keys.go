@@ -81,6 +81,12 @@ const (
 const (
 	// AbortAnnotation, when true, ends the plan as Failed as soon as its Jobs have stopped.
 	AbortAnnotation = Prefix + "abort"
+	// PausedAnnotation, when true, holds the plan before its next phase or node.
+	PausedAnnotation = Prefix + "paused"
+	// PausedNodesAnnotation lists nodes that must not start, in addition to those of the spec.
+	PausedNodesAnnotation = Prefix + "paused-nodes"
+	// SkipHealthGateAnnotation, when true, lets a node start whatever the one before it has left unhealthy.
+	SkipHealthGateAnnotation = Prefix + "skip-health-gate"
 	// PatienceAnnotation is how long a wait may last before the plan counts as stalled, such as "2h".
 	PatienceAnnotation = Prefix + "patience"
 	// HostJobDeadlineAnnotation is how long a preload or cleanup Job may take on one node, such as "6h".

@@ -44,6 +44,11 @@ type Record struct {
 	// Unhealthy identifies the components that were so before anything changed.
 	Unhealthy []string `json:"unhealthy,omitempty"`
 
+	// Waited is set from when the operator holds a plan that could still be undone until the checks have
+	// been repeated. Rechecks counts those times. Each is followed by another preload and inspection.
+	Waited   bool `json:"waited,omitempty"`
+	Rechecks int  `json:"rechecks,omitempty"`
+
 	// Steps is the set of finished steps. The toolkit's begin with their subcommand and a slash.
 	Steps map[string]bool `json:"steps,omitempty"`
 	// Notes are values that a step keeps for a later one. They never hold secrets.
@@ -91,6 +96,10 @@ type Node struct {
 	UID types.UID `json:"uid,omitempty"`
 	// Interrupted is set from the end of a plan in the node's mid-turn until a later one takes the turn up.
 	Interrupted bool `json:"interrupted,omitempty"`
+	// HealthySince is the Unix time since which the cluster has been healthy after the node's turn.
+	// It is kept only for a plan with a soak. Vetted is set once the health gate has passed.
+	HealthySince int64 `json:"healthySince,omitempty"`
+	Vetted       bool  `json:"vetted,omitempty"`
 }
 
 // ProgressOf gives a node's progress, and whether the record knows the node. A host that was

@@ -13,7 +13,7 @@ import (
 
 // Running reports whether a plan may still start new work: it has not ended, and has been neither aborted nor deleted.
 func Running(plan *v1beta1.UpgradePlan) bool {
-	return !plan.Status.CurrentPhase.Terminal() && plan.DeletionTimestamp == nil && !options.Abort.On(plan)
+	return !plan.Status.CurrentPhase.Terminal() && plan.DeletionTimestamp == nil && !options.OrdersOf(plan).Abort
 }
 
 // Finished reports whether a plan has ended and cleaned up. Such a plan changes nothing.

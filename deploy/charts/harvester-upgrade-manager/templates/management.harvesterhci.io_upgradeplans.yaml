@@ -37,6 +37,18 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: AGE
       type: date
+    - jsonPath: .status.summary.target
+      name: TARGET
+      type: string
+    - jsonPath: .status.summary.state
+      name: STATE
+      type: string
+    - jsonPath: .status.summary.nodes
+      name: NODES
+      type: string
+    - jsonPath: .status.summary.waiting
+      name: WAITING
+      type: string
     name: v1beta1
     schema:
       openAPIV3Schema:
@@ -112,17 +124,23 @@ spec:
                       type: string
                     type: array
                     x-kubernetes-list-type: set
+                  soak:
+                    description: |-
+                      soak is how long the cluster must have been healthy after one node before the next may start,
+                      such as 10m. The default is no wait.
+                    pattern: ^(0|([0-9]{1,5}(h|m|s)){1,3})$
+                    type: string
                   window:
                     description: |-
-                      window limits when a node's upgrade may start. A node under way finishes. Rancher cordons the
-                      next node before asking for it, so that node stays cordoned, with its VMs running, until the
-                      window opens again.
+                      window limits when the cluster's upgrade, and each node's, may start. What is under way finishes.
+                      Rancher cordons the next node before asking for it, so that node stays cordoned, with its VMs
+                      running, until the window opens again.
                     properties:
                       days:
                         description: days are the days on which the window opens,
-                          such as Sat or Saturday. The default is every day.
+                          such as Sat, Saturday or Mon-Fri. The default is every day.
                         items:
-                          pattern: ^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)$
+                          pattern: ^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)(-(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?))?$
                           type: string
                         maxItems: 7
                         type: array
@@ -145,6 +163,11 @@ spec:
                     - start
                     type: object
                 type: object
+              prepareOnly:
+                description: |-
+                  prepareOnly makes the plan download, verify, preload and inspect, and then wait in phase
+                  ImagePreloaded, where an abort still undoes everything. Set it to false to go on.
+                type: boolean
               restoreVM:
                 description: |-
                   restoreVM consents to stopping the VMs that cannot be live-migrated off a node, and has them
@@ -177,6 +200,13 @@ spec:
               rule: has(self.upgrade) == has(oldSelf.upgrade) && (!has(self.upgrade)
                 || self.upgrade == oldSelf.upgrade)
           status:
+            default:
+              conditions:
+              - lastTransitionTime: "1970-01-01T00:00:00Z"
+                message: the upgrade manager has not seen the plan yet
+                reason: Pending
+                status: Unknown
+                type: Ready
             description: status is the progress of the upgrade. Only the upgrade manager
               writes it.
             properties:
@@ -227,7 +257,8 @@ spec:
                 description: |-
                   conditions summarise the plan. Available is True until the plan has finished. Progressing is
                   True while it works, with the phase as its reason. Degraded is True after an error or a failure.
-                  Stalled appears when one of the blockers has lasted unusually long.
+                  Stalled is True when one of the blockers has lasted unusually long, or the plan has failed.
+                  Ready is True once the plan has succeeded.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -312,6 +343,26 @@ spec:
                   name.
                 type: object
                 x-kubernetes-map-type: atomic
+              orders:
+                description: |-
+                  orders keeps what the annotations abort, paused and paused-nodes last said. It counts while an
+                  annotation is absent, so that applying a manifest again cannot take an order back.
+                properties:
+                  abort:
+                    description: abort ends the plan as Failed.
+                    type: boolean
+                  paused:
+                    description: paused holds the whole plan before its next phase
+                      or node.
+                    type: boolean
+                  pausedNodes:
+                    description: pausedNodes must not start, in addition to those
+                      of the spec.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
               phaseTransitionTimestamps:
                 description: phaseTransitionTimestamps lists each value that currentPhase
                   has taken, in order.
@@ -403,6 +454,26 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              summary:
+                description: summary is the plan in a few words, for kubectl get.
+                properties:
+                  nodes:
+                    description: nodes says how many of the nodes run the new release,
+                      such as 2/5.
+                    type: string
+                  state:
+                    description: state is Running, Paused, Stalled, Aborting, Succeeded
+                      or Failed.
+                    type: string
+                  target:
+                    description: target is the release that the plan installs, or
+                      its Version or image until the ISO has been read.
+                    type: string
+                  waiting:
+                    description: waiting is the reason of the blocker that matters
+                      most, with its node if it has one.
+                    type: string
+                type: object
               version:
                 description: version is the Version as it was when the upgrade began.
                   It is absent with spec.image.

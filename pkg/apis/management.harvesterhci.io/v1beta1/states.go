@@ -59,7 +59,9 @@ const (
 	ConditionAvailable   = "Available"
 	ConditionProgressing = "Progressing"
 	ConditionDegraded    = "Degraded"
-	// ConditionStalled is absent until a wait has outlasted the plan's patience.
+	// ConditionReady is true once the plan has succeeded.
+	ConditionReady = "Ready"
+	// ConditionStalled is absent until a wait has outlasted the plan's patience, or the plan has failed.
 	ConditionStalled = "Stalled"
 	// ConditionFailoverSuspended is present, and true, while the plan keeps Harvester from moving VMs off a dead node.
 	ConditionFailoverSuspended = "FailoverSuspended"

@@ -17,6 +17,10 @@ import (
 // +kubebuilder:printcolumn:name="PROGRESSING",type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].status`
 // +kubebuilder:printcolumn:name="DEGRADED",type=string,JSONPath=`.status.conditions[?(@.type=="Degraded")].status`
 // +kubebuilder:printcolumn:name="AGE",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="TARGET",type=string,JSONPath=`.status.summary.target`
+// +kubebuilder:printcolumn:name="STATE",type=string,JSONPath=`.status.summary.state`
+// +kubebuilder:printcolumn:name="NODES",type=string,JSONPath=`.status.summary.nodes`
+// +kubebuilder:printcolumn:name="WAITING",type=string,JSONPath=`.status.summary.waiting`
 
 // UpgradePlan upgrades the cluster to another Harvester release. Creating one starts the upgrade:
 // the ISO is fetched, its images are preloaded, the cluster's components are upgraded, and each
@@ -29,6 +33,7 @@ type UpgradePlan struct {
 	Spec UpgradePlanSpec `json:"spec"`
 
 	// status is the progress of the upgrade. Only the upgrade manager writes it.
+	// +kubebuilder:default={conditions: {{type: Ready, status: Unknown, reason: Pending, message: "the upgrade manager has not seen the plan yet", lastTransitionTime: "1970-01-01T00:00:00Z"}}}
 	// +optional
 	Status UpgradePlanStatus `json:"status,omitempty"`
 }
@@ -60,6 +65,11 @@ type UpgradePlanSpec struct {
 	// Every other check still runs.
 	// +optional
 	Force bool `json:"force,omitempty"`
+
+	// prepareOnly makes the plan download, verify, preload and inspect, and then wait in phase
+	// ImagePreloaded, where an abort still undoes everything. Set it to false to go on.
+	// +optional
+	PrepareOnly bool `json:"prepareOnly,omitempty"`
 
 	// imagePreloadOption controls how the new images are loaded onto the nodes.
 	// +optional
@@ -103,19 +113,26 @@ type NodeUpgradeOption struct {
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
-	// window limits when a node's upgrade may start. A node under way finishes. Rancher cordons the
-	// next node before asking for it, so that node stays cordoned, with its VMs running, until the
-	// window opens again.
+	// window limits when the cluster's upgrade, and each node's, may start. What is under way finishes.
+	// Rancher cordons the next node before asking for it, so that node stays cordoned, with its VMs
+	// running, until the window opens again.
 	// +optional
 	Window *MaintenanceWindow `json:"window,omitempty"`
+
+	// soak is how long the cluster must have been healthy after one node before the next may start,
+	// such as 10m. The default is no wait.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(h|m|s)){1,3})$`
+	// +optional
+	Soak *metav1.Duration `json:"soak,omitempty"`
 }
 
 // MaintenanceWindow is a weekly span of wall-clock time.
 type MaintenanceWindow struct {
-	// days are the days on which the window opens, such as Sat or Saturday. The default is every day.
+	// days are the days on which the window opens, such as Sat, Saturday or Mon-Fri. The default is every day.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=7
-	// +kubebuilder:validation:items:Pattern=`^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)$`
+	// +kubebuilder:validation:items:Pattern=`^(?i)(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)(-(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?))?$`
 	// +optional
 	Days []string `json:"days,omitempty"`
 
@@ -136,7 +153,8 @@ type MaintenanceWindow struct {
 type UpgradePlanStatus struct {
 	// conditions summarise the plan. Available is True until the plan has finished. Progressing is
 	// True while it works, with the phase as its reason. Degraded is True after an error or a failure.
-	// Stalled appears when one of the blockers has lasted unusually long.
+	// Stalled is True when one of the blockers has lasted unusually long, or the plan has failed.
+	// Ready is True once the plan has succeeded.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -150,6 +168,15 @@ type UpgradePlanStatus struct {
 	// +listType=atomic
 	// +optional
 	PhaseTransitionTimestamps []PhaseTransitionTimestamp `json:"phaseTransitionTimestamps,omitempty"`
+
+	// summary is the plan in a few words, for kubectl get.
+	// +optional
+	Summary Summary `json:"summary,omitzero"`
+
+	// orders keeps what the annotations abort, paused and paused-nodes last said. It counts while an
+	// annotation is absent, so that applying a manifest again cannot take an order back.
+	// +optional
+	Orders Orders `json:"orders,omitzero"`
 
 	// previousVersion is the Harvester version that ran when the upgrade began.
 	// +optional
@@ -192,6 +219,41 @@ type UpgradePlanStatus struct {
 	// +listType=atomic
 	// +optional
 	Blockers []Blocker `json:"blockers,omitempty"`
+}
+
+// Summary is a plan in a few words.
+type Summary struct {
+	// target is the release that the plan installs, or its Version or image until the ISO has been read.
+	// +optional
+	Target string `json:"target,omitempty"`
+
+	// state is Running, Paused, Stalled, Aborting, Succeeded or Failed.
+	// +optional
+	State string `json:"state,omitempty"`
+
+	// nodes says how many of the nodes run the new release, such as 2/5.
+	// +optional
+	Nodes string `json:"nodes,omitempty"`
+
+	// waiting is the reason of the blocker that matters most, with its node if it has one.
+	// +optional
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// Orders are what an operator has told a running plan.
+type Orders struct {
+	// abort ends the plan as Failed.
+	// +optional
+	Abort bool `json:"abort,omitempty"`
+
+	// paused holds the whole plan before its next phase or node.
+	// +optional
+	Paused bool `json:"paused,omitempty"`
+
+	// pausedNodes must not start, in addition to those of the spec.
+	// +listType=atomic
+	// +optional
+	PausedNodes []string `json:"pausedNodes,omitempty"`
 }
 
 // PhaseTransitionTimestamp says when currentPhase took a value.

@@ -3,7 +3,6 @@ package decide
 import (
 	"fmt"
 	"strconv"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -65,12 +64,8 @@ func (q *Queue) Blockers(n *Node) []v1beta1.Blocker {
 	if !n.Progress.Interrupted && n.OutOfTurn(q.nodes, q.tier) {
 		return []v1beta1.Blocker{outOfTurn(n)}
 	}
-	now := q.timers.Now()
-	blockers, opens := upgradeplan.Holds(q.plan, n.Name, now)
-	if !opens.IsZero() {
-		// A timer stands still while the machine sleeps, and knows nothing of a clock that is set.
-		q.timers.RecheckIn(min(opens.Sub(now), time.Minute))
-	}
+	blockers, opens := upgradeplan.Holds(q.plan, n.Name, q.timers.Now())
+	recheckAt(q.timers, opens)
 	if blockers == nil && !n.Progress.Interrupted && !q.slots.FreeFor(n.Observation) {
 		return []v1beta1.Blocker{q.queued(n)}
 	}

@@ -76,6 +76,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	} else {
 		mem.erringSince, mem.shownError = time.Time{}, nil
 	}
+	status.summarize()
 	// The work may have used up its time, which is just what the status should then say.
 	ctx, cancel := context.WithTimeout(h.env.Lifetime, passTimeout)
 	defer cancel()

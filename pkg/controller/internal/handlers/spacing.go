@@ -27,7 +27,8 @@ func spacing(stored, wanted *v1beta1.UpgradePlanStatus, nodes int) time.Duration
 	switch {
 	case equality.Semantic.DeepEqual(withoutMessages(stored), withoutMessages(wanted)):
 		return wordingSpacing
-	case stored.CurrentPhase != wanted.CurrentPhase || !equality.Semantic.DeepEqual(stored.Conditions, wanted.Conditions):
+	case stored.CurrentPhase != wanted.CurrentPhase, !equality.Semantic.DeepEqual(stored.Orders, wanted.Orders),
+		!equality.Semantic.DeepEqual(stored.Conditions, wanted.Conditions):
 		return 0
 	case wanted.CurrentPhase == v1beta1.PhaseImagePreloading || wanted.CurrentPhase == v1beta1.PhaseCleaningUp:
 		return max(bySize, hostWorkSpacing)

@@ -17,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
@@ -69,7 +70,8 @@ func (s planStatus) wait(note string, blockers []v1beta1.Blocker) {
 func (s planStatus) fail(failure upgrade.Failure, causes []v1beta1.Blocker) {
 	s.setPhase(v1beta1.PhaseFailed)
 	s.Blockers = append(explain.StoppedVMs(s.StoppedVMs), causes...)
-	s.clearStalled()
+	// kstatus, and so Flux and kpt, knows a failure only by this condition.
+	s.set(v1beta1.ConditionStalled, true, string(v1beta1.PhaseFailed), failure.Message)
 	if failure.BlockedBy != "" {
 		s.pass.Warn(reasonConcurrent, fmt.Sprintf("Blocked by in-progress upgrade %q", failure.BlockedBy))
 		s.set(v1beta1.ConditionAvailable, false, reasonConcurrent, failure.Message)
@@ -131,7 +133,10 @@ func (s planStatus) markStalled(patience time.Duration) (recheck time.Duration) 
 			oldest = &s.Blockers[i]
 		}
 	}
-	if oldest == nil || s.CurrentPhase.Terminal() {
+	if s.CurrentPhase.Terminal() {
+		return 0
+	}
+	if oldest == nil {
 		s.clearStalled()
 		return 0
 	}
@@ -156,6 +161,16 @@ func (s planStatus) showFailover() {
 	s.set(v1beta1.ConditionFailoverSuspended, true, "PlanUnfinished",
 		"Until this plan ends, Harvester does not restart the VMs of a node that dies. To have them restarted, make sure that the node is off, and run: "+
 			"kubectl taint node NODE node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
+}
+
+// summarize fills in what follows from the rest of the plan. It comes last in every pass, also after an error.
+func (s planStatus) summarize() {
+	plan := s.pass.Plan
+	s.Orders = options.OrdersOf(plan)
+	if s.CurrentPhase != "" {
+		s.set(v1beta1.ConditionReady, s.CurrentPhase == v1beta1.PhaseSucceeded, string(s.CurrentPhase), "")
+		s.Summary = progress.Columns(plan, s.pass.NodeCount())
+	}
 }
 
 func (s planStatus) clearStalled() {

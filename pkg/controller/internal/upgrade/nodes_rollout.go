@@ -29,6 +29,9 @@ func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
 		return done(), nil
 	}
 	if !started {
+		if holds := decide.BeforeRollout(p.Plan, p.Timers); holds != nil {
+			return waiting(holds...), nil
+		}
 		if outcome, err := prepareRollout(ctx, p); err != nil || !outcome.Done() {
 			return outcome, err
 		}
@@ -41,6 +44,9 @@ func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
 	}
 	if !decide.RolloutRequested(live, p.Record) {
 		if err := p.confirm(ctx); err != nil {
+			return Outcome{}, err
+		}
+		if err := p.confirmPlan(ctx); err != nil {
 			return Outcome{}, err
 		}
 		hooked := decide.HasHooks(live)

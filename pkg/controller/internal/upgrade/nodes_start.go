@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -9,7 +10,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/timers"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
@@ -19,17 +23,28 @@ import (
 // startNodes starts each waiting node that can safely go, and says what holds the others. It never answers done.
 func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, error) {
 	queue := decide.NewQueue(p.Plan, nodes, cachedRollout(p).Tier(), p.Timers)
+	gate := decide.NewHealthGate(p.Plan, nodes)
+	broken := func() []v1beta1.Blocker { return brokenComponents(ctx, p, gate.After(), queue.Away().Len() > 0) }
 	var blockers []v1beta1.Blocker
 	for _, n := range nodes {
 		if !n.Waiting() {
 			continue
 		}
 		if held := queue.Blockers(n); held != nil {
+			if gate.SoakNotBegun() {
+				// The soak runs during a pause too.
+				gate.Blockers(n.Name, p.Record, p.Timers, broken)
+			}
 			blockers = append(blockers, held...)
 			continue
 		}
 		// An interrupted node is out of service already.
 		if !n.Progress.Interrupted {
+			if unhealthy := gate.Blockers(n.Name, p.Record, p.Timers, broken); unhealthy != nil {
+				blockers = append(blockers, unhealthy...)
+				continue
+			}
+			gate.Open()
 			spared, err := canSpare(ctx, p, n, queue.Away())
 			if err != nil || spared.Failure != nil {
 				return spared, err
@@ -48,6 +63,19 @@ func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, er
 		p.WatchingWorkloads.Store(false)
 	}
 	return waiting(blockers...), nil
+}
+
+// brokenComponents names the components that were healthy at the start, and are not after some nodes.
+// While other nodes are away, their pods are missing too, so only an outage counts.
+func brokenComponents(ctx context.Context, p *Pass, after string, othersAway bool) []v1beta1.Blocker {
+	return timers.Poll(p.Timers, fmt.Sprint("the health after ", after, othersAway), healthPace, func() ([]v1beta1.Blocker, error) {
+		report := checks.Run(ctx, p.Cluster.Client, checks.Request{Plan: p.Plan, Stage: checks.BetweenNodes, Record: p.Record})
+		findings := report.NewSince(p.Record.Unhealthy)
+		if othersAway {
+			findings = findings.Outages()
+		}
+		return findingBlockers(reasons.HealthGate, findings), nil
+	})
 }
 
 // canSpare is done when the cluster can do without the node, as well as those that are away.

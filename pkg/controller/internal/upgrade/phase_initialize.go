@@ -6,7 +6,11 @@ import (
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/timers"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -46,10 +50,27 @@ func initialize(ctx context.Context, p *Pass) (Outcome, error) {
 	if image, err := options.ImageName(p.Plan); image != "" || err != nil {
 		return done(), nil
 	}
-	// A Version that is missing or has a bad checksum is for the checks to report, along with all else.
 	version, err := findVersion(ctx, p)
 	status.Version = withoutSecrets(version)
+	if version == nil && err == nil {
+		return awaitVersion(ctx, p)
+	}
 	return done(), err
+}
+
+// awaitVersion waits for a missing Version that may be on its way, and leaves any other for the checks to report.
+func awaitVersion(ctx context.Context, p *Pass) (Outcome, error) {
+	// The cache has no managedFields.
+	live, err := kube.UpgradePlans.In(p.Cluster.Client, "").Get(ctx, p.Plan.Name)
+	if err != nil || !options.AppliedInAnyOrder(live) {
+		return done(), err
+	}
+	p.Timers.RecheckIn(timers.Slow.Interval(p.Timers.Since(p.Plan.CreationTimestamp.Time)))
+	return waiting(v1beta1.Blocker{
+		Reason: reasons.VersionMissing, Object: foreign.Versions.Ref(contract.HarvesterNamespace, p.Plan.Spec.Version),
+		Message: "the plan's Version does not exist",
+		Remedy:  "create it; or, if the name is wrong: kubectl upgradeplan abort " + p.Plan.Name,
+	}), nil
 }
 
 // findVersion gives the plan's Version with its checksum tidied, or nil.

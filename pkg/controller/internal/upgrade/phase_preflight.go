@@ -5,17 +5,15 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/timers"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 )
 
-// checksRetry spaces the tries of checks that could not run.
-const checksRetry = 2 * time.Second
-
 // checksRun is one run of the pre-flight checks. They call every kubelet, so they run off the workers.
 type checksRun struct {
-	// resumes is whether the run took the plan for one that resumes an upgrade.
-	resumes bool
+	// resumes is whether the run took the plan for one that resumes an upgrade, and repeated whether it follows a wait.
+	resumes, repeated bool
 	// waitingOn is what kept the run before this one from a verdict.
 	waitingOn []v1beta1.Blocker
 
@@ -25,9 +23,12 @@ type checksRun struct {
 }
 
 func startChecks(p *Pass, waitingOn []v1beta1.Blocker) Outcome {
-	run := &checksRun{resumes: p.Record.HalfUpgraded(), waitingOn: waitingOn, finished: make(chan struct{})}
+	run := &checksRun{resumes: p.Record.HalfUpgraded(), repeated: p.Record.HeldBy(p.Plan), waitingOn: waitingOn, finished: make(chan struct{})}
 	p.Scratch.checks = run
-	env, request := p.Env, checks.Request{Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Record: p.Record, ConvertsUpgrades: p.convertsUpgrades()}
+	env := p.Env
+	request := checks.Request{
+		Plan: p.Plan.DeepCopy(), Stage: checks.Initialize, Repeated: run.repeated, Record: p.Record, ConvertsUpgrades: p.convertsUpgrades(),
+	}
 	go func() {
 		run.report = checks.Run(env.Lifetime, env.Cluster.Client, request)
 		run.ended = env.Clock.Now()
@@ -37,10 +38,11 @@ func startChecks(p *Pass, waitingOn []v1beta1.Blocker) Outcome {
 	return waiting(waitingOn...)
 }
 
-// preflightVerdict gives the verdict of the checks.
+// preflightVerdict gives the verdict of the checks. A blocker fails a new plan. A prepared one has
+// much to lose, so it waits and checks again.
 func preflightVerdict(p *Pass) Outcome {
-	run := p.Scratch.checks
-	if run == nil || run.resumes != p.Record.HalfUpgraded() {
+	run, age := p.Scratch.checks, p.Timers.Since(p.Timers.Began("the checks"))
+	if run == nil || run.resumes != p.Record.HalfUpgraded() || run.repeated != p.Record.HeldBy(p.Plan) {
 		return startChecks(p, []v1beta1.Blocker{{Reason: reasons.ChecksRunning, Message: "the pre-flight checks are running"}})
 	}
 	select {
@@ -49,19 +51,21 @@ func preflightVerdict(p *Pass) Outcome {
 		return waiting(run.waitingOn...)
 	}
 
-	if blockers := run.report.Blockers(); len(blockers) > 0 {
+	blockers := run.report.Blockers()
+	if len(blockers) > 0 && !run.repeated {
 		outcome := failed(blockers.String())
 		outcome.Blockers = findingBlockers(reasons.CheckFailed, blockers)
 		return outcome
 	}
-	if unchecked := findingBlockers(reasons.CheckCouldNotRun, run.report.Unchecked()); len(unchecked) > 0 {
-		if rest := checksRetry - p.Timers.Since(run.ended); rest > 0 {
-			p.Timers.RecheckIn(rest)
-			return waiting(unchecked...)
-		}
-		return startChecks(p, unchecked)
+	open := append(findingBlockers(reasons.CheckBlocks, blockers), findingBlockers(reasons.CheckCouldNotRun, run.report.Unchecked())...)
+	if len(open) == 0 {
+		return done()
 	}
-	return done()
+	if rest := timers.Slow.Interval(age) - p.Timers.Since(run.ended); rest > 0 {
+		p.Timers.RecheckIn(rest)
+		return waiting(open...)
+	}
+	return startChecks(p, open)
 }
 
 // tellWarnings passes on what the checks let through. That VMs will be stopped is news, but no
@@ -87,7 +91,7 @@ func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker 
 // checkAndClaim lets the plan act on the cluster: it passes the checks, and then claims the record.
 func checkAndClaim(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.HeldBy(p.Plan) {
-		return done(), suspendSchedules(ctx, p)
+		return done(), nil
 	}
 	if outcome, err := awaitOtherPlans(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
@@ -109,5 +113,5 @@ func checkAndClaim(ctx context.Context, p *Pass) (Outcome, error) {
 		return outcome, err
 	}
 	tellWarnings(p)
-	return done(), suspendSchedules(ctx, p)
+	return done(), nil
 }

@@ -29,6 +29,8 @@ func preloadImages(ctx context.Context, p *Pass) (Outcome, error) {
 	if concurrency < 0 {
 		return done(), nil
 	}
-	plan := p.ownPods().SUCPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
+	pods := p.ownPods()
+	pods.Repeat = p.Record.Rechecks
+	plan := pods.SUCPlan(contract.ComponentImagePreload, concurrency, []string{"preload"})
 	return runOnHosts(ctx, p, plan, hostStates{v1beta1.NodeImagePreloading, v1beta1.NodeImagePreloaded, v1beta1.NodeImagePreloadFailed})
 }

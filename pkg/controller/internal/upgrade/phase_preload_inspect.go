@@ -17,6 +17,7 @@ import (
 // and run. It waits for all the answers, so that the plan fails with every finding at once.
 func inspect(ctx context.Context, p *Pass) (Outcome, error) {
 	pods := p.targetPods()
+	pods.Repeat = p.Record.Rechecks
 	// A value that cannot be read gives the usual window here, and is refused by the checks.
 	days, _ := options.CertificateDays(p.Plan)
 	run, err := ensureSUCPlan(ctx, p, pods.SUCPlan(contract.ComponentInspectHost, len(p.nodes), []string{contract.ComponentInspectHost},

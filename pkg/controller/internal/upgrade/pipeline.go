@@ -25,7 +25,7 @@ var workFor = map[v1beta1.Phase]work{
 	v1beta1.PhaseMetadataPopulating: populateMetadata,
 	v1beta1.PhaseMetadataPopulated:  checkRelease,
 	v1beta1.PhaseImagePreloading:    prepareNodes,
-	v1beta1.PhaseImagePreloaded:     awaitMirrorsGone,
+	v1beta1.PhaseImagePreloaded:     awaitGoAhead,
 	v1beta1.PhaseClusterUpgrading:   upgradeCluster,
 	v1beta1.PhaseNodeUpgrading:      upgradeNodes,
 	v1beta1.PhaseNodeUpgraded:       awaitRancher,
@@ -89,6 +89,10 @@ func advancePhase(ctx context.Context, p *Pass) (outcome Outcome, next v1beta1.P
 	if index == len(phases)-1 {
 		p.tell("UpgradeSucceeded", "Upgrade completed successfully")
 		return outcome, v1beta1.PhaseSucceeded, nil
+	}
+	if paused := upgradeplan.PauseHold(p.Plan); paused != nil {
+		outcome, err = holdFor(ctx, p, paused)
+		return outcome, "", err
 	}
 	p.tell("PhaseTransition", "Entering phase "+phases[index+1].Name)
 	return done(), phases[index+1].Active, nil

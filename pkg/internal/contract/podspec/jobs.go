@@ -29,7 +29,7 @@ var onAnyWorkingNode = []corev1.Toleration{
 
 // ClusterJob upgrades Rancher and Harvester's charts, or inspects them first. The component is also its subcommand.
 func (b Builder) ClusterJob(component string, capiWindow time.Duration, noHealing bool) *batchv1.Job {
-	job := b.job(b.meta(contract.HarvesterNamespace, contract.ChildName(b.PlanName, component), component), component,
+	job := b.job(b.meta(contract.HarvesterNamespace, b.nameOf(component), component), component,
 		Literal(contract.EnvToolkitImage, b.Image),
 		Literal(contract.EnvCAPIWindow, capiWindow.String()),
 		Literal(contract.EnvNoHealing, strconv.FormatBool(noHealing)))

@@ -2,6 +2,7 @@
 package podspec
 
 import (
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,15 @@ type Builder struct {
 	Image          string
 	RepoURL        string
 	Source, Target string
+	// Repeat counts how often the work has been done before in this plan. It keeps the names apart.
+	Repeat int
+}
+
+func (b Builder) nameOf(component string) string {
+	if b.Repeat > 0 {
+		return contract.ChildName(b.PlanName, component, strconv.Itoa(b.Repeat+1))
+	}
+	return contract.ChildName(b.PlanName, component)
 }
 
 // Owner refers to the plan.
@@ -82,7 +92,7 @@ const sucPlanDeadline = 3 * 60 * 60
 func (b Builder) SUCPlan(component string, concurrency int, args []string, env ...corev1.EnvVar) *foreign.SUCPlan {
 	return &foreign.SUCPlan{
 		TypeMeta:   foreign.SUCPlans.TypeMeta(),
-		ObjectMeta: b.meta(contract.RancherNamespace, contract.ChildName(b.PlanName, component), component),
+		ObjectMeta: b.meta(contract.RancherNamespace, b.nameOf(component), component),
 		Spec: foreign.SUCPlanSpec{
 			// A Plan with no concurrency selects no node and calls itself complete.
 			Concurrency:           int64(max(1, concurrency)),

@@ -91,6 +91,8 @@ const (
 	VMNotRunning = "VMNotRunning"
 	// ComponentNotReady means that a component has yet to recover at the end.
 	ComponentNotReady = "ComponentNotReady"
+	// HealthGate means that the next node waits for a VM or a component to recover from the last.
+	HealthGate = "HealthGate"
 	// More means that the status has no room for the other blockers.
 	More = "More"
 )
@@ -101,12 +103,22 @@ const (
 	NodePaused = "NodePaused"
 	// OutsideWindow means that the maintenance window is closed.
 	OutsideWindow = "OutsideWindow"
+	// PlanPaused means that the operator has paused the whole plan.
+	PlanPaused = "PlanPaused"
+	// Prepared means that a plan with spec.prepareOnly has done all that it may.
+	Prepared = "Prepared"
+	// Soaking means that the cluster must stay healthy for a while before the next node.
+	Soaking = "Soaking"
 )
 
 // Waits that usually last until somebody acts.
 const (
 	// CheckCouldNotRun means that a check cannot read what it needs.
 	CheckCouldNotRun = "CheckCouldNotRun"
+	// CheckBlocks means that the checks, repeated after a wait, have found a blocker.
+	CheckBlocks = "CheckBlocks"
+	// VersionMissing means that the plan has been applied before its Version.
+	VersionMissing = "VersionMissing"
 	// UnknownPhase means that a newer manager began the plan.
 	UnknownPhase = "UnknownPhase"
 	// ImporterFailing means that the ISO's importer keeps failing.
@@ -196,13 +208,13 @@ var ByClass = map[Class][]string{
 		LonghornNotUpgraded, InstanceManagerNotRunning, CRDMissing, AddonNotDeployed, NodeQueued,
 		DrainRequestOutOfTurn, NoRoomForVM, VolumeReplicasShort, StaleHookAnswer, VMMigrating, VMStopping, VMArriving,
 		WaitingForRancher, KubeletNotUpgraded, NodeNotRebooted, NodeNotBack, KubeVirtUnavailable, VMNotStarted,
-		VMNotRunning, ComponentNotReady, More,
+		VMNotRunning, ComponentNotReady, HealthGate, More,
 	},
 	Requested: {
-		NodePaused, OutsideWindow,
+		NodePaused, OutsideWindow, PlanPaused, Prepared, Soaking,
 	},
 	NeedsOperator: {
-		CheckCouldNotRun, UnknownPhase, ImporterFailing, HostJobLost, ClusterAPIPaused, ClusterPaused,
+		CheckCouldNotRun, CheckBlocks, VersionMissing, UnknownPhase, ImporterFailing, HostJobLost, ClusterAPIPaused, ClusterPaused,
 		PauseListUnreadable, WindowInvalid, VMCannotMove, VMNotMigratable, VMPaused, VMStopFailed, DrainBlocked,
 		DrainAbandoned, LastReplica, InstanceManagerBudget, NodeUpgradedWithoutHooks, NodeInService, NodeNotReady,
 		NodeVersionMismatch, VMStopped, HeldForResume, UndoRefused, RequestRefused,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"k8s.io/utils/ptr"
@@ -13,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -75,7 +77,12 @@ func (p *pass) leaving() bool {
 		return false
 	}
 	return p.record.Steps[record.StepCommitted] || slices.ContainsFunc(p.plans, func(plan *v1beta1.UpgradePlan) bool {
-		return p.record.HeldBy(plan) && !plan.Status.CurrentPhase.Terminal() && position(plan.Status.CurrentPhase) >= position(v1beta1.PhaseImagePreloaded)
+		phase := plan.Status.CurrentPhase
+		if holds, _ := upgradeplan.CommitHolds(plan, time.Now()); holds != nil && phase == v1beta1.PhaseImagePreloaded {
+			// A prepared plan may wait for days, and stays in view until it may go on.
+			return false
+		}
+		return p.record.HeldBy(plan) && !phase.Terminal() && position(phase) >= position(v1beta1.PhaseImagePreloaded)
 	})
 }
 

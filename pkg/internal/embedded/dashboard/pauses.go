@@ -23,14 +23,6 @@ func (u *upgrade) pausedNodes() (sets.Set[string], error) {
 	return options.PausedNodes(&v1beta1.UpgradePlan{ObjectMeta: u.ObjectMeta})
 }
 
-func setPausedNodes(plan *v1beta1.UpgradePlan, nodes sets.Set[string]) {
-	if plan.Spec.NodeUpgradeOption == nil {
-		plan.Spec.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{}
-	}
-	plan.Spec.NodeUpgradeOption.PauseNodes = sets.List(nodes)
-	delete(plan.Annotations, options.PauseMap.Legacy)
-}
-
 // syncPauses carries to the plan what has changed on the Upgrade since the two last agreed, and
 // gives the edit that shows the result on the Upgrade. After a crash in between it carries the
 // same change again.
@@ -44,7 +36,7 @@ func (p *pass) syncPauses(ctx context.Context, u *upgrade, plan *v1beta1.Upgrade
 	paused := onPlan.Union(onUpgrade.Difference(agreed)).Difference(agreed.Difference(onUpgrade))
 	if !paused.Equal(onPlan) && !plan.Status.CurrentPhase.Terminal() {
 		_, err := kube.UpgradePlans.In(p.client, "").EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
-			setPausedNodes(plan, paused)
+			options.SetPausedNodes(plan, paused)
 			return nil
 		})
 		if err != nil {

@@ -123,7 +123,7 @@ func (u *upgrade) plan() (*v1beta1.UpgradePlan, error) {
 		}
 	}
 	if paused, _ := u.pausedNodes(); paused.Len() > 0 {
-		setPausedNodes(plan, paused)
+		options.SetPausedNodes(plan, paused)
 	}
 	return plan, nil
 }

@@ -113,10 +113,10 @@ func CertificateDays(plan metav1.Object) (int, error) {
 	return days, nil
 }
 
-// PausedNodes gives the nodes that the spec or the legacy pause map holds back.
-// If the map cannot be read, it gives the spec's nodes and an error.
+// PausedNodes gives the nodes that the spec, the operator's orders or the legacy pause map hold back.
+// If the map cannot be read, it gives the others and an error.
 func PausedNodes(plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
-	paused := sets.New[string]()
+	paused := sets.New(OrdersOf(plan).PausedNodes...)
 	if option := plan.Spec.NodeUpgradeOption; option != nil {
 		for _, node := range option.PauseNodes {
 			paused.Insert(tidy(node))
@@ -159,7 +159,7 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 			byText[err.Error()] = err
 		}
 	}
-	for _, option := range []Switch{SkipWebhook, AllowDeletion, AllowNodeJoin, SkipDiskCheck, SkipDetachedReplicas, skipVersionCheck, Abort, SuspendSchedules} {
+	for _, option := range []Switch{SkipWebhook, AllowDeletion, AllowNodeJoin, SkipDiskCheck, SkipDetachedReplicas, skipVersionCheck, Abort, Paused, SkipHealthGate, SuspendSchedules} {
 		note(option.Read(plan))
 	}
 	note(CertificateDays(plan))

@@ -19,11 +19,11 @@ var (
 	// lasting ones also hold for the plan that follows.
 	lasting = []Annotation{
 		SkipWebhook.Annotation, AllowNodeJoin.Annotation, SkipDiskCheck.Annotation, SkipDetachedReplicas.Annotation,
-		SuspendSchedules.Annotation, skipVersionCheck.Annotation, CertificateWindow, PauseMap, toolkitImage,
+		SuspendSchedules.Annotation, SkipHealthGate.Annotation, skipVersionCheck.Annotation, CertificateWindow, PauseMap, toolkitImage,
 		patience, hostJobDeadline, {Key: contract.WaiveVolumesAnnotation},
 	}
 	// orders are for one plan.
-	orders = []Annotation{Abort.Annotation, AllowDeletion.Annotation, releaseVMs}
+	orders = []Annotation{Abort.Annotation, Paused.Annotation, {Key: contract.PausedNodesAnnotation}, AllowDeletion.Annotation, releaseVMs}
 	// written ones are the manager's. A copy of an earlier plan has them too.
 	written = []string{contract.ReplenishmentIntervalAnnotation, contract.DeschedulerAnnotation, UpgradeUIDAnnotation}
 )

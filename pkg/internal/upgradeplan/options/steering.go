@@ -12,6 +12,8 @@ import (
 // The annotations that Harvester's built-in Upgrade has no counterpart for.
 var (
 	Abort            = Switch{Annotation: Annotation{Key: contract.AbortAnnotation}}
+	Paused           = Switch{Annotation: Annotation{Key: contract.PausedAnnotation}}
+	SkipHealthGate   = Switch{Annotation: Annotation{Key: contract.SkipHealthGateAnnotation}}
 	SuspendSchedules = Switch{Annotation: Annotation{Key: contract.SuspendSchedulesAnnotation}}
 
 	patience        = Annotation{Key: contract.PatienceAnnotation}

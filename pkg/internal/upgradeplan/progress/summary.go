@@ -104,14 +104,11 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 	status := plan.Status
 	ended := cmp.Or(entered(plan, v1beta1.PhaseSucceeded), entered(plan, v1beta1.PhaseFailed))
 	s := Summary{
-		Name: plan.Name, From: status.PreviousVersion, To: cmp.Or(plan.Spec.Image, plan.Spec.Version),
+		Name: plan.Name, From: status.PreviousVersion, To: targetOf(plan),
 		State: stateOf(plan), Phase: status.CurrentPhase, Finished: upgradeplan.Finished(plan),
 		Span:   span(plan.CreationTimestamp.Time, ended, now),
 		Phases: phasesOf(plan, ended, now), Blockers: status.Blockers, StoppedVMs: status.StoppedVMs,
 		Nodes: nodesOf(plan, evidence, ended, now),
-	}
-	if status.ReleaseMetadata != nil {
-		s.To = cmp.Or(status.ReleaseMetadata.Harvester, s.To)
 	}
 	if meta.IsStatusConditionTrue(status.Conditions, v1beta1.ConditionDegraded) {
 		s.Message = meta.FindStatusCondition(status.Conditions, v1beta1.ConditionDegraded).Message
@@ -139,7 +136,7 @@ func stateOf(plan *v1beta1.UpgradePlan) State {
 	switch {
 	case status.CurrentPhase.Terminal():
 		return State(status.CurrentPhase)
-	case plan.DeletionTimestamp != nil || options.Abort.On(plan):
+	case plan.DeletionTimestamp != nil || options.OrdersOf(plan).Abort:
 		return Aborting
 	case status.CurrentPhase == "":
 		return Pending

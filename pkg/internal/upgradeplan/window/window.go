@@ -39,14 +39,33 @@ func Parse(spec v1beta1.MaintenanceWindow) (*Window, error) {
 	for day := range w.days {
 		w.days[day] = len(spec.Days) == 0
 	}
-	for _, name := range spec.Days {
-		day, err := weekday(name)
-		if err != nil {
+	for _, days := range spec.Days {
+		if err := w.addDays(days); err != nil {
 			return nil, fmt.Errorf("spec.nodeUpgradeOption.window.days: %w", err)
 		}
-		w.days[day] = true
 	}
 	return &w, nil
+}
+
+// addDays takes a day, or a range such as Mon-Fri or Fri-Mon.
+func (w *Window) addDays(days string) error {
+	from, to, isRange := strings.Cut(days, "-")
+	if !isRange {
+		to = from
+	}
+	day, err := weekday(from)
+	if err != nil {
+		return err
+	}
+	last, err := weekday(to)
+	if err != nil {
+		return err
+	}
+	for ; day != last; day = (day + 1) % 7 {
+		w.days[day] = true
+	}
+	w.days[last] = true
+	return nil
 }
 
 func minutes(clock string) (int, error) {
