@@ -60,8 +60,8 @@ func TestKubectlUpgradesThreeNodes(t *testing.T) {
 	})
 	t.Run("printer columns", func(t *testing.T) {
 		header, row, _ := strings.Cut(c.kubectl(t, "", "get", "up"), "\n")
-		assert.Equal(t, []string{"NAME", "VERSION", "CURRENTPHASE", "AVAILABLE", "PROGRESSING", "DEGRADED", "AGE"}, strings.Fields(header))
-		assert.Regexp(t, `^`+name+` +v1\.8\.0 +Succeeded +False +False +False +\d\w+\n$`, row)
+		assert.Equal(t, []string{"NAME", "VERSION", "CURRENTPHASE", "AVAILABLE", "PROGRESSING", "DEGRADED", "AGE", "TARGET", "STATE", "NODES", "WAITING"}, strings.Fields(header))
+		assert.Regexp(t, `^`+name+` +v1\.8\.0 +Succeeded +False +False +False +\d\w+ +v1\.8\.0 +Succeeded +3/3 *\n$`, row)
 	})
 	t.Run("events", func(t *testing.T) { c.assertEventsOfHealthyRun(t, name) })
 	t.Run("kubectl explain", func(t *testing.T) {

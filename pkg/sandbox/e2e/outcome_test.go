@@ -49,6 +49,7 @@ func (c *cluster) assertCleanEnd(t *testing.T, name string) *upgradePlan {
 		"Available=False Executed: Entered one of the terminal phases",
 		"Progressing=False Succeeded: UpgradePlan has completed",
 		"Degraded=False ReconcileSuccess: ",
+		"Ready=True Succeeded: ",
 	}, plan.conditions())
 	assert.Empty(t, plan.Status.Blockers)
 	assert.Equal(t, c.scenario.From, plan.Status.PreviousVersion)

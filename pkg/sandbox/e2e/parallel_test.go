@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,10 +30,35 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		}
 	})
 	c.createPlan(t, "up")
-	stage(t, "no node starts outside the window", func(t *testing.T) {
-		assert.Contains(t, c.awaitBlocker(t, "up", "OutsideWindow"), "opens at "+closed.Add(24*time.Hour).Format(time.RFC3339))
+	closedWindow := c.field(t, plans, "up", "spec.nodeUpgradeOption.window")
+	opens := "opens at " + closed.Add(24*time.Hour).Format(time.RFC3339)
+	stage(t, "outside the window the plan only prepares", func(t *testing.T) {
+		assert.Contains(t, c.awaitBlocker(t, "up", "OutsideWindow"), opens)
+		assert.EqualValues(t, "ImagePreloaded", c.plan(t, "up").Status.CurrentPhase)
+		assert.Equal(t, []string{"up-inspect-cluster"}, c.names(t, jobs, ours+"upgrade-plan"))
+	})
+	clusterJob := c.HoldPods("", "cluster-upgrade", "", "")
+	defer clusterJob.Release()
+	stage(t, "after the wait it checks again, and loads an image that has gone", func(t *testing.T) {
+		current := c.Images().Current
+		lost := current[slices.IndexFunc(current, func(image string) bool { return strings.Contains(image, "longhorn") })]
+		require.NoError(t, c.Host("node-3").Shell(t.Context(), "/var/lib/rancher/rke2/bin/crictl --runtime-endpoint unix:///run/k3s/containerd/containerd.sock rmi "+lost))
+		require.NotContains(t, c.Host("node-3").Images(), lost)
+		c.patch(t, nodes, "node-4", `spec: {unschedulable: true}`)
+		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {window: null}}`)
+		assert.Contains(t, c.awaitBlocker(t, "up", "CheckBlocks"), `node "node-4" is unschedulable`)
+
+		c.patch(t, nodes, "node-4", `spec: {unschedulable: false}`)
+		c.awaitSignal(t, "up", "the cluster's Job", clusterJob.Reached())
+		assert.Contains(t, c.Host("node-3").Images(), lost)
+	})
+	stage(t, "no node is cordoned once the window has closed again", func(t *testing.T) {
+		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {window: %s}}`, closedWindow)
+		clusterJob.Release()
+		c.awaitPhase(t, "up", "NodeUpgrading")
+		assert.Contains(t, c.awaitBlocker(t, "up", "OutsideWindow"), opens)
 		assert.Empty(t, c.names(t, jobs, ours+"node"))
-		assert.Equal(t, "3", c.field(t, clusters, "local", "spec.rkeConfig.upgradeStrategy.workerConcurrency"))
+		assert.Empty(t, c.temporaryFields(t)[upgradeStrategy])
 	})
 	var release []func()
 	for _, worker := range workers {
@@ -47,6 +73,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		})
 		assert.Contains(t, c.awaitBlocker(t, "up", "VolumeReplicasShort"), "Volume longhorn-system/pvc-default-vm")
 		require.Len(t, plan.nodesIn("ImagePreloaded"), 2)
+		assert.Equal(t, "3", c.field(t, clusters, "local", "spec.rkeConfig.upgradeStrategy.workerConcurrency"))
 	})
 	stage(t, "with the volume waived they are all under way together", func(t *testing.T) {
 		c.patch(t, plans, "up", `metadata: {annotations: {%swaive-volumes: pvc-default-vm}}`, ours)

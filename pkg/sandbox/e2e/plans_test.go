@@ -127,6 +127,7 @@ func (c *cluster) awaitFailure(t *testing.T, name, cause string) *upgradePlan {
 	assert.Equal(t, "False Failed", string(progressing.Status)+" "+progressing.Reason)
 	assert.Equal(t, metav1.ConditionTrue, degraded.Status)
 	assert.Contains(t, degraded.Message, cause)
+	assert.Equal(t, "Ready=False Stalled=True", fmt.Sprintf("Ready=%s Stalled=%s", plan.condition("Ready").Status, plan.condition("Stalled").Status))
 	assert.Contains(t, c.events(t, name), "Warning UpgradeFailed upgradeplan-controller: Upgrade failed: "+progressing.Message)
 	return plan
 }

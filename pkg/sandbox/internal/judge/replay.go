@@ -57,7 +57,7 @@ func newRules() [][]check {
 		{newTemporaryChangeCheck(), halfUpgradedClusterIsHeld},
 		{newDeletionCheck(), newElementalCheck()},
 		{stoppedVMsAreAnsweredFor, startsRespectOwners, rebootsFindNoVM},
-		{newObedienceCheck()},
+		{newObedienceCheck(), newCommitCheck(), ordersAreKept},
 	}
 }
 

@@ -29,6 +29,16 @@ func TestRule11Obeyed(t *testing.T) {
 	evacuate := func(a *actor) { job := a.job("pre-drain", "m1"); migrate(a); empty(a); a.succeed(job) }
 	resume := func(a *actor) { a.failAndHold(); a.claim("two") }
 	reachNodes := func(a *actor) { a.phase("NodeUpgrading") }
+	pausePlan := func(a *actor) { a.patch(thePlans, a.plan, `metadata: {annotations: {%spaused: "true"}}`, ours) }
+	keep := func(order string) func(*actor) {
+		return func(a *actor) { a.status(thePlans, a.plan, `orders: {%s}`, order) }
+	}
+	commit := func(although string, hold func(*actor)) performance {
+		return performance{
+			name: "the cluster is upgraded although " + although, after: "claimed", act: func(a *actor) { hold(a); a.phase("ClusterUpgrading") },
+			want: []string{"rule 11: plan up began to upgrade the cluster although " + although},
+		}
+	}
 	// turn plays moves once m1 has a slot and a Job.
 	turn := func(name, want string, moves ...func(*actor)) performance {
 		p := performance{name: name, after: "m1 has a slot", act: func(a *actor) {
@@ -75,6 +85,15 @@ func TestRule11Obeyed(t *testing.T) {
 		turn("a pause by the built-in annotation", "a migration was created"+paused, func(a *actor) {
 			a.patch(thePlans, "up", `metadata: {annotations: {harvesterhci.io/node-upgrade-pause-map: '{"m1": "pause"}'}}`)
 		}, migrate),
+		turn("a pause of the whole plan", "a migration was created on m1 although the plan was paused", pausePlan, look, migrate),
+		turn("a pause that only the status still has", "a migration was created"+paused, keep("pausedNodes: [m1]"), look, migrate),
+		turn("the status forgets a pause", "plan up forgot an order that nobody had lifted", keep("paused: true"), keep("paused: null")),
+		turn("right: a pause is lifted", "", keep("paused: true"), func(a *actor) {
+			a.patch(thePlans, a.plan, `metadata: {annotations: {%spaused: "false"}}`, ours)
+		}, keep("paused: null"), look, migrate),
+		commit("it was only to prepare", func(a *actor) { a.patch(thePlans, a.plan, `spec: {prepareOnly: true}`) }),
+		commit("the plan was paused", pausePlan),
+		commit("the window was closed", closeWindow),
 		turn("a closed window", "a migration was created on m1 although the window was closed", closeWindow, look, migrate),
 		turn("a pause before the node was found empty", "an OS write was begun"+paused, empty, pause, look, writeOS),
 		turn("right: a pause just after the look", "", look, pause, migrate),
@@ -98,10 +117,10 @@ func TestRule11Obeyed(t *testing.T) {
 }
 
 func TestAWindowGoesByItsZoneAndItsOpeningDay(t *testing.T) {
-	night := window{Days: []string{"Sat"}, Start: "22:00", End: "2:00", TimeZone: "Europe/Berlin"}
+	night := window{Days: []string{"Thu-Sat"}, Start: "22:00", End: "2:00", TimeZone: "Europe/Berlin"}
 	for moment, open := range map[string]bool{
 		"2026-01-03T20:59:59Z": false, "2026-01-03T21:00:00Z": true, "2026-01-04T00:59:59Z": true,
-		"2026-01-04T01:00:00Z": false, "2026-01-03T00:30:00Z": false, "2026-01-04T21:30:00Z": false,
+		"2026-01-04T01:00:00Z": false, "2026-01-01T00:30:00Z": false, "2026-01-04T21:30:00Z": false,
 	} {
 		at, err := time.Parse(time.RFC3339, moment)
 		assert.NoError(t, err)

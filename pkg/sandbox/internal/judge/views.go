@@ -24,14 +24,17 @@ func (c conditions) are(conditionType, status string) bool {
 type plan struct {
 	Metadata struct {
 		Annotations struct {
-			Waived   string `json:"management.harvesterhci.io/waive-volumes"`
-			Released string `json:"management.harvesterhci.io/release-vms"`
-			Abort    string `json:"management.harvesterhci.io/abort"`
-			PauseMap string `json:"harvesterhci.io/node-upgrade-pause-map"`
+			Waived      string  `json:"management.harvesterhci.io/waive-volumes"`
+			Released    string  `json:"management.harvesterhci.io/release-vms"`
+			Abort       string  `json:"management.harvesterhci.io/abort"`
+			Paused      string  `json:"management.harvesterhci.io/paused"`
+			PausedNodes *string `json:"management.harvesterhci.io/paused-nodes"`
+			PauseMap    string  `json:"harvesterhci.io/node-upgrade-pause-map"`
 		}
 	}
 	Spec struct {
 		RestoreVM         *bool
+		PrepareOnly       bool
 		NodeUpgradeOption struct {
 			PauseNodes     []string
 			MaxUnavailable *intstr.IntOrString
@@ -44,6 +47,7 @@ type plan struct {
 		PhaseTransitionTimestamps []struct{ Phase, PhaseTransitionTimestamp string }
 		NodeUpgradeStatuses       map[string]struct{ State string }
 		Blockers                  []present
+		Orders                    orders
 		StoppedVMs                []struct{ Namespace, Name string }
 	}
 }

@@ -42,11 +42,16 @@ func (o *Operator) planChoices(v *view, dice *rand.Rand) []choice {
 	}
 	var pauses, resumes []act
 	for _, node := range o.opts.Nodes {
-		if slices.Contains(p.Spec.Option.PauseNodes, node) {
+		if slices.Contains(p.pausedNodes(), node) {
 			resumes = append(resumes, o.plugin("resume", node))
 		} else if slices.Contains(p.unfinished(o.opts.Nodes), node) {
 			pauses = append(pauses, o.plugin("pause", node), o.pauseByPatch(p, node))
 		}
+	}
+	if p.Status.Orders.Paused {
+		resumes = append(resumes, o.plugin("resume"))
+	} else {
+		pauses = append(pauses, o.plugin("pause"))
 	}
 	turnWindow := choice{weight: 2, cost: 1, acts: []act{o.setWindow(p, closedWindow())}}
 	if p.Spec.Option.Window != nil {
@@ -69,8 +74,11 @@ func (o *Operator) planChores(v *view) (chores []act) {
 	if p.Name == "" || p.failed() {
 		return []act{o.tryAgain(p, "--pause=", "--window=")}
 	}
-	if p.running() && len(p.Spec.Option.PauseNodes) > 0 {
+	if p.running() && len(p.pausedNodes()) > 0 {
 		chores = append(chores, o.plugin("resume", "--all"))
+	}
+	if p.running() && p.Status.Orders.Paused {
+		chores = append(chores, o.plugin("resume"))
 	}
 	if p.running() && p.Spec.Option.Window != nil {
 		chores = append(chores, o.setWindow(p, nil))

@@ -48,6 +48,10 @@ type plan struct {
 		Conditions []metav1.Condition                `json:"conditions"`
 		Nodes      map[string]struct{ State string } `json:"nodeUpgradeStatuses"`
 		Blockers   []struct{ Reason, Message string }
+		Orders     struct {
+			Paused      bool
+			PausedNodes []string
+		}
 		StoppedVMs []struct {
 			types.NamespacedName
 			Since metav1.Time
@@ -58,6 +62,11 @@ type plan struct {
 func (p *plan) ended() bool     { return meta.IsStatusConditionFalse(p.Status.Conditions, "Available") }
 func (p *plan) succeeded() bool { return p.Status.Phase == "Succeeded" && p.ended() }
 func (p *plan) failed() bool    { return p.Status.Phase == "Failed" && p.ended() }
+
+// pausedNodes includes those that a manifest has taken out of the spec.
+func (p *plan) pausedNodes() []string {
+	return slices.Concat(p.Spec.Option.PauseNodes, p.Status.Orders.PausedNodes)
+}
 
 func (p *plan) running() bool {
 	return p.Name != "" && p.DeletionTimestamp == nil && p.Status.Phase != "Succeeded" && p.Status.Phase != "Failed"
