@@ -29,7 +29,10 @@ func abortCommand(cluster connection) *cobra.Command {
 		Short: "End a running upgrade",
 		Long: `End a running upgrade.
 
-Before the phase ClusterUpgrading it deletes the plan, which undoes everything.
+Before the phase ClusterUpgrading it undoes everything, and deletes the plan. A
+plan that was applied from a manifest stays, as Failed, so that applying it again
+does not start the upgrade anew.
+
 From then on the cluster cannot go back: the plan stops its Jobs, ends as Failed
 and starts the VMs that it stopped. All else is held until retry finishes the
 upgrade. A write of the OS that has begun is finished, without the reboot.`,
@@ -42,9 +45,12 @@ upgrade. A write of the OS that has begun is finished, without the reboot.`,
 			if err != nil {
 				return err
 			}
-			if result.Deleted {
+			switch {
+			case result.Deleted:
 				s.say("Deleting plan %s, which undoes its changes.", plan.Name)
-			} else {
+			case result.undone:
+				s.say("Aborting plan %s, which undoes its changes. It stays, as Failed, so that applying its manifest again starts nothing.", plan.Name)
+			default:
 				s.say("Aborting plan %s. It ends as Failed once its Jobs have stopped.", plan.Name)
 			}
 			if result.StoppedVMs = plan.Status.StoppedVMs; wait {
@@ -67,6 +73,7 @@ type abortResult struct {
 	StoppedVMs []v1beta1.StoppedVM `json:"stoppedVMs,omitempty"`
 	Name       string              `json:"name"`
 	Deleted    bool                `json:"deleted"`
+	undone     bool
 }
 
 // abort ties each write to the version of the plan that it was decided on, so a plan that moves
@@ -74,22 +81,24 @@ type abortResult struct {
 func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortResult, error) {
 	result := abortResult{Name: chosen.Name}
 	err := kube.RetryOnConflict(func() error {
-		plan, err := s.reread(ctx, chosen)
+		// Only a get has the managedFields, which tell whether the plan was applied.
+		plan, err := s.plans.Find(ctx, chosen.Name)
 		switch {
 		case err != nil:
 			return err
-		case plan == nil:
+		case plan == nil || plan.UID != chosen.UID:
 			result.Deleted = true
 			return nil
 		case plan.Status.CurrentPhase.Terminal():
 			return refusal(fmt.Sprintf("plan %s has already ended as %s", plan.Name, plan.Status.CurrentPhase))
 		}
-		upgrade, err := record.NewStore(s.client).Load(ctx)
+		rec, err := record.NewStore(s.client).Load(ctx)
 		if err != nil {
 			return err
 		}
 		// A plan that resumes has nothing that it could undo, however early its phase.
-		result.Deleted = !upgradeplan.Reached(plan, v1beta1.PhaseClusterUpgrading) && !upgrade.HalfUpgraded()
+		result.undone = !upgradeplan.Reached(plan, v1beta1.PhaseClusterUpgrading) && !rec.HalfUpgraded()
+		result.Deleted = result.undone && (!options.Declared(plan) || plan.DeletionTimestamp != nil)
 		annotation := contract.AbortAnnotation
 		if result.Deleted {
 			annotation = options.AllowDeletion.Key
@@ -97,7 +106,7 @@ func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortR
 		plan, err = s.plans.EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
 			metav1.SetMetaDataAnnotation(&plan.ObjectMeta, annotation, "true")
 			// kubectl replace strips the finalizer, and without it the deletion would undo nothing.
-			if result.Deleted && upgrade.HeldBy(plan) && plan.DeletionTimestamp == nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+			if result.undone && rec.HeldBy(plan) && plan.DeletionTimestamp == nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
 				plan.Finalizers = append(plan.Finalizers, contract.Finalizer)
 			}
 			return nil

@@ -22,10 +22,11 @@ func Command() *cobra.Command {
 		SilenceUsage: true,
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl upgradeplan"},
 	}
-	cluster := connection{genericclioptions.NewConfigFlags(false)}
+	cluster := connection{flags: genericclioptions.NewConfigFlags(false), warnings: rest.NoWarnings{}}
 	cluster.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(checkCommand(cluster), startCommand(cluster), statusCommand(cluster), pauseCommand(cluster), resumeCommand(cluster),
 		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), logsCommand(cluster))
+	root.AddCommand(setCommand(cluster))
 	for _, command := range root.Commands() {
 		command.PreRunE = guard
 	}
@@ -53,9 +54,14 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
+// fieldManager owns the fields that the plugin writes. Flux reverts those of a manager whose name begins with "kubectl".
+const fieldManager = "harvester-upgradeplan"
+
 // connection is the cluster that kubectl's flags name.
 type connection struct {
 	flags *genericclioptions.ConfigFlags
+	// warnings are mostly dropped: the checks' dry runs draw some that mean nothing to the user.
+	warnings rest.WarningHandler
 }
 
 func (c connection) client() (*kube.Client, error) {
@@ -63,7 +69,8 @@ func (c connection) client() (*kube.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The checks ask every kubelet twice, and their dry runs draw warnings that mean nothing to the user.
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	// The checks ask every kubelet twice.
+	config.QPS, config.WarningHandler = -1, c.warnings
+	config.UserAgent = fieldManager + "/" + version.Version
 	return kube.NewClient(config)
 }

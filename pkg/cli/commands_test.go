@@ -180,6 +180,7 @@ func TestCommands(t *testing.T) {
 	for name, test := range map[string]func(bench){
 		"bad input": testBadInput, "start": testStart, "start from a URL": testStartFromURL, "pause": testPause, "retry": testRetry,
 		"empty values": testEmptyValues, "dry run": testDryRun, "invalid upgrade-config": testInvalidConfig, "scrubbing": testScrubbing, "no manager": testNoManager, "stopped VMs": testStoppedVMs,
+		"steering flags": testSteeringFlags, "whole plan": testWholePlan, "next": testNext, "set": testSet, "declared": testDeclared,
 		"abort": testAbort, "watch": testWatch, "completion": testCompletion,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -193,24 +194,32 @@ func TestCommands(t *testing.T) {
 
 func testBadInput(b bench) {
 	for line, says := range map[string]string{
-		"start":                                    "exactly one of",
-		"start v1.8.0":                             "--version v1.8.0",
-		"start --version a --image b":              "exactly one of",
-		"start --version a --checksum 12":          "goes with --iso-url",
-		"start --iso-url ./h.iso":                  "http:// or https://",
-		"start --iso-url http://h/ --checksum 12":  "a SHA-512 has 128",
-		"start --version a --name My_Plan":         "lower-case",
-		"start --version a --max-unavailable 0":    "from 1",
-		"start --version a --max-unavailable 101%": "to 100%",
-		"start --version a --window nights":        "START-END",
-		"start --version a --window 25:00-04:00":   "not a time",
-		"start --version a --patience 0s":          "positive",
-		"pause":                                    "name one or more nodes",
-		"resume node-1 --all":                      "name one or more nodes",
-		"status -o wide":                           "json or yaml",
-		"logs --archive x --follow":                "neither",
-		"status":                                   "there is no UpgradePlan",
-		"retry":                                    "there is no UpgradePlan",
+		"start":                                         "exactly one of",
+		"start v1.8.0":                                  "--version v1.8.0",
+		"start --version a --image b":                   "exactly one of",
+		"start --version a --checksum 12":               "goes with --iso-url",
+		"start --iso-url ./h.iso":                       "http:// or https://",
+		"start --iso-url http://h/ --checksum 12":       "a SHA-512 has 128",
+		"start --version a --name My_Plan":              "lower-case",
+		"start --version a --max-unavailable 0":         "from 1",
+		"start --version a --max-unavailable 101%":      "to 100%",
+		"start --version a --window nights":             "START-END",
+		"start --version a --window 25:00-04:00":        "not a time",
+		"start --version a --patience 0s":               "positive",
+		"start --version a --soak -1m":                  "whole seconds",
+		"start --version a --soak 1.5s":                 "whole seconds",
+		"start --version a --window Mon-Foo10:00-11:00": `"Foo" is not a day`,
+		"pause ,":                   "name no node",
+		"resume node-1 --all":       "not both",
+		"resume node-1 --next":      "neither nodes nor --all",
+		"set":                       "name an option",
+		"set --version v2":          "release cannot change",
+		"set --toolkit-tag v2":      "toolkit cannot change",
+		"set --pause node-1":        "kubectl upgradeplan pause",
+		"status -o wide":            "json or yaml",
+		"logs --archive x --follow": "neither",
+		"status":                    "there is no UpgradePlan",
+		"retry":                     "there is no UpgradePlan",
 	} {
 		b.expect(2, says, line)
 	}
@@ -219,6 +228,7 @@ func testBadInput(b bench) {
 
 func testStart(b bench) {
 	b.expect(1, "names no Version", "start --version v9 --name one", unchecked...)
+	b.expect(1, "names no Version", "start --version v9 --dry-run", unchecked...)
 	b.expect(0, "nothing was created", "start --version v1.8.0 --name one --dry-run", unchecked...)
 	require.Nil(b, b.get("one"))
 

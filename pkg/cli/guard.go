@@ -40,8 +40,11 @@ func unscrubbed(out io.Writer) io.Writer {
 	return out
 }
 
-// clearable are the flags with which retry drops an option of the failed plan.
-var clearable = []string{"pause", "window", "toolkit-tag"}
+// clearable are, for each command, the flags that drop an option when they are empty.
+var clearable = map[string][]string{
+	"retry": {"pause", "window", "toolkit-tag", "waive-volumes"},
+	"set":   {"window", "waive-volumes"},
+}
 
 // refuseEmpty catches the unset variable and the failed $(command), which would mean "none" or "any".
 // kubectl's own flags keep kubectl's meaning.
@@ -54,8 +57,8 @@ func refuseEmpty(command *cobra.Command, args []string) (err error) {
 		}
 		switch {
 		case !flag.Changed || len(textutil.Words(value)) > 0:
-		case command.Name() == "retry" && slices.Contains(clearable, flag.Name):
-			command.PrintErrf("--%s is empty, so the new plan goes without.\n", flag.Name)
+		case slices.Contains(clearable[command.Name()], flag.Name):
+			command.PrintErrf("--%s is empty, so the plan goes without.\n", flag.Name)
 		default:
 			err = fmt.Errorf("--%s is empty: %s. Give it a value, or leave it out", flag.Name, hint)
 		}

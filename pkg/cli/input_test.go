@@ -30,7 +30,7 @@ func testEmptyValues(b bench) {
 
 	b.start("a", "--pause", "node-1", "--window", "22:00-04:00")
 	b.move("a", v1beta1.PhaseFailed)
-	b.expect(0, "--window is empty, so the new plan goes without", "retry --name b --pause= --window=")
+	b.expect(0, "--window is empty, so the plan goes without", "retry --name b --pause= --window=")
 	assert.Equal(b, &v1beta1.NodeUpgradeOption{}, b.get("b").Spec.NodeUpgradeOption)
 }
 

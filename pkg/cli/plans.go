@@ -74,6 +74,26 @@ func (s session) findPlan(ctx context.Context, args []string) (*v1beta1.UpgradeP
 	return choosePlan(plans, args)
 }
 
+// editPlan changes the plan that findPlan finds, unless another has taken its name meanwhile.
+func (s session) editPlan(ctx context.Context, args []string, change func(*v1beta1.UpgradePlan) error) (*v1beta1.UpgradePlan, error) {
+	chosen, err := s.findPlan(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	var unchangeable error
+	plan, err := s.plans.Edit(ctx, chosen.Name, func(plan *v1beta1.UpgradePlan) error {
+		if plan.UID != chosen.UID {
+			return refusal("plan " + chosen.Name + " has just been replaced by another of that name")
+		}
+		unchangeable = change(plan)
+		return unchangeable
+	})
+	if unchangeable == nil && isRefusal(err) {
+		return nil, refusal(err.Error())
+	}
+	return plan, err
+}
+
 func choosePlan(plans []*v1beta1.UpgradePlan, args []string) (*v1beta1.UpgradePlan, error) {
 	current := progress.Current(plans)
 	switch {

@@ -30,8 +30,9 @@ func retryCommand(cluster connection) *cobra.Command {
 		Long: `Take up a failed upgrade with a new plan, which skips the steps and nodes that
 are done. After a failure that was undone, the new plan starts from the beginning.
 
-The new plan has the failed plan's options, except for those given here. If the
-failed plan was deleted, only its release and its restoreVM are known.`,
+The new plan has the failed plan's options and paused nodes, except for what is
+given here. It is not paused as a whole. If the failed plan was deleted, only its
+release and its restoreVM are known.`,
 		Example: `  kubectl upgradeplan retry --watch
   kubectl upgradeplan retry --restore-vm`,
 		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
@@ -139,7 +140,7 @@ func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unf
 	plan.Spec, plan.Annotations = *failed.Spec.DeepCopy(), options.Carried(failed)
 
 	// Deleting a dead node is one cure for a failure, and a plan may not pause a node that is gone.
-	paused, unreadable := options.PausedNodes(plan)
+	paused, unreadable := options.PausedNodes(failed)
 	if unreadable == nil && paused.Len() > 0 {
 		nodes, err := nodeNames(ctx, s.client)
 		if err != nil {

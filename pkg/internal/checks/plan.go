@@ -91,7 +91,7 @@ func checkUpgradeConfig(s *snapshot) (found Findings) {
 	}
 	// Whoever writes only a window may not know that it replaces the setting's pauses.
 	own := s.Plan.Spec.NodeUpgradeOption
-	if defaults.NodeUpgradeOption != nil && own != nil && (own.Window != nil || own.MaxUnavailable != nil) && pausedNodes(s.Plan).Len() == 0 {
+	if defaults.NodeUpgradeOption != nil && own != nil && (own.Window != nil || own.MaxUnavailable != nil || own.Soak != nil) && pausedNodes(s.Plan).Len() == 0 {
 		found = append(found, warning(object, "list the nodes to hold in spec.nodeUpgradeOption.pauseNodes",
 			"the setting's manual mode pauses no node of this plan, which has a nodeUpgradeOption of its own"))
 	}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
+	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+)
+
+// approveNext takes the next node off the plan's pause list. That node stays the next one until its turn
+// begins, and during a turn there is none, so to ask twice approves no second node.
+func (s session) approveNext(ctx context.Context, plan *v1beta1.UpgradePlan) (said string, _ error) {
+	var (
+		rec            *record.Record
+		nodes, secrets []*metav1.PartialObjectMetadata
+		reads          errgroup.Group
+	)
+	reads.Go(func() (err error) { rec, err = record.NewStore(s.client).Load(ctx); return err })
+	reads.Go(func() (err error) {
+		nodes, err = s.listMetadata(ctx, "", kube.Nodes.Resource, "labelSelector", foreign.ManagedLabel+"=true")
+		return err
+	})
+	reads.Go(func() (err error) {
+		secrets, err = s.listMetadata(ctx, contract.FleetNamespace, kube.Secrets.Resource, "fieldSelector", "type="+foreign.MachinePlanSecretType)
+		return err
+	})
+	if err := reads.Wait(); err != nil {
+		return "", fmt.Errorf("cannot tell which node is next, so name it: %w", err)
+	}
+	if busy := inMidTurn(plan, rec); busy.Len() > 0 {
+		return "", refusal("no node was approved, because this one is still being upgraded: " + some(busy) + ". Ask again when it is done, or name the node to approve")
+	}
+	paused, err := s.pausesOf(ctx, plan)
+	if err != nil {
+		return "", err
+	}
+	switch next := nextNode(plan, rec, nodes, secrets); {
+	case next == "":
+		return "", refusal("no node is left to approve")
+	case !paused.Has(next):
+		return "Node " + next + " is next, and is approved already.", nil
+	default:
+		options.SetPausedNodes(plan, paused.Delete(next))
+		return "Node " + next + " is next, and is now approved.", nil
+	}
+}
+
+func (s session) listMetadata(ctx context.Context, namespace, resource, selector, selected string) ([]*metav1.PartialObjectMetadata, error) {
+	body, err := s.client.REST().Get().AbsPath("/api/v1").NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param(selector, selected).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Items []*metav1.PartialObjectMetadata
+	}
+	err = json.Unmarshal(body, &list)
+	return list.Items, err
+}
+
+// nextNode returns the node that an earlier plan left in mid-turn, else one that Rancher has asked for,
+// else the one that it will ask for. It goes through its tiers, and through each by the Machines' names.
+func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*metav1.PartialObjectMetadata) string {
+	const interrupted, asked, later = 0, 1, 2
+	type candidate struct {
+		name, machine string
+		rank          int
+		tier          rancher.Tier
+	}
+	secretOf, outOfTurn := map[string]*metav1.PartialObjectMetadata{}, sets.New[string]()
+	for _, secret := range secrets {
+		secretOf[secret.Labels[foreign.MachineNameLabel]] = secret
+	}
+	for _, blocker := range plan.Status.Blockers {
+		if blocker.Reason == reasons.DrainRequestOutOfTurn {
+			outOfTurn.Insert(blocker.Node)
+		}
+	}
+	var left []candidate
+	for _, node := range nodes {
+		var progress record.Node
+		if rec != nil {
+			progress, _ = rec.ProgressOf(node)
+		}
+		machine := node.Annotations[foreign.MachineAnnotation]
+		c := candidate{name: node.Name, machine: machine, rank: later, tier: cmp.Or(rancher.TierOf(secretOf[machine]), rancher.Worker+1)}
+		switch {
+		case nodestate.InFlight(progress):
+			c.rank = interrupted
+		case upgradeplan.Reached(plan, v1beta1.PhaseNodeUpgrading) && rancher.PreHook.Pending(secretOf[machine]) && !outOfTurn.Has(node.Name):
+			c.rank = asked
+		case nodestate.Done(progress) || upgradeplan.Reached(plan, v1beta1.PhaseNodeUpgraded):
+			continue
+		}
+		left = append(left, c)
+	}
+	if left == nil {
+		return ""
+	}
+	return slices.MinFunc(left, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.tier, b.tier), cmp.Compare(a.machine, b.machine), cmp.Compare(a.name, b.name))
+	}).name
+}
