@@ -15,8 +15,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
-var leases = kube.Kind[coordinationv1.Lease]{Group: coordinationv1.GroupName, Version: "v1", Kind: "Lease", Resource: "leases"}
-
 // leaseSilence is several of a manager's renewals, and of a standby's tries.
 const leaseSilence = 3 * time.Second
 
@@ -39,7 +37,7 @@ func (l *lookout) look(ctx context.Context, client *kube.Client, plan *v1beta1.U
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	lease, err := leases.In(client, contract.HarvesterNamespace).Find(ctx, contract.LeaseName)
+	lease, err := kube.Leases.In(client, contract.HarvesterNamespace).Find(ctx, contract.LeaseName)
 	if err != nil {
 		// No manager can renew while the API server is away.
 		*l = lookout{forbidden: apierrors.IsForbidden(err)}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
@@ -71,7 +72,7 @@ func testNoManager(b bench) {
 	aborting("No upgrade manager is running")
 	b.expect(0, "Cannot tell whether an upgrade manager is running", "status --as reader")
 
-	lease, live := leaseOf("a", time.Now()), leases.In(b.client, contract.HarvesterNamespace)
+	lease, live := leaseOf("a", time.Now()), kube.Leases.In(b.client, contract.HarvesterNamespace)
 	lease.Name, lease.Spec.LeaseDurationSeconds = contract.LeaseName, ptr.To[int32](3600)
 	_, err := live.Create(b.Context(), &lease)
 	require.NoError(b, err)

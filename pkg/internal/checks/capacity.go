@@ -3,6 +3,7 @@ package checks
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
 
@@ -31,7 +32,7 @@ func checkVMQuotas(s *snapshot) (found Findings) {
 	guests, stays := s.placement().Guests(), s.staying()
 	for _, quota := range s.quotas {
 		if message, remedy := vms.QuotaShortage(quota, guests, stays); message != "" {
-			found = append(found, warning(vms.Quotas.Ref(quota.Namespace, quota.Name), remedy, "a VM may be unable to migrate, or to start again. %s", message))
+			found = append(found, warning(kube.Quotas.Ref(quota.Namespace, quota.Name), remedy, "a VM may be unable to migrate, or to start again. %s", message))
 		}
 	}
 	return found

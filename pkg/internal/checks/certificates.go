@@ -29,8 +29,6 @@ const (
 	handshakePatience = 4 * time.Second
 )
 
-var endpointSlices = kube.Kind[discoveryv1.EndpointSlice]{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice", Resource: "endpointslices"}
-
 // certificateSurvey is what the API servers presented.
 type certificateSurvey struct {
 	earliest time.Time
@@ -85,7 +83,7 @@ var certificates = &input{what: "the API servers' certificates", read: func(ctx 
 }}
 
 func apiServerAddresses(ctx context.Context, client *kube.Client) ([]string, error) {
-	list, err := endpointSlices.In(client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + apiServerService})
+	list, err := kube.EndpointSlices.In(client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + apiServerService})
 	addresses := sets.New[string]()
 	for _, slice := range list {
 		port := int32(apiServerPort)

@@ -26,25 +26,22 @@ var chartChecks = []check{
 type chartParts struct {
 	managedCharts   []*foreign.ManagedChart
 	bundles         []*foreign.Bundle
-	upgradeLogs     []*named
+	upgradeLogs     []*kube.Metadata
 	pendingReleases []helmRelease
 	addons          []*foreign.Addon
 }
 
 const (
-	harvesterBundle = "mcc-harvester"
 	// upgradeLogLabel names the UpgradeLog whose logging operator a chart installs.
 	upgradeLogLabel   = "harvesterhci.io/upgradeLog"
 	logOperatorSuffix = "-upgradelog-operator"
 )
 
-var upgradeLogKind = kube.Kind[named]{Group: "harvesterhci.io", Version: "v1beta1", Kind: "UpgradeLog", Resource: "upgradelogs"}
-
 // A log is made before its chart, so one that is read later is not missed.
 var upgradeLogs = &input{what: "Harvester's UpgradeLogs", after: managedCharts, read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 	s.upgradeLogs = nil
 	if slices.ContainsFunc(s.managedCharts, func(chart *foreign.ManagedChart) bool { return chart.Labels[upgradeLogLabel] != "" }) {
-		s.upgradeLogs, err = upgradeLogKind.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{})
+		s.upgradeLogs, err = foreign.UpgradeLogs.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{})
 	}
 	return err
 }}
@@ -59,7 +56,7 @@ func checkCharts(s *snapshot) (found Findings) {
 	}
 	for _, chart := range s.managedCharts {
 		if chart.Labels[upgradeLogLabel] != "" {
-			delete(unreported, chart.BundleName())
+			delete(unreported, foreign.BundleName(chart.Name))
 			found = append(found, s.checkLogChart(chart)...)
 			continue
 		}
@@ -67,10 +64,10 @@ func checkCharts(s *snapshot) (found Findings) {
 			continue
 		}
 		status := chart.Status
-		if bundle := unreported[chart.BundleName()]; bundle != nil && bundle.Status.Detail() != "" {
+		if bundle := unreported[foreign.BundleName(chart.Name)]; bundle != nil && bundle.Status.Detail() != "" {
 			status = bundle.Status
 		}
-		delete(unreported, chart.BundleName())
+		delete(unreported, foreign.BundleName(chart.Name))
 		remedy := bundleRemedy(status)
 		if chart.Spec.Paused && s.Record.HalfUpgraded() {
 			remedy = "leave it paused: the unfinished upgrade deploys it"
@@ -86,7 +83,7 @@ func checkCharts(s *snapshot) (found Findings) {
 		}
 		finding := warning(foreign.Bundles.Ref(bundle.Namespace, bundle.Name), bundleRemedy(bundle.Status),
 			"bundle %s is not ready: %s", bundle.Name, bundleDetail(bundle.Status))
-		if bundle.Name == harvesterBundle {
+		if bundle.Name == foreign.BundleName("harvester") {
 			finding.Severity = Blocker
 		}
 		found = append(found, finding)
@@ -107,7 +104,7 @@ func chartCommand(verb string, chart *foreign.ManagedChart) string {
 // installation just as the plan is checked. Nothing removes one whose log has gone.
 func (s *snapshot) checkLogChart(chart *foreign.ManagedChart) Findings {
 	log := chart.Labels[upgradeLogLabel]
-	if chart.DeletionTimestamp != nil || slices.ContainsFunc(s.upgradeLogs, func(other *named) bool { return other.Name == log }) {
+	if chart.DeletionTimestamp != nil || slices.ContainsFunc(s.upgradeLogs, func(other *kube.Metadata) bool { return other.Name == log }) {
 		return nil
 	}
 	finding := warning(foreign.ManagedCharts.Ref(chart.Namespace, chart.Name), chartCommand("delete", chart),
@@ -203,7 +200,7 @@ func addonFailure(addon *foreign.Addon) string {
 	if !failed.True() {
 		return ""
 	}
-	return "; it has failed: " + excerpt(cmp.Or(failed.Message, failed.Reason, "it gives no reason"))
+	return "; it has failed: " + excerpt(failed.Why())
 }
 
 // addonRemedy follows Harvester's controller, which takes up a failed add-on only once it is disabled,

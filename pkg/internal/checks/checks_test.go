@@ -93,7 +93,7 @@ func TestResumes(t *testing.T) {
 }
 
 func TestFreeAddresses(t *testing.T) {
-	pool := &ipPool{}
+	pool := &foreign.IPPool{}
 	pool.Spec.Range, pool.Spec.Allocations = "192.0.2.0/28", map[string]struct{}{"9": {}, "10": {}}
 	for want, n := range map[int]network{
 		12:  {Range: "192.0.2.5/28"},
@@ -101,7 +101,7 @@ func TestFreeAddresses(t *testing.T) {
 		254: {Range: "198.51.100.0/24"},
 		0:   {Range: "192.0.2.1/32"},
 	} {
-		free, err := n.free([]*ipPool{pool})
+		free, err := n.free([]*foreign.IPPool{pool})
 		require.NoError(t, err)
 		assert.Equal(t, want, free, "%+v", n)
 	}

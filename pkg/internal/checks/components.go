@@ -1,75 +1,56 @@
 package checks
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
 var componentChecks = []check{
-	{name: "operators", traits: lenient | health, needs: needs(operators), run: checkOperators},
+	{name: "operators", traits: lenient | health, needs: needs(kubeVirt, cdi), run: checkOperators},
 	{name: "system-workloads", traits: lenient | health, needs: needs(systemDeployments, systemDaemonSets), run: checkSystemWorkloads},
 }
 
 type componentParts struct {
-	kubeVirtOperator, cdiOperator *operator
-	deployments, daemonSets       []*workload
-}
-
-// operator is the object in which KubeVirt's or CDI's operator says how its installation is.
-type operator struct {
-	Status struct {
-		Conditions foreign.Conditions `json:"conditions"`
-	} `json:"status"`
+	cdi                     *foreign.CDI
+	deployments, daemonSets []*workload
 }
 
 const cdiName = "cdi"
 
-var (
-	kubeVirtOperators = kube.Kind[operator](foreign.KubeVirts)
-	cdiOperators      = kube.Kind[operator]{Group: "cdi.kubevirt.io", Version: "v1beta1", Kind: "CDI", Resource: "cdis"}
-
-	operators = &input{what: "KubeVirt's and CDI's status", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
-		if s.kubeVirtOperator, err = kubeVirtOperators.In(client, contract.HarvesterNamespace).Find(ctx, foreign.KubeVirtName); err == nil {
-			s.cdiOperator, err = cdiOperators.In(client, "").Find(ctx, cdiName)
-			err = cdiOperators.IgnoreNotInstalled(ctx, client, err)
-		}
-		return err
-	}}
-)
+var cdi = &input{what: "CDI's status", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+	s.cdi, err = foreign.CDIs.In(client, "").Find(ctx, cdiName)
+	return foreign.CDIs.IgnoreNotInstalled(ctx, client, err)
+}}
 
 // checkOperators blocks, because KubeVirt moves the VMs and CDI imports the ISO.
 func checkOperators(s *snapshot) (found Findings) {
-	for _, installation := range []struct {
-		*operator
-		kind                        kube.Kind[operator]
-		namespace, name, deployment string
-	}{
-		{s.kubeVirtOperator, kubeVirtOperators, contract.HarvesterNamespace, foreign.KubeVirtName, "virt-operator"},
-		{s.cdiOperator, cdiOperators, "", cdiName, "cdi-operator"},
-	} {
-		if installation.operator == nil {
-			continue
-		}
-		state, condition := "not available", installation.Status.Conditions.Get("Available")
-		if !condition.False() {
-			if state, condition = "degraded", installation.Status.Conditions.Get("Degraded"); !condition.True() {
-				continue
-			}
-		}
-		found = append(found, blocker(installation.kind.Ref(installation.namespace, installation.name),
-			"repair what its operator names: kubectl logs -n harvester-system deployment/"+installation.deployment,
-			"%s says that it is %s: %s", installation.kind.Kind, state, excerpt(cmp.Or(condition.Message, condition.Reason, "it gives no reason"))).
-			downIf(condition.False()))
+	if s.kubeVirt != nil {
+		object := foreign.KubeVirts.Ref(contract.HarvesterNamespace, foreign.KubeVirtName)
+		found = checkOperator(object, s.kubeVirt.Status.Conditions, "virt-operator")
+	}
+	if s.cdi != nil {
+		found = append(found, checkOperator(foreign.CDIs.Ref("", cdiName), s.cdi.Status.Conditions, "cdi-operator")...)
 	}
 	return found
+}
+
+func checkOperator(object v1beta1.ObjectReference, conditions foreign.Conditions, deployment string) Findings {
+	remedy := "repair what its operator names: kubectl logs -n harvester-system deployment/" + deployment
+	if available := conditions.Get("Available"); available.False() {
+		return Findings{blocker(object, remedy, "%s says that it is not available: %s", object.Kind, excerpt(available.Why())).downIf(true)}
+	}
+	if degraded := conditions.Get("Degraded"); degraded.True() {
+		return Findings{blocker(object, remedy, "%s says that it is degraded: %s", object.Kind, excerpt(degraded.Why()))}
+	}
+	return nil
 }
 
 // workload is a Deployment or a DaemonSet.

@@ -11,13 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
-
-// named is an object of which only the metadata is kept.
-type named struct {
-	metav1.ObjectMeta `json:"metadata"`
-}
 
 // The inputs that are one list or one object. The others stand beside their checks.
 var (
@@ -32,8 +26,8 @@ var (
 		func(s *snapshot) (*[]*foreign.Volume, *kube.Mirror[foreign.Volume]) {
 			return &s.volumes, s.Mirrors.volumes
 		})
-	backingImages   = optionalListOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages })
-	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
+	backingImages   = optionalListOf(foreign.BackingImages, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.BackingImage { return &s.backingImages })
+	longhornNodes   = listOf(foreign.LonghornNodes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.LonghornNode { return &s.longhornNodes })
 	backups         = listOf(foreign.Backups, "", func(s *snapshot) *[]*foreign.Backup { return &s.backups })
 	schedules       = listOf(foreign.BackupSchedules, "", func(s *snapshot) *[]*foreign.BackupSchedule { return &s.schedules })
 	virtualMachines = largeListOf(foreign.VMs, "",
@@ -46,14 +40,14 @@ var (
 		func(s *snapshot) (*[]*foreign.PodLoad, *kube.Mirror[foreign.PodLoad]) {
 			return &s.loads, s.Mirrors.loads
 		})
-	quotas = listOf(vms.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
+	quotas = listOf(kube.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
 		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })
 	provisioningCluster = oneOf(foreign.ProvisioningClusters, contract.FleetNamespace, foreign.LocalCluster,
 		func(s *snapshot) **foreign.ProvisioningCluster { return &s.provisioningCluster })
-	kubeconfigSecret = oneOf(kube.Kind[named](kube.Secrets), contract.FleetNamespace, kubeconfigSecretName,
-		func(s *snapshot) **named { return &s.kubeconfigSecret })
+	kubeconfigSecret = oneOf(kube.Kind[kube.Metadata](kube.Secrets), contract.FleetNamespace, kubeconfigSecretName,
+		func(s *snapshot) **kube.Metadata { return &s.kubeconfigSecret })
 
 	upgradeRecord = &input{what: "the upgrade record", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		if s.Stage != Initialize {

@@ -1,12 +1,10 @@
 package checks
 
 import (
-	"cmp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -15,44 +13,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/replicas"
 )
 
-// scheduling is what a Longhorn node and each of its disks are asked to do with replicas.
-type scheduling struct {
-	AllowScheduling   bool `json:"allowScheduling"`
-	EvictionRequested bool `json:"evictionRequested"`
-}
-
-type conditioned struct {
-	Conditions foreign.Conditions `json:"conditions"`
-}
-
-type longhornNode struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		scheduling
-		Disks map[string]scheduling `json:"disks"`
-	} `json:"spec"`
-	Status struct {
-		conditioned
-		Disks map[string]conditioned `json:"diskStatus"`
-	} `json:"status"`
-}
-
-type engineImage struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Image string `json:"image"`
-	} `json:"spec"`
-	Status struct {
-		conditioned
-		State string `json:"state"`
-	} `json:"status"`
-}
-
 var (
-	longhornNodeKind = foreign.LonghornKind[longhornNode]("Node", "nodes")
-	engineImageKind  = foreign.LonghornKind[engineImage]("EngineImage", "engineimages")
-
-	engineImages     = listOf(engineImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*engineImage { return &s.engineImages })
+	engineImages     = listOf(foreign.EngineImages, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.EngineImage { return &s.engineImages })
 	longhornSettings = listOf(foreign.LonghornSettings, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.Setting { return &s.longhornSettings })
 	longhornManager  = oneOf(kube.DaemonSets, contract.LonghornNamespace, foreign.LonghornManager,
 		func(s *snapshot) **appsv1.DaemonSet { return &s.longhornManager })
@@ -61,7 +23,7 @@ var (
 const lookAtManagers = "see why its pods are not ready: kubectl describe pods -n " + contract.LonghornNamespace + " -l app=" + foreign.LonghornManager
 
 func longhornNodeRef(name string) v1beta1.ObjectReference {
-	return longhornNodeKind.Ref(contract.LonghornNamespace, name)
+	return foreign.LonghornNodes.Ref(contract.LonghornNamespace, name)
 }
 
 func (s *snapshot) longhornSetting(name string) string {
@@ -71,17 +33,12 @@ func (s *snapshot) longhornSetting(name string) string {
 	return ""
 }
 
-func (s *snapshot) longhornNodesByName() map[string]*longhornNode {
-	byName := map[string]*longhornNode{}
+func (s *snapshot) longhornNodesByName() map[string]*foreign.LonghornNode {
+	byName := map[string]*foreign.LonghornNode{}
 	for _, node := range s.longhornNodes {
 		byName[node.Name] = node
 	}
 	return byName
-}
-
-func (c conditioned) complaint(conditionType string) string {
-	condition := c.Conditions.Get(conditionType)
-	return cmp.Or(condition.Message, condition.Reason, "it gives no reason")
 }
 
 // checkStorageHealth passes on what Longhorn reports of itself. A node that is down is left to the
@@ -99,7 +56,7 @@ func checkStorageHealth(s *snapshot) (found Findings) {
 			if node.Status.Conditions.Get("Ready").Reason == "KubernetesNodePressure" {
 				remedy = "relieve the node of that pressure: kubectl describe node " + host.Name
 			}
-			found = append(found, blocker(longhornNodeRef(host.Name), remedy, "Longhorn is not ready on node %q: %s", host.Name, node.Status.complaint("Ready")))
+			found = append(found, blocker(longhornNodeRef(host.Name), remedy, "Longhorn is not ready on node %q: %s", host.Name, node.Status.Conditions.Get("Ready").Why()))
 		default:
 			found = append(found, checkDisks(node)...)
 		}
@@ -115,12 +72,12 @@ func checkStorageHealth(s *snapshot) (found Findings) {
 }
 
 // checkDisks only warns: the volumes that a lost disk has degraded have a check of their own.
-func checkDisks(node *longhornNode) (found Findings) {
+func checkDisks(node *foreign.LonghornNode) (found Findings) {
 	for name, disk := range node.Status.Disks {
 		if !disk.Conditions.Get("Ready").True() {
 			object := v1beta1.ObjectReference{Kind: "Disk", Namespace: node.Namespace, Name: node.Name + "/" + name}
 			found = append(found, warning(object, "repair or mount the disk, or remove it from the host in Harvester",
-				"Longhorn's disk %s on node %q is not ready: %s", name, node.Name, disk.complaint("Ready")))
+				"Longhorn's disk %s on node %q is not ready: %s", name, node.Name, disk.Conditions.Get("Ready").Why()))
 		}
 	}
 	return found
@@ -131,11 +88,11 @@ func checkDisks(node *longhornNode) (found Findings) {
 func checkEngineImage(s *snapshot) Findings {
 	const setting = "default-engine-image"
 	image, problem := s.longhornSetting(setting), "it has no EngineImage"
-	if i := slices.IndexFunc(s.engineImages, func(e *engineImage) bool { return e.Spec.Image == image }); i >= 0 {
+	if i := slices.IndexFunc(s.engineImages, func(e *foreign.EngineImage) bool { return e.Spec.Image == image }); i >= 0 {
 		if s.engineImages[i].Status.State == "deployed" {
 			return nil
 		}
-		problem = s.engineImages[i].Status.complaint("ready")
+		problem = s.engineImages[i].Status.Conditions.Get("ready").Why()
 	}
 	return Findings{warning(foreign.LonghornSettings.Ref(contract.LonghornNamespace, setting),
 		"see why its pods are not ready: kubectl describe pods -n "+contract.LonghornNamespace+" -l longhorn.io/component=engine-image",
@@ -162,22 +119,13 @@ func checkStorageTaints(s *snapshot) (found Findings) {
 	return found
 }
 
-func (n *longhornNode) hasOpenDisk() bool {
-	for _, disk := range n.Spec.Disks {
-		if disk.AllowScheduling {
-			return true
-		}
-	}
-	return false
-}
-
 // checkClosedNodes finds the nodes on which Longhorn would not rebuild the replicas that their reboot fails.
 func checkClosedNodes(s *snapshot) (found Findings) {
 	byName, open := s.longhornNodesByName(), 0
-	var closed []*longhornNode
+	var closed []*foreign.LonghornNode
 	for _, host := range s.hosts() {
 		switch node := byName[host.Name]; {
-		case node == nil || node.Spec.AllowScheduling && node.hasOpenDisk():
+		case node == nil || node.TakesReplicas():
 			open++
 		case len(node.Spec.Disks) > 0:
 			closed = append(closed, node)

@@ -33,18 +33,9 @@ type network struct {
 	Exclude []string `json:"exclude"`
 }
 
-type ipPool struct {
-	Spec struct {
-		Range       string              `json:"range"`
-		Allocations map[string]struct{} `json:"allocations"`
-	} `json:"spec"`
-}
-
-var ipPoolKind = kube.Kind[ipPool]{Group: "whereabouts.cni.cncf.io", Version: "v1alpha1", Kind: "IPPool", Resource: "ippools"}
-
 // addressing is the use of addresses, and is read only if a storage or RWX network is set.
 type addressing struct {
-	pools []*ipPool
+	pools []*foreign.IPPool
 	// managers counts the Longhorn pods that run beside their successors during the upgrade.
 	managers int
 }
@@ -54,12 +45,11 @@ var storageNetworks = &input{what: "the storage network's addresses", after: set
 	if storage, rwx, _ := s.networkSettings(); storage.Range == "" && rwx.Network.Range == "" {
 		return nil
 	}
-	s.addressing.pools, err = ipPoolKind.In(client, "").List(ctx, metav1.ListOptions{})
-	if err = ipPoolKind.IgnoreNotInstalled(ctx, client, err); err != nil {
+	s.addressing.pools, err = foreign.IPPools.In(client, "").List(ctx, metav1.ListOptions{})
+	if err = foreign.IPPools.IgnoreNotInstalled(ctx, client, err); err != nil {
 		return err
 	}
-	for _, resource := range []string{"instancemanagers", "backingimagemanagers"} {
-		kind := foreign.LonghornKind[struct{}]("", resource)
+	for _, kind := range []kube.Kind[kube.Metadata]{kube.Kind[kube.Metadata](foreign.InstanceManagers), foreign.BackingImageManagers} {
 		managers, err := kind.In(client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
 		if err = kind.IgnoreNotInstalled(ctx, client, err); err != nil {
 			return err
@@ -122,7 +112,7 @@ func checkStorageNetwork(s *snapshot) Findings {
 }
 
 // free counts the addresses that are neither the range's first or last, nor excluded, nor allocated.
-func (n network) free(pools []*ipPool) (int, error) {
+func (n network) free(pools []*foreign.IPPool) (int, error) {
 	whole, err := netip.ParsePrefix(strings.TrimSpace(n.Range))
 	if err != nil {
 		return 0, err

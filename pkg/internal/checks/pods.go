@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"strings"
@@ -55,7 +54,7 @@ func checkPods(s *snapshot) (found Findings) {
 		if ready.False() && ready.Reason != "PodCompleted" && !contract.IsOurs(p.Metadata.Labels) && p.Metadata.Deleted == nil {
 			found = append(found, warning(kube.Pods.Ref(p.Metadata.Namespace, p.Metadata.Name),
 				"repair or remove it; an unready pod under a disruption budget holds up a drain",
-				"the pod is not ready: %s", excerpt(cmp.Or(ready.Message, ready.Reason, "it gives no reason"))))
+				"the pod is not ready: %s", excerpt(ready.Why())))
 		}
 	}
 	return found

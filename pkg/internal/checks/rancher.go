@@ -29,7 +29,7 @@ type rancherParts struct {
 	provisioningCluster *foreign.ProvisioningCluster
 	controlPlane        *foreign.ControlPlane
 	capiCluster         *foreign.CAPICluster
-	kubeconfigSecret    *named
+	kubeconfigSecret    *kube.Metadata
 	machinePlans        []*metav1.PartialObjectMetadata
 	budgetHolds         []budgets.Hold
 }

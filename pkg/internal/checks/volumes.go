@@ -35,11 +35,11 @@ type storageParts struct {
 	volumes []*foreign.Volume
 	// doubtfulReplicas are by volume.
 	doubtfulReplicas map[string][]*foreign.Replica
-	backingImages    []*backingImage
-	longhornNodes    []*longhornNode
+	backingImages    []*foreign.BackingImage
+	longhornNodes    []*foreign.LonghornNode
 	longhornManager  *appsv1.DaemonSet
 	longhornSettings []*foreign.Setting
-	engineImages     []*engineImage
+	engineImages     []*foreign.EngineImage
 	addressing       addressing
 }
 
@@ -192,23 +192,14 @@ func checkIdleVolumes(s *snapshot) (found Findings) {
 	return found
 }
 
-type backingImage struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Copies int `json:"minNumberOfCopies"`
-	} `json:"spec"`
-}
-
-var backingImageKind = foreign.LonghornKind[backingImage]("BackingImage", "backingimages")
-
 func checkBackingImages(s *snapshot) (found Findings) {
 	advised := min(3, len(s.hosts()))
 	for _, image := range s.backingImages {
 		if advised < 2 || image.Spec.Copies >= advised {
 			continue
 		}
-		finding := warning(backingImageKind.Ref(image.Namespace, image.Name),
-			replicas.Patch(backingImageKind.Resource, image.Name, fmt.Sprintf(`{"spec":{"minNumberOfCopies":%d}}`, advised)),
+		finding := warning(foreign.BackingImages.Ref(image.Namespace, image.Name),
+			replicas.Patch(foreign.BackingImages.Resource, image.Name, fmt.Sprintf(`{"spec":{"minNumberOfCopies":%d}}`, advised)),
 			"the backing image has minNumberOfCopies %d, and %d keep it available while a node is away", image.Spec.Copies, advised)
 		if image.Spec.Copies == 0 {
 			finding.Severity = Blocker

@@ -9,8 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-var definitions = Kind[struct{}]{"apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"}
-
 // IsGone reports whether the API server looked for the object, and has none. Other 404s say nothing
 // of the object: they come for a kind or a version that is not served at the moment, from an
 // aggregated API or a proxy that is not up, and from admission.
@@ -40,7 +38,7 @@ func (k Kind[T]) IgnoreNotInstalled(ctx context.Context, client *Client, err err
 	if builtIn || !apierrors.IsNotFound(err) {
 		return err
 	}
-	definition, findErr := definitions.In(client, "").Find(ctx, k.GVR().GroupResource().String())
+	definition, findErr := CRDs.In(client, "").Find(ctx, k.GVR().GroupResource().String())
 	switch {
 	case findErr != nil:
 		return fmt.Errorf("find out whether the cluster has the kind %s: %w", k.GVR().GroupResource(), findErr)

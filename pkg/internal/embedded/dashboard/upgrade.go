@@ -43,7 +43,7 @@ const (
 
 var (
 	upgradeKind = kube.Kind[upgrade](foreign.Upgrades)
-	logKind     = kube.Kind[upgradeLog]{Group: upgradeKind.Group, Version: upgradeKind.Version, Kind: "UpgradeLog", Resource: "upgradelogs"}
+	logKind     = kube.Kind[upgradeLog](foreign.UpgradeLogs)
 )
 
 // upgrade is what the dashboard reads and writes of Harvester's Upgrade.

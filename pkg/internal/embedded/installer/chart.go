@@ -16,6 +16,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
 const (
@@ -58,7 +59,7 @@ func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.U
 			} else if err != nil {
 				return nil, fmt.Errorf("%s: %w", file, err)
 			}
-			if kind := object.GetKind(); kind != "" && kind != "CustomResourceDefinition" {
+			if kind := object.GetKind(); kind != "" && kind != kube.CRDs.Kind {
 				objects = append(objects, object)
 			}
 		}

@@ -79,7 +79,7 @@ func inPlace(deployment *appsv1.Deployment) bool {
 func (s *Installer) sweep(ctx context.Context) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	roles := clusterRoles.In(s.client, "")
+	roles := kube.ClusterRoles.In(s.client, "")
 	role, err := roles.Find(ctx, anchorName)
 	if role == nil {
 		return err
@@ -116,7 +116,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 		case !over:
 			dedicated.start()
 		default:
-			if err = clusterRoles.In(client, "").Delete(ctx, anchorName, ""); err == nil {
+			if err = kube.ClusterRoles.In(client, "").Delete(ctx, anchorName, ""); err == nil {
 				logrus.Info("The upgrade is over, and the dedicated manager has removed itself")
 				retire()
 			}

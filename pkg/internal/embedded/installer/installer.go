@@ -110,7 +110,7 @@ func (s *Installer) managerObjects(ctx context.Context, manager DedicatedManager
 			// The plan's choice of image is for this manager, and no default for later plans.
 			err = edit(object, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = manager.Image })
 			last = append(last, object)
-		case "ValidatingWebhookConfiguration":
+		case kube.ValidatingWebhooks.Kind:
 			err = edit(object, failOpen)
 			fallthrough
 		default:

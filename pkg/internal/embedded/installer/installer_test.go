@@ -52,7 +52,7 @@ func TestInstaller(t *testing.T) {
 		return found
 	}
 	anchored := func() bool {
-		role, err := clusterRoles.In(live, "").Find(ctx, anchorName)
+		role, err := kube.ClusterRoles.In(live, "").Find(ctx, anchorName)
 		return role != nil || err != nil
 	}
 	provideManager := func() {
@@ -70,7 +70,7 @@ func TestInstaller(t *testing.T) {
 
 	t.Run("what an earlier anchor owned is made anew", func(t *testing.T) {
 		doomed := account(contract.NodeServiceAccount)
-		require.NoError(t, clusterRoles.In(live, "").Delete(ctx, anchorName, ""))
+		require.NoError(t, kube.ClusterRoles.In(live, "").Delete(ctx, anchorName, ""))
 		require.NoError(t, restarted().ProvideAccounts(ctx, "plan"))
 		fresh := account(contract.NodeServiceAccount)
 		assert.NotEqual(t, doomed.UID, fresh.UID)

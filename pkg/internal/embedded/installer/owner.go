@@ -28,14 +28,12 @@ const (
 	digestAnnotation = contract.Prefix + "shim-digest"
 )
 
-var clusterRoles = kube.Kind[rbacv1.ClusterRole]{Group: rbacv1.GroupName, Version: "v1", Kind: "ClusterRole", Resource: "clusterroles"}
-
 // anchor grants the one right that a dedicated manager has over the chart's: to delete the anchor.
 func anchor() *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: anchorName},
 		Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{clusterRoles.Group}, Resources: []string{clusterRoles.Resource},
+			APIGroups: []string{kube.ClusterRoles.Group}, Resources: []string{kube.ClusterRoles.Resource},
 			ResourceNames: []string{anchorName}, Verbs: []string{"get", "delete"},
 		}},
 	}
@@ -45,7 +43,7 @@ func anchorBinding() *rbacv1.ClusterRoleBinding {
 	return &rbacv1.ClusterRoleBinding{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRoleBinding"},
 		ObjectMeta: metav1.ObjectMeta{Name: anchorName},
-		RoleRef:    rbacv1.RoleRef{APIGroup: clusterRoles.Group, Kind: clusterRoles.Kind, Name: anchorName},
+		RoleRef:    rbacv1.RoleRef{APIGroup: kube.ClusterRoles.Group, Kind: kube.ClusterRoles.Kind, Name: anchorName},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: contract.HarvesterNamespace, Name: chartName}},
 	}
 }
@@ -61,7 +59,7 @@ func (s *Installer) provide(ctx context.Context, plan, set string, objects func(
 	if err != nil {
 		return err
 	}
-	roles := clusterRoles.In(s.client, "")
+	roles := kube.ClusterRoles.In(s.client, "")
 	role, err := roles.Find(ctx, anchorName)
 	if err == nil && role == nil {
 		role, err = roles.Create(ctx, anchor())
@@ -69,7 +67,7 @@ func (s *Installer) provide(ctx context.Context, plan, set string, objects func(
 	if err != nil {
 		return fmt.Errorf("create ClusterRole %s: %w", anchorName, err)
 	}
-	owner := metav1.OwnerReference{APIVersion: clusterRoles.TypeMeta().APIVersion, Kind: clusterRoles.Kind, Name: role.Name, UID: role.UID}
+	owner := metav1.OwnerReference{APIVersion: kube.ClusterRoles.TypeMeta().APIVersion, Kind: kube.ClusterRoles.Kind, Name: role.Name, UID: role.UID}
 	for _, object := range wanted {
 		if err := s.put(ctx, object, owner, plan); err != nil {
 			return fmt.Errorf("provide %s %s: %w", object.GetKind(), object.GetName(), err)
@@ -113,7 +111,7 @@ func (s *Installer) put(ctx context.Context, object *unstructured.Unstructured, 
 
 func anchorOf(object metav1.Object) *metav1.OwnerReference {
 	owners := object.GetOwnerReferences()
-	if i := slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Kind == clusterRoles.Kind && o.Name == anchorName }); i >= 0 {
+	if i := slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Kind == kube.ClusterRoles.Kind && o.Name == anchorName }); i >= 0 {
 		return &owners[i]
 	}
 	return nil

@@ -3,6 +3,8 @@
 // by patch only, because they leave fields out.
 package foreign
 
+import "cmp"
+
 // Condition is the shape that all of our neighbours' conditions share.
 // +kubebuilder:object:generate=true
 type Condition struct {
@@ -32,3 +34,6 @@ func (c Condition) True() bool { return c.Status == "True" }
 
 // False reports whether the condition is present and false.
 func (c Condition) False() bool { return c.Status == "False" }
+
+// Why returns the condition's message, or else its reason. It is never empty.
+func (c Condition) Why() string { return cmp.Or(c.Message, c.Reason, "it gives no reason") }

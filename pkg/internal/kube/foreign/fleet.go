@@ -12,6 +12,7 @@ import (
 var (
 	ManagedCharts = kube.Kind[ManagedChart]{Group: "management.cattle.io", Version: "v3", Kind: "ManagedChart", Resource: "managedcharts"}
 	Bundles       = kube.Kind[Bundle]{Group: "fleet.cattle.io", Version: "v1alpha1", Kind: "Bundle", Resource: "bundles"}
+	FleetClusters = kube.Kind[FleetCluster]{Group: "fleet.cattle.io", Version: "v1alpha1", Kind: "Cluster", Resource: "clusters"}
 )
 
 // ManagedChart is a Helm chart that Fleet keeps deployed.
@@ -28,13 +29,20 @@ type ManagedChart struct {
 	Status BundleStatus `json:"status"`
 }
 
-// BundleName names the Bundle, in the chart's namespace, that Rancher makes of the chart.
-func (c *ManagedChart) BundleName() string { return "mcc-" + c.Name }
+// BundleName names the Bundle that Rancher makes of a ManagedChart, in the same namespace.
+func BundleName(chart string) string { return "mcc-" + chart }
 
 // Bundle is Fleet's unit of deployment.
 type Bundle struct {
 	metav1.ObjectMeta `json:"metadata"`
-	Status            BundleStatus `json:"status"`
+	Spec              struct {
+		Paused bool `json:"paused,omitempty"`
+		Helm   struct {
+			Version        string `json:"version,omitempty"`
+			TimeoutSeconds int    `json:"timeoutSeconds,omitempty"`
+		} `json:"helm"`
+	} `json:"spec"`
+	Status BundleStatus `json:"status"`
 }
 
 // BundleStatus is the state of a Bundle, and of the ManagedChart that it was made of.
@@ -86,4 +94,16 @@ func (s BundleStatus) Detail() string {
 		return s.Conditions.Get("Ready").Message
 	}
 	return strings.Join(details, "; ")
+}
+
+// FleetCluster is a cluster that Fleet's agent runs in.
+type FleetCluster struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		RedeployAgentGeneration int64 `json:"redeployAgentGeneration,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		AgentDeployedGeneration int64      `json:"agentDeployedGeneration,omitempty"`
+		Conditions              Conditions `json:"conditions,omitempty"`
+	} `json:"status"`
 }

@@ -14,11 +14,12 @@ func harvesterKind[T any](kind, resource string) kube.Kind[T] {
 
 // Harvester's kinds.
 var (
-	Versions = harvesterKind[Version]("Version", "versions")
-	Images   = harvesterKind[Image]("VirtualMachineImage", "virtualmachineimages")
-	Settings = harvesterKind[Setting]("Setting", "settings")
-	Addons   = harvesterKind[Addon]("Addon", "addons")
-	Upgrades = harvesterKind[Upgrade]("Upgrade", "upgrades")
+	Versions    = harvesterKind[Version]("Version", "versions")
+	Images      = harvesterKind[Image]("VirtualMachineImage", "virtualmachineimages")
+	Settings    = harvesterKind[Setting]("Setting", "settings")
+	Addons      = harvesterKind[Addon]("Addon", "addons")
+	Upgrades    = harvesterKind[Upgrade]("Upgrade", "upgrades")
+	UpgradeLogs = harvesterKind[kube.Metadata]("UpgradeLog", "upgradelogs")
 
 	Backups         = harvesterKind[Backup]("VirtualMachineBackup", "virtualmachinebackups")
 	BackupSchedules = harvesterKind[BackupSchedule]("ScheduleVMBackup", "schedulevmbackups")

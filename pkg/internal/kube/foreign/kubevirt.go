@@ -22,6 +22,8 @@ var (
 	VMs        = kubeVirtKind[VM]("VirtualMachine", "virtualmachines")
 	VMIs       = kubeVirtKind[VMI]("VirtualMachineInstance", "virtualmachineinstances")
 	Migrations = kubeVirtKind[Migration]("VirtualMachineInstanceMigration", "virtualmachineinstancemigrations")
+
+	CDIs = kube.Kind[CDI]{Group: "cdi.kubevirt.io", Version: "v1beta1", Kind: "CDI", Resource: "cdis"}
 )
 
 const (
@@ -41,8 +43,16 @@ type KubeVirt struct {
 		} `json:"configuration"`
 	} `json:"spec"`
 	Status struct {
-		Phase           string `json:"phase,omitempty"`
-		ObservedVersion string `json:"observedKubeVirtVersion,omitempty"`
+		Phase           string     `json:"phase,omitempty"`
+		ObservedVersion string     `json:"observedKubeVirtVersion,omitempty"`
+		Conditions      Conditions `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// CDI is the installation of KubeVirt's importer of disk images.
+type CDI struct {
+	Status struct {
+		Conditions Conditions `json:"conditions"`
 	} `json:"status"`
 }
 

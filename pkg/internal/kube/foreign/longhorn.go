@@ -11,18 +11,22 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// LonghornKind describes one of Longhorn's kinds.
-func LonghornKind[T any](kind, resource string) kube.Kind[T] {
+func longhornKind[T any](kind, resource string) kube.Kind[T] {
 	return kube.Kind[T]{Group: "longhorn.io", Version: "v1beta2", Kind: kind, Resource: resource}
 }
 
 // Longhorn's kinds.
 var (
-	Volumes          = LonghornKind[Volume]("Volume", "volumes")
-	Engines          = LonghornKind[Engine]("Engine", "engines")
-	Replicas         = LonghornKind[Replica]("Replica", "replicas")
-	InstanceManagers = LonghornKind[InstanceManager]("InstanceManager", "instancemanagers")
-	LonghornSettings = LonghornKind[Setting]("Setting", "settings")
+	Volumes          = longhornKind[Volume]("Volume", "volumes")
+	Engines          = longhornKind[Engine]("Engine", "engines")
+	Replicas         = longhornKind[Replica]("Replica", "replicas")
+	InstanceManagers = longhornKind[InstanceManager]("InstanceManager", "instancemanagers")
+	LonghornSettings = longhornKind[Setting]("Setting", "settings")
+
+	LonghornNodes        = longhornKind[LonghornNode]("Node", "nodes")
+	EngineImages         = longhornKind[EngineImage]("EngineImage", "engineimages")
+	BackingImages        = longhornKind[BackingImage]("BackingImage", "backingimages")
+	BackingImageManagers = longhornKind[kube.Metadata]("BackingImageManager", "backingimagemanagers")
 )
 
 // Longhorn's DaemonSet, and the setting that decides which replicas hold a drain.
@@ -163,3 +167,54 @@ type InstanceManagerStatus struct {
 // Instance is an entry of which only the name matters.
 // +kubebuilder:object:generate=true
 type Instance struct{}
+
+// LonghornNode is Longhorn's view of a storage node and its disks.
+type LonghornNode struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Scheduling
+		Disks map[string]Scheduling `json:"disks"`
+	} `json:"spec"`
+	Status struct {
+		Conditions Conditions `json:"conditions"`
+		Disks      map[string]struct {
+			Conditions Conditions `json:"conditions"`
+		} `json:"diskStatus"`
+	} `json:"status"`
+}
+
+// Scheduling is what a Longhorn node and each of its disks are asked to do with replicas.
+type Scheduling struct {
+	AllowScheduling   bool `json:"allowScheduling"`
+	EvictionRequested bool `json:"evictionRequested"`
+}
+
+// TakesReplicas reports whether scheduling is on for the node and for one of its disks.
+func (n *LonghornNode) TakesReplicas() bool {
+	for _, disk := range n.Spec.Disks {
+		if disk.AllowScheduling {
+			return n.Spec.AllowScheduling
+		}
+	}
+	return false
+}
+
+// EngineImage deploys one version of Longhorn's engine to the nodes.
+type EngineImage struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Image string `json:"image"`
+	} `json:"spec"`
+	Status struct {
+		State      string     `json:"state"`
+		Conditions Conditions `json:"conditions"`
+	} `json:"status"`
+}
+
+// BackingImage is a file that volumes are based on.
+type BackingImage struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Copies int `json:"minNumberOfCopies"`
+	} `json:"spec"`
+}

@@ -12,6 +12,10 @@ import (
 var (
 	ProvisioningClusters = kube.Kind[ProvisioningCluster]{Group: "provisioning.cattle.io", Version: "v1", Kind: "Cluster", Resource: "clusters"}
 	ControlPlanes        = kube.Kind[ControlPlane]{Group: "rke.cattle.io", Version: "v1", Kind: "RKEControlPlane", Resource: "rkecontrolplanes"}
+	ManagementClusters   = kube.Kind[kube.Metadata]{Group: "management.cattle.io", Version: "v3", Kind: "Cluster", Resource: "clusters"}
+	RancherSettings      = kube.Kind[Setting]{Group: "management.cattle.io", Version: "v3", Kind: "Setting", Resource: "settings"}
+	ClusterRepos         = kube.Kind[ClusterRepo]{Group: "catalog.cattle.io", Version: "v1", Kind: "ClusterRepo", Resource: "clusterrepos"}
+	HelmChartConfigs     = kube.Kind[HelmChartConfig]{Group: "helm.cattle.io", Version: "v1", Kind: "HelmChartConfig", Resource: "helmchartconfigs"}
 )
 
 // LocalCluster names this cluster's own objects in the fleet-local namespace.
@@ -117,4 +121,28 @@ type ControlPlaneStatus struct {
 	ObservedGeneration int64            `json:"observedGeneration,omitempty"`
 	AppliedSpec        ControlPlaneSpec `json:"appliedSpec"`
 	Conditions         Conditions       `json:"conditions,omitempty"`
+}
+
+// ClusterRepo is a chart repository whose index Rancher keeps.
+type ClusterRepo struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		ForceUpdate metav1.Time `json:"forceUpdate,omitzero"`
+		Enabled     *bool       `json:"enabled,omitempty"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64       `json:"observedGeneration,omitempty"`
+		DownloadTime       metav1.Time `json:"downloadTime"`
+		Conditions         Conditions  `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// HelmChartConfig changes how RKE2 installs one of its own charts.
+type HelmChartConfig struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		FailurePolicy string `json:"failurePolicy,omitempty"`
+		ValuesContent string `json:"valuesContent,omitempty"`
+	} `json:"spec"`
 }

@@ -8,12 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
-
-// Quotas are Kubernetes' ResourceQuotas.
-var Quotas = kube.Kind[corev1.ResourceQuota]{Version: "v1", Kind: "ResourceQuota", Resource: "resourcequotas"}
 
 // rancherQuotaLabel marks the quota that Rancher keeps for a project's namespace.
 const rancherQuotaLabel = "resourcequota.management.cattle.io/default-resource-quota"

@@ -32,10 +32,10 @@ kube-state-metrics:
 `
 
 func waitForAddonCRD(ctx context.Context, job *step.Job) error {
-	return awaited[metadataOnly]{
-		kind: crds, name: foreign.Addons.GVR().GroupResource().String(),
+	return awaited[kube.Metadata]{
+		kind: kube.CRDs, name: foreign.Addons.GVR().GroupResource().String(),
 		reason: reasons.CRDMissing, remedy: "look at ManagedChart " + crdChart + ", which installs it",
-	}.until(ctx, job, func(*metadataOnly) string { return "" })
+	}.until(ctx, job, func(*kube.Metadata) string { return "" })
 }
 
 // upgradeAddon never switches an add-on on or off.

@@ -22,14 +22,14 @@ const strandedAfter = 15 * time.Minute
 // It judges by the Bundle: the chart's status is a late copy, which stays Ready when Rancher cannot
 // find the new version, and its observedGeneration counts the Bundle's changes.
 func waitForChart(ctx context.Context, job *step.Job, name, version string, limit time.Duration) error {
-	bundleName := "mcc-" + name
+	bundleName := foreign.BundleName(name)
 	blocked := func(message, remedy string) []v1beta1.Blocker {
 		return []v1beta1.Blocker{{Reason: reasons.ChartNotReady, Object: chartRef(name), Message: message, Remedy: remedy}}
 	}
 	return job.Wait(ctx, step.Wait{
 		On: []step.Source{
 			step.Object(foreign.ManagedCharts, contract.FleetNamespace, name),
-			step.Object(chartBundles, contract.FleetNamespace, bundleName),
+			step.Object(foreign.Bundles, contract.FleetNamespace, bundleName),
 		},
 		Every: refreshPatience,
 		Limit: limit,
@@ -42,7 +42,7 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 				}
 				return nil, required(chartRef(name), err)
 			}
-			bundle, err := chartBundles.In(job.Client, contract.FleetNamespace).Find(ctx, bundleName)
+			bundle, err := foreign.Bundles.In(job.Client, contract.FleetNamespace).Find(ctx, bundleName)
 			if err != nil {
 				return nil, err
 			}

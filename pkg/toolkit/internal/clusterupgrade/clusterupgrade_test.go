@@ -38,11 +38,11 @@ func (w *world) assertUpgraded() {
 		"features": "multi-cluster-management=false,multi-cluster-management-agent=false,managed-system-upgrade-controller=false,own=true"
 	}`, w.runHelm("get", "values", "rancher", "-n", contract.RancherNamespace, "-o", "json"))
 	assert.Len(t, w.helmCalls(), 1)
-	assert.False(t, steptest.Exists(w.Cluster, clusterRepos, "", "rancher-partner-charts"))
-	assert.False(t, steptest.Exists(w.Cluster, rancherSettings, "", "chart-default-branch"))
+	assert.False(t, steptest.Exists(w.Cluster, foreign.ClusterRepos, "", "rancher-partner-charts"))
+	assert.False(t, steptest.Exists(w.Cluster, foreign.RancherSettings, "", "chart-default-branch"))
 	assert.True(t, steptest.Exists(w.Cluster, kube.Secrets, contract.RancherNamespace, "stv-aggregation"))
 	for _, repo := range []string{rancherCharts, harvesterCharts} {
-		assert.NotEmpty(t, field(w, clusterRepos, "", repo, "spec", "forceUpdate"))
+		assert.NotEmpty(t, field(w, foreign.ClusterRepos, "", repo, "spec", "forceUpdate"))
 	}
 	assert.Equal(t, 1, w.redeploys)
 	assert.Equal(t, "apiServerCA: Q0E=\napiServerURL: https://10.53.0.1\n",
@@ -51,12 +51,12 @@ func (w *world) assertUpgraded() {
 	hold := w.PlanName + "-skip-restart-rancher-system-agent"
 	assert.NotEmpty(t, field(w, kube.Nodes, "", "witness", "metadata", "labels", "plan.upgrade.cattle.io/"+hold))
 	assert.False(t, steptest.Exists(w.Cluster, foreign.SUCPlans, contract.RancherNamespace, hold))
-	assert.Equal(t, "abort", field(w, helmChartConfigs, "kube-system", "rke2-multus", "spec", "failurePolicy"))
+	assert.Equal(t, "abort", field(w, foreign.HelmChartConfigs, "kube-system", "rke2-multus", "spec", "failurePolicy"))
 	assert.Equal(t, "local", field(w, foreign.ProvisioningClusters, "fleet-local", "local", "metadata", "labels", "provisioning.cattle.io/management-cluster-name"))
 	assert.Equal(t, "fleet-local", field(w, foreign.ProvisioningClusters, "fleet-local", "local", "status", "fleetWorkspaceName"))
 	assert.Equal(t, "v1.8.0", field(w, foreign.Settings, "", "containerd-registry", "metadata", "annotations", "harvesterhci.io/upgrade-patched"))
-	assert.Equal(t, "own", field(w, ingresses, contract.RancherNamespace, "rancher-expose", "spec", "ingressClassName"))
-	assert.Equal(t, t.Name(), field(w, crds, "", "cdis.cdi.kubevirt.io", "metadata", "annotations", "test"))
+	assert.Equal(t, "own", field(w, kube.Ingresses, contract.RancherNamespace, "rancher-expose", "spec", "ingressClassName"))
+	assert.Equal(t, t.Name(), field(w, kube.CRDs, "", "cdis.cdi.kubevirt.io", "metadata", "annotations", "test"))
 	assert.Equal(t, "rancher/harvester-cluster-repo:v1.8.0",
 		steptest.Get(w.Cluster, kube.Deployments, contract.RancherNamespace, "harvester-cluster-repo").Spec.Template.Spec.Containers[0].Image)
 
@@ -150,16 +150,16 @@ func TestEachMigrationChangesTheClusterOnlyForItsOwnVersions(t *testing.T) {
 			w.start().Succeeds()
 
 			assert.Equal(t, c.intoV18, field(w, foreign.Settings, "", "overcommit-config", "value") == `{"storage":200}`)
-			assert.Equal(t, !c.intoV18, steptest.Exists(w.Cluster, mutatingWebhooks, "", "mutating-webhook-configuration"))
-			assert.Equal(t, !c.intoV18, steptest.Exists(w.Cluster, validatingWebhooks, "", "validating-webhook-configuration"))
-			assert.Equal(t, c.intoV19, steptest.Exists(w.Cluster, rancherSettings, "", "tls-internal-cn-allowed-services"))
-			assert.Equal(t, c.intoV19, field(w, managementClusters, "", "local", "metadata", "annotations", "provisioning.cattle.io/administrated") == "true")
-			assert.Equal(t, c.intoV19, steptest.Exists(w.Cluster, helmChartConfigs, "kube-system", "rke2-traefik"))
+			assert.Equal(t, !c.intoV18, steptest.Exists(w.Cluster, kube.MutatingWebhooks, "", "mutating-webhook-configuration"))
+			assert.Equal(t, !c.intoV18, steptest.Exists(w.Cluster, kube.ValidatingWebhooks, "", "validating-webhook-configuration"))
+			assert.Equal(t, c.intoV19, steptest.Exists(w.Cluster, foreign.RancherSettings, "", "tls-internal-cn-allowed-services"))
+			assert.Equal(t, c.intoV19, field(w, foreign.ManagementClusters, "", "local", "metadata", "annotations", "provisioning.cattle.io/administrated") == "true")
+			assert.Equal(t, c.intoV19, steptest.Exists(w.Cluster, foreign.HelmChartConfigs, "kube-system", "rke2-traefik"))
 
 			// Rancher was current, so nothing around its upgrade happened.
 			assert.Empty(t, w.helmCalls())
 			assert.Zero(t, w.redeploys)
-			assert.True(t, steptest.Exists(w.Cluster, clusterRepos, "", "rancher-partner-charts"))
+			assert.True(t, steptest.Exists(w.Cluster, foreign.ClusterRepos, "", "rancher-partner-charts"))
 		})
 	}
 }

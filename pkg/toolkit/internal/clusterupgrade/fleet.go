@@ -49,7 +49,7 @@ func waitForFleetAgent(ctx context.Context, job *step.Job) error {
 }
 
 func noteFleetAgent(ctx context.Context, job *step.Job) error {
-	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+	cluster, err := foreign.FleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
 		return required(localFleetCluster, err)
 	}
@@ -76,7 +76,7 @@ func redeployFleetAgent(ctx context.Context, job *step.Job) error {
 		return err
 	}
 	var wanted redeployment
-	_, err = fleetClusters.In(job.Client, contract.FleetNamespace).Edit(ctx, foreign.LocalCluster, func(cluster *fleetCluster) error {
+	_, err = foreign.FleetClusters.In(job.Client, contract.FleetNamespace).Edit(ctx, foreign.LocalCluster, func(cluster *foreign.FleetCluster) error {
 		if err := json.Unmarshal([]byte(text), &wanted); err != nil {
 			return step.Permanentf("the record's note %s: %w", fleetAgentNote, err)
 		}
@@ -96,8 +96,8 @@ func redeployFleetAgent(ctx context.Context, job *step.Job) error {
 
 // waitForFleetCluster lets a new controller import the cluster again, which restarts the agent.
 func waitForFleetCluster(ctx context.Context, job *step.Job) error {
-	local := awaited[fleetCluster]{
-		kind: fleetClusters, namespace: contract.FleetNamespace, name: foreign.LocalCluster, limit: fleetReadyLimit,
+	local := awaited[foreign.FleetCluster]{
+		kind: foreign.FleetClusters, namespace: contract.FleetNamespace, name: foreign.LocalCluster, limit: fleetReadyLimit,
 		reason: reasons.FleetNotReady, remedy: "look at the logs of " + fleetController + " and " + fleetAgent,
 	}
 	err := job.Wait(ctx, step.Wait{
@@ -118,7 +118,7 @@ func waitForFleetCluster(ctx context.Context, job *step.Job) error {
 	if err := waitForFleetAgent(ctx, job); err != nil {
 		return err
 	}
-	return local.until(ctx, job, func(cluster *fleetCluster) string {
+	return local.until(ctx, job, func(cluster *foreign.FleetCluster) string {
 		if ready := cluster.Status.Conditions.Get("Ready"); !ready.True() {
 			return withDetail("Fleet's cluster is not ready", ready.Message)
 		}
@@ -135,7 +135,7 @@ func importProblem(ctx context.Context, job *step.Job) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cluster, err := fleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+	cluster, err := foreign.FleetClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
 		return "", required(localFleetCluster, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/replicas"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -78,7 +79,7 @@ type storageFacts struct {
 }
 
 func (u *upgrade) upgradeHarvester(ctx context.Context, job *step.Job) error {
-	classes, err := storageClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
+	classes, err := kube.StorageClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (u *upgrade) upgradeHarvester(ctx context.Context, job *step.Job) error {
 		return class.Name != "harvester-longhorn" && class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
 	})}
 	settings := foreign.LonghornSettings.In(job.Client, contract.LonghornNamespace)
-	if facts.drainPolicy, err = settingValue(ctx, settings, "node-drain-policy"); err != nil {
+	if facts.drainPolicy, err = settingValue(ctx, settings, foreign.DrainPolicySetting); err != nil {
 		return err
 	}
 	if facts.detachWhenCordoned, err = settingValue(ctx, settings, "detach-manually-attached-volumes-when-cordoned"); err != nil {
@@ -117,7 +118,7 @@ func (f storageFacts) editValues(values map[string]any) error {
 	// With Longhorn's own defaults for these two, a drain can wait for ever.
 	const policy, detach = "nodeDrainPolicy", "detachManuallyAttachedVolumesWhenCordoned"
 	if get(policy) == "" && f.drainPolicy == "block-if-contains-last-replica" {
-		set(policy, "allow-if-replica-is-stopped")
+		set(policy, replicas.LenientDrainPolicy)
 	}
 	if (get(detach) == "" || get(detach) == "false") && f.detachWhenCordoned == "false" {
 		set(detach, true)

@@ -82,7 +82,7 @@ func TestTheInspectionGivesEveryFindingAtOnce(t *testing.T) {
 	w.putRevision(contract.HarvesterNamespace, crdChart, 1, "deployed", longAgo, "{}")
 	w.putRevision(contract.HarvesterNamespace, crdChart, 2, "pending-upgrade", longAgo, "{}")
 	delete(w.files["common rancher/harvester-upgrade:v1.8.0"], addonManifest("descheduler"))
-	steptest.Delete(w.Cluster, fleetClusters, contract.FleetNamespace, foreign.LocalCluster)
+	steptest.Delete(w.Cluster, foreign.FleetClusters, contract.FleetNamespace, foreign.LocalCluster)
 	w.Put(`{apiVersion: management.cattle.io/v3, kind: ManagedChart, metadata: {name: harvester, namespace: fleet-local},
   spec: {values: {storageClass: fast, kubevirt-operator: {containers: {operator: {image: {tag: patched}}}}}}}
 ---
@@ -138,7 +138,7 @@ func TestWhatNobodyWillMakeIsNotWaitedFor(t *testing.T) {
 	w := newWorld(t, "v1.7.1", "v1.8.0")
 	steptest.Delete(w.Cluster, foreign.ManagedCharts, contract.FleetNamespace, crdChart)
 	steptest.Delete(w.Cluster, kube.Deployments, contract.RancherNamespace, "harvester-cluster-repo")
-	steptest.Delete(w.Cluster, clusterRepos, "", harvesterCharts)
+	steptest.Delete(w.Cluster, foreign.ClusterRepos, "", harvesterCharts)
 	steptest.Delete(w.Cluster, foreign.ProvisioningClusters, contract.FleetNamespace, foreign.LocalCluster)
 	for _, name := range []string{"upgrade-harvester-crd", "upgrade-cluster-repo", "refresh-harvester-charts", "mark-local-cluster"} {
 		assert.True(t, step.IsPermanent(w.start(name).Result()), name)

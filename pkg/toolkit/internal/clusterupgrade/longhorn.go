@@ -165,27 +165,27 @@ func bringBack(node *corev1.Node) string {
 
 // waitForInstanceManagers waits until every node in service can be the target of a migration.
 func waitForInstanceManagers(ctx context.Context, job *step.Job) error {
-	return waitForLonghorn(ctx, job, "instanceManager", step.Objects(instanceManagers, contract.LonghornNamespace),
+	return waitForLonghorn(ctx, job, "instanceManager", step.Objects(foreign.InstanceManagers, contract.LonghornNamespace),
 		func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error) {
 			if len(storageNodes) < 2 {
 				return nil, nil
 			}
-			known, err := longhornNodes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
+			known, err := foreign.LonghornNodes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{})
 			if err != nil {
 				return nil, err
 			}
 			// Longhorn keeps the Node of a removed host, and starts no instance manager on a cordoned one.
 			storageNodes = slices.DeleteFunc(storageNodes, func(node *corev1.Node) bool {
-				return node.Spec.Unschedulable || !slices.ContainsFunc(known, func(n *metadataOnly) bool { return n.Name == node.Name })
+				return node.Spec.Unschedulable || !slices.ContainsFunc(known, func(n *foreign.LonghornNode) bool { return n.Name == node.Name })
 			})
-			managers, err := instanceManagers.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{
+			managers, err := foreign.InstanceManagers.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{
 				LabelSelector: "longhorn.io/instance-manager-type=aio,longhorn.io/instance-manager-image=" + imageLabel(image),
 			})
 			if err != nil {
 				return nil, err
 			}
 			var volumes []*foreign.Volume
-			if job.Rehearsing() || slices.ContainsFunc(managers, func(m *instanceManager) bool { return m.Labels[dataEngineLabel] == "v2" && !runs(m) }) {
+			if job.Rehearsing() || slices.ContainsFunc(managers, func(m *foreign.InstanceManager) bool { return m.Labels[dataEngineLabel] == "v2" && !runs(m) }) {
 				if volumes, err = foreign.Volumes.In(job.Client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{}); err != nil {
 					return nil, err
 				}
@@ -220,12 +220,12 @@ func imageLabel(image string) string {
 
 const dataEngineLabel = "longhorn.io/data-engine"
 
-func runs(manager *instanceManager) bool { return manager.Status.CurrentState == "running" }
+func runs(manager *foreign.InstanceManager) bool { return manager.Status.CurrentState == "running" }
 
 // missingInstanceManagers leaves it to Longhorn which data engines a node has: that depends on its
 // labels and on every node's hugepages, and Longhorn makes all of a node's instance managers at once.
-func missingInstanceManagers(nodes []*corev1.Node, managers []*instanceManager, volumes []*foreign.Volume, image string) (blockers []v1beta1.Blocker) {
-	byNode := map[string][]*instanceManager{}
+func missingInstanceManagers(nodes []*corev1.Node, managers []*foreign.InstanceManager, volumes []*foreign.Volume, image string) (blockers []v1beta1.Blocker) {
+	byNode := map[string][]*foreign.InstanceManager{}
 	for _, manager := range managers {
 		byNode[manager.Labels["longhorn.io/node"]] = append(byNode[manager.Labels["longhorn.io/node"]], manager)
 	}
@@ -233,12 +233,12 @@ func missingInstanceManagers(nodes []*corev1.Node, managers []*instanceManager, 
 	for _, node := range nodes {
 		blocker := v1beta1.Blocker{
 			Reason:  reasons.InstanceManagerNotRunning,
-			Object:  longhornNodes.Ref(contract.LonghornNamespace, node.Name),
+			Object:  foreign.LonghornNodes.Ref(contract.LonghornNamespace, node.Name),
 			Node:    node.Name,
 			Message: "it has no instance manager with image " + image,
 			Remedy:  "the node's pod of " + foreign.LonghornManager + " makes one once it runs: look at that pod and its log",
 		}
-		if i := slices.IndexFunc(byNode[node.Name], func(m *instanceManager) bool { return !runs(m) }); i >= 0 {
+		if i := slices.IndexFunc(byNode[node.Name], func(m *foreign.InstanceManager) bool { return !runs(m) }); i >= 0 {
 			manager := byNode[node.Name][i]
 			engine := manager.Labels[dataEngineLabel]
 			blocker.Message = fmt.Sprintf("its %s instance manager %s, with image %s, is not running", engine, manager.Name, image)

@@ -192,7 +192,7 @@ func mergeFeatures(present string, target profile.Profile) string {
 
 func (u *upgrade) waitForRancherVersion(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.Setting]{
-		kind: rancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
+		kind: foreign.RancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
 		remedy: "look at Rancher's log: kubectl -n cattle-system logs deployment/rancher",
 	}.until(ctx, job, func(setting *foreign.Setting) string {
 		if setting.Value != u.release.Rancher {

@@ -15,6 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -32,17 +33,17 @@ const (
 
 // removeRancherRepos makes way for the new Rancher, which creates them again for its own branch.
 func removeRancherRepos(ctx context.Context, job *step.Job) error {
-	errs := []error{rancherSettings.In(job.Client, "").Delete(ctx, "chart-default-branch", "")}
+	errs := []error{foreign.RancherSettings.In(job.Client, "").Delete(ctx, "chart-default-branch", "")}
 	for _, name := range []string{rancherCharts, "rancher-rke2-charts", "rancher-partner-charts"} {
-		errs = append(errs, clusterRepos.In(job.Client, "").Delete(ctx, name, ""))
+		errs = append(errs, foreign.ClusterRepos.In(job.Client, "").Delete(ctx, name, ""))
 	}
 	return errors.Join(errs...)
 }
 
 // refreshRepo makes Rancher read a repository's index again, until that has worked once.
 func refreshRepo(name string) stepFunc {
-	repo := awaited[clusterRepo]{
-		kind: clusterRepos, name: name, reason: reasons.ChartRepoStale,
+	repo := awaited[foreign.ClusterRepo]{
+		kind: foreign.ClusterRepos, name: name, reason: reasons.ChartRepoStale,
 		remedy: "look at the ClusterRepo's conditions and at Rancher's log",
 	}
 	return func(ctx context.Context, job *step.Job) error {
@@ -54,10 +55,10 @@ func refreshRepo(name string) stepFunc {
 		}
 		forced := false
 		return job.Wait(ctx, step.Wait{
-			On:    []step.Source{step.Object(clusterRepos, "", name)},
+			On:    []step.Source{step.Object(foreign.ClusterRepos, "", name)},
 			Every: refreshPatience,
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
-				r, err := clusterRepos.In(job.Client, "").Find(ctx, name)
+				r, err := foreign.ClusterRepos.In(job.Client, "").Find(ctx, name)
 				switch {
 				case err != nil:
 					return nil, err
@@ -82,8 +83,8 @@ func refreshRepo(name string) stepFunc {
 }
 
 func checkHarvesterRepo(ctx context.Context, job *step.Job) error {
-	ref := clusterRepos.Ref("", harvesterCharts)
-	repo, err := clusterRepos.In(job.Client, "").Get(ctx, harvesterCharts)
+	ref := foreign.ClusterRepos.Ref("", harvesterCharts)
+	repo, err := foreign.ClusterRepos.In(job.Client, "").Get(ctx, harvesterCharts)
 	if err != nil || ptr.Deref(repo.Spec.Enabled, true) {
 		return required(ref, err)
 	}
@@ -98,7 +99,7 @@ func checkHarvesterRepo(ctx context.Context, job *step.Job) error {
 // is still at it. Left alone, it keeps an old index for an hour, and a failure for five minutes.
 // Any change of the spec will do: the time's value means nothing to Rancher.
 func refreshAgain(ctx context.Context, job *step.Job, name string, patience time.Duration) error {
-	_, err := clusterRepos.In(job.Client, "").Edit(ctx, name, func(r *clusterRepo) error {
+	_, err := foreign.ClusterRepos.In(job.Client, "").Edit(ctx, name, func(r *foreign.ClusterRepo) error {
 		last, now := r.Spec.ForceUpdate, time.Now().Truncate(time.Second)
 		if patience > 0 && (now.Sub(last.Time).Abs() < patience || r.Status.ObservedGeneration < r.Generation) {
 			return nil

@@ -31,16 +31,16 @@ func editOrCreate[T any](ctx context.Context, objects kube.Resource[T], name str
 	return err
 }
 
-func chartConfig(name string) *helmChartConfig {
-	return &helmChartConfig{TypeMeta: helmChartConfigs.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name}}
+func chartConfig(name string) *foreign.HelmChartConfig {
+	return &foreign.HelmChartConfig{TypeMeta: foreign.HelmChartConfigs.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name}}
 }
 
 // protectMultus keeps RKE2 from reinstalling Multus after a failure, which would drop the
 // NetworkAttachmentDefinition CRD and with it every VM network.
 func protectMultus(ctx context.Context, job *step.Job) error {
 	const name = "rke2-multus"
-	return editOrCreate(ctx, helmChartConfigs.In(job.Client, metav1.NamespaceSystem), name, chartConfig(name),
-		func(config *helmChartConfig) { config.Spec.FailurePolicy = "abort" })
+	return editOrCreate(ctx, foreign.HelmChartConfigs.In(job.Client, metav1.NamespaceSystem), name, chartConfig(name),
+		func(config *foreign.HelmChartConfig) { config.Spec.FailurePolicy = "abort" })
 }
 
 // traefikValues allow for uploads of large images.
@@ -58,7 +58,7 @@ additionalArguments:
 func configureTraefik(ctx context.Context, job *step.Job) error {
 	config := chartConfig("rke2-traefik")
 	config.Spec.ValuesContent = traefikValues
-	_, err := helmChartConfigs.In(job.Client, metav1.NamespaceSystem).Create(ctx, config)
+	_, err := foreign.HelmChartConfigs.In(job.Client, metav1.NamespaceSystem).Create(ctx, config)
 	return kube.IgnoreAlreadyExists(err)
 }
 
@@ -72,8 +72,8 @@ func keepOvercommit(ctx context.Context, job *step.Job) error {
 
 func allowInternalTLSServices(ctx context.Context, job *step.Job) error {
 	const name = "tls-internal-cn-allowed-services"
-	blank := &foreign.Setting{TypeMeta: rancherSettings.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name}}
-	return editOrCreate(ctx, rancherSettings.In(job.Client, ""), name, blank, func(setting *foreign.Setting) {
+	blank := &foreign.Setting{TypeMeta: foreign.RancherSettings.TypeMeta(), ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return editOrCreate(ctx, foreign.RancherSettings.In(job.Client, ""), name, blank, func(setting *foreign.Setting) {
 		services := textutil.Words(setting.Value)
 		for _, service := range []string{"kube-system/ingress-expose", "kube-system/rke2-traefik"} {
 			if !slices.Contains(services, service) {
@@ -84,25 +84,25 @@ func allowInternalTLSServices(ctx context.Context, job *step.Job) error {
 	})
 }
 
-func annotation(key, value string) metadataOnly {
-	return metadataOnly{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}
+func annotation(key, value string) kube.Metadata {
+	return kube.Metadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}}
 }
 
 func markAdministrated(ctx context.Context, job *step.Job) error {
-	_, err := managementClusters.In(job.Client, "").MergePatch(ctx, foreign.LocalCluster, annotation("provisioning.cattle.io/administrated", "true"))
+	_, err := foreign.ManagementClusters.In(job.Client, "").MergePatch(ctx, foreign.LocalCluster, annotation("provisioning.cattle.io/administrated", "true"))
 	return required(localManagementCluster, err)
 }
 
 func removeCAPIWebhooks(ctx context.Context, job *step.Job) error {
 	return errors.Join(
-		mutatingWebhooks.In(job.Client, "").Delete(ctx, "mutating-webhook-configuration", ""),
-		validatingWebhooks.In(job.Client, "").Delete(ctx, "validating-webhook-configuration", ""))
+		kube.MutatingWebhooks.In(job.Client, "").Delete(ctx, "mutating-webhook-configuration", ""),
+		kube.ValidatingWebhooks.In(job.Client, "").Delete(ctx, "validating-webhook-configuration", ""))
 }
 
 // markLocalCluster sets two fields that Rancher otherwise sets only when it is installed.
 func markLocalCluster(ctx context.Context, job *step.Job) error {
 	clusters := foreign.ProvisioningClusters.In(job.Client, contract.FleetNamespace)
-	label := metadataOnly{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{
+	label := kube.Metadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{
 		"provisioning.cattle.io/management-cluster-name": foreign.LocalCluster,
 	}}}
 	if _, err := clusters.MergePatch(ctx, foreign.LocalCluster, label); err != nil {
@@ -128,7 +128,7 @@ func (u *upgrade) syncRegistries(ctx context.Context, job *step.Job) error {
 
 // setIngressClass gives Rancher's Ingress the class that old installations left out.
 func setIngressClass(ctx context.Context, job *step.Job) error {
-	classes, err := ingressClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
+	classes, err := kube.IngressClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func setIngressClass(ctx context.Context, job *step.Job) error {
 			return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 		}).Name
 	}
-	_, err = ingresses.In(job.Client, contract.RancherNamespace).Edit(ctx, "rancher-expose", func(ingress *networkingv1.Ingress) error {
+	_, err = kube.Ingresses.In(job.Client, contract.RancherNamespace).Edit(ctx, "rancher-expose", func(ingress *networkingv1.Ingress) error {
 		ingress.Spec.IngressClassName = ptr.To(cmp.Or(ptr.Deref(ingress.Spec.IngressClassName, ""), class))
 		return nil
 	})

@@ -40,7 +40,7 @@ func TestChartWaitOutlastsAKillAndAnAPIServerRestart(t *testing.T) {
 
 // refreshes counts the times that a repository's spec has changed.
 func (w *world) refreshes(repo string) int64 {
-	return steptest.Get(w.Cluster, clusterRepos, "", repo).Generation - 1
+	return steptest.Get(w.Cluster, foreign.ClusterRepos, "", repo).Generation - 1
 }
 
 func TestAChartThatRancherCannotFindIsNotReadyAndIsLookedForAgain(t *testing.T) {

@@ -75,7 +75,7 @@ func newWorld(t *testing.T, source, target string) *world {
 	}}
 	t.Setenv("TMPDIR", t.TempDir())
 	w.buildImages()
-	w.Sweep(helmChartConfigs.GVR(), metav1.NamespaceSystem)
+	w.Sweep(foreign.HelmChartConfigs.GVR(), metav1.NamespaceSystem)
 	w.Sweep(foreign.Bundles.GVR(), contract.FleetNamespace)
 	w.Sweep(foreign.SUCPlans.GVR(), contract.RancherNamespace)
 

@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
@@ -18,7 +19,7 @@ type shortage struct {
 // findShortage gives the quota that keeps a VM from migrating, Rancher's before others, or nil.
 // The remedy makes room for all of the node's VMs, one after the other.
 func findShortage(ctx context.Context, job *step.Job, v view, vm vms.Verdict) (found *shortage, _ error) {
-	quotas, err := vms.Quotas.In(job.Client, vm.VMI.Namespace).List(ctx, metav1.ListOptions{})
+	quotas, err := kube.Quotas.In(job.Client, vm.VMI.Namespace).List(ctx, metav1.ListOptions{})
 	var guests []*vms.Guest
 	for _, other := range v.here {
 		if other.WorthTrying() {
