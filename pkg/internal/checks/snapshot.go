@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -81,20 +83,14 @@ func read(ctx context.Context, client *kube.Client, request Request, inputs []*i
 	return s
 }
 
-// persist tries again after a fault that may pass.
-func persist(ctx context.Context, try func() error) error {
-	const tries, pause = 3, 200 * time.Millisecond
-	for tried := 1; ; tried++ {
-		err := catchPanic(try)
-		if err == nil || tried == tries || lasting(err) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(pause * time.Duration(tried)):
-		}
-	}
+// persist makes up to three tries, unless an error is of a kind that lasts.
+func persist(ctx context.Context, try func() error) (err error) {
+	backoff := wait.Backoff{Steps: 3, Duration: 200 * time.Millisecond, Factor: 2}
+	interrupted := wait.ExponentialBackoffWithContext(ctx, backoff, func(context.Context) (bool, error) {
+		err = catchPanic(try)
+		return err == nil || lasting(err), nil
+	})
+	return cmp.Or(err, interrupted)
 }
 
 func lasting(err error) bool {

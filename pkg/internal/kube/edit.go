@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"math"
 	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -22,6 +23,11 @@ func Retry(worthAnotherTry func(error) bool, attempt func() error) (err error) {
 		return err == nil || !worthAnotherTry(err), nil
 	})
 	return err
+}
+
+// NewBackoff spaces the tries of work that never gives up: from 100 ms, doubling up to 5 s.
+func NewBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
 }
 
 // RetryOnConflict repeats a read-modify-write that lost to another writer.

@@ -27,7 +27,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 	}
 	return watchloop.Loop{
 		Name:    "bridge to the dashboard",
-		Sources: []watchloop.Source{watchloop.Plans, watchloop.Record, {Resource: upgradeKind.GVR(), Namespace: contract.HarvesterNamespace}},
+		Sources: []kube.Source{watchloop.Plans, watchloop.Record, kube.WatchAll(upgradeKind, contract.HarvesterNamespace)},
 		Pass: func(ctx context.Context) error {
 			p := &pass{client: client, live: upgradeKind.In(client, contract.HarvesterNamespace)}
 			if err := p.read(ctx); err != nil {
@@ -35,7 +35,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 			}
 			return p.run(ctx)
 		},
-	}.Run(ctx, config)
+	}.Run(ctx, client)
 }
 
 // pass is one look at all Upgrades and plans. They are few, so it reads them live and is never stale.

@@ -26,8 +26,8 @@ import (
 const restoreJobs = contract.JobTypeLabel + "=" + string(contract.RestoreVM)
 
 // endOfUpgrade is what upgradeIsOver reads.
-var endOfUpgrade = []watchloop.Source{
-	watchloop.Plans, watchloop.Record, {Resource: kube.Jobs.GVR(), Namespace: contract.HarvesterNamespace, Labels: restoreJobs},
+var endOfUpgrade = []kube.Source{
+	watchloop.Plans, watchloop.Record, kube.WatchAll(kube.Jobs, contract.HarvesterNamespace, restoreJobs),
 }
 
 // RunEmbedded runs an embedded manager's controllers until ctx ends, except while a dedicated
@@ -42,13 +42,13 @@ func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Co
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return controllers(ctx) })
 		group.Go(func() error {
-			return watchloop.Loop{Name: "shim", Sources: endOfUpgrade, Pass: s.sweep}.Run(ctx, s.config)
+			return watchloop.Loop{Name: "shim", Sources: endOfUpgrade, Pass: s.sweep}.Run(ctx, s.client)
 		})
 		return group.Wait()
 	}}
 	loop := watchloop.Loop{
 		Name:    "watch for a dedicated manager",
-		Sources: []watchloop.Source{{Resource: kube.Deployments.GVR(), Namespace: contract.HarvesterNamespace, Name: deploymentName}},
+		Sources: []kube.Source{kube.WatchOne(kube.Deployments, contract.HarvesterNamespace, deploymentName)},
 		Pass: func(ctx context.Context) error {
 			deployment, err := kube.Deployments.In(s.client, contract.HarvesterNamespace).Find(ctx, deploymentName)
 			switch {
@@ -61,7 +61,7 @@ func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Co
 			return err
 		},
 	}
-	group.Go(func() error { return loop.Run(ctx, s.config) })
+	group.Go(func() error { return loop.Run(ctx, s.client) })
 	return group.Wait()
 }
 
@@ -123,7 +123,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 		}
 		return err
 	}}
-	group.Go(func() error { return loop.Run(watching, config) })
+	group.Go(func() error { return loop.Run(watching, client) })
 	group.Go(func() error { <-ctx.Done(); return nil })
 	return group.Wait()
 }

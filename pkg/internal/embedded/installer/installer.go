@@ -36,7 +36,6 @@ const trustFor = 10 * time.Second
 // Installer creates and removes the chart's objects for an embedded manager.
 type Installer struct {
 	settings contract.Settings
-	config   *rest.Config
 	client   *kube.Client
 	dynamic  dynamic.Interface
 
@@ -52,7 +51,7 @@ func New(config *rest.Config, settings contract.Settings) (*Installer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Installer{settings: settings, config: config, client: client, dynamic: dynamic.New(client.REST()), provided: map[string]time.Time{}}, nil
+	return &Installer{settings: settings, client: client, dynamic: dynamic.New(client.REST()), provided: map[string]time.Time{}}, nil
 }
 
 // ProvideAccounts implements the controller's Installer.

@@ -29,7 +29,7 @@ type awaited[T any] struct {
 // until waits for the object to exist and for problem to have nothing to say of it.
 func (a awaited[T]) until(ctx context.Context, job *step.Job, problem func(*T) string) error {
 	return job.Wait(ctx, step.Wait{
-		On:    []step.Source{step.Object(a.kind, a.namespace, a.name)},
+		On:    []kube.Source{kube.WatchOne(a.kind, a.namespace, a.name)},
 		Limit: a.limit,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			object, err := a.kind.In(job.Client, a.namespace).Find(ctx, a.name)

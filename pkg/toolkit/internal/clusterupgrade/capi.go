@@ -26,7 +26,7 @@ func waitForCAPI(ctx context.Context, job *step.Job) error {
 		"none is needed; if this lasts, find out what keeps changing the object")
 	var lastGeneration int64
 	return job.Wait(ctx, step.Wait{
-		On:       []step.Source{watchCAPICluster},
+		On:       []kube.Source{watchCAPICluster},
 		Every:    time.Second,
 		Steady:   job.CAPIWindow,
 		Settling: settling,
@@ -63,5 +63,5 @@ func watchCAPICluster(ctx context.Context, client *kube.Client) (watch.Interface
 	if err != nil {
 		return nil, err
 	}
-	return step.Object(capi.Clusters, contract.FleetNamespace, foreign.LocalCluster)(ctx, client)
+	return kube.WatchOne(capi.Clusters, contract.FleetNamespace, foreign.LocalCluster)(ctx, client)
 }

@@ -27,9 +27,9 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 		return []v1beta1.Blocker{{Reason: reasons.ChartNotReady, Object: chartRef(name), Message: message, Remedy: remedy}}
 	}
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Object(foreign.ManagedCharts, contract.FleetNamespace, name),
-			step.Object(foreign.Bundles, contract.FleetNamespace, bundleName),
+		On: []kube.Source{
+			kube.WatchOne(foreign.ManagedCharts, contract.FleetNamespace, name),
+			kube.WatchOne(foreign.Bundles, contract.FleetNamespace, bundleName),
 		},
 		Every: refreshPatience,
 		Limit: limit,

@@ -101,10 +101,10 @@ func waitForFleetCluster(ctx context.Context, job *step.Job) error {
 		reason: reasons.FleetNotReady, remedy: "look at the logs of " + fleetController + " and " + fleetAgent,
 	}
 	err := job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Object(local.kind, local.namespace, local.name),
-			step.Objects(kube.Pods, fleetNamespace, "app="+fleetController),
-			step.Objects(kube.Pods, fleetAgentNamespace, "app="+fleetAgent),
+		On: []kube.Source{
+			kube.WatchOne(local.kind, local.namespace, local.name),
+			kube.WatchAll(kube.Pods, fleetNamespace, "app="+fleetController),
+			kube.WatchAll(kube.Pods, fleetAgentNamespace, "app="+fleetAgent),
 		},
 		Limit: fleetImportLimit,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
@@ -169,7 +169,7 @@ func newestPod(ctx context.Context, job *step.Job, namespace, app string) (time.
 func WaitForBundles(limit time.Duration) step.Step {
 	return step.Step{Name: "wait-for-fleet-bundles", Run: func(ctx context.Context, job *step.Job) error {
 		return job.Wait(ctx, step.Wait{
-			On:    []step.Source{step.Objects(foreign.Bundles, "")},
+			On:    []kube.Source{kube.WatchAll(foreign.Bundles, "")},
 			Limit: limit,
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 				bundles, err := foreign.Bundles.In(job.Client, "").List(ctx, metav1.ListOptions{})

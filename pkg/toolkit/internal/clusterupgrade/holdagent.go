@@ -59,8 +59,8 @@ func runOnHosts(ctx context.Context, job *step.Job, wanted *foreign.SUCPlan) err
 	ofPlan := foreign.SUCJobPlanLabel + "=" + wanted.Name
 	missingSince := map[string]time.Time{}
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Object(foreign.SUCPlans, wanted.Namespace, wanted.Name), step.Objects(kube.Nodes, ""), step.Objects(kube.Jobs, wanted.Namespace, ofPlan),
+		On: []kube.Source{
+			kube.WatchOne(foreign.SUCPlans, wanted.Namespace, wanted.Name), kube.WatchAll(kube.Nodes, ""), kube.WatchAll(kube.Jobs, wanted.Namespace, ofPlan),
 		},
 		Every: sucplan.JobGrace / 2,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {

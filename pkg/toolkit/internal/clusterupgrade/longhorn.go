@@ -26,11 +26,11 @@ import (
 
 // waitForLonghorn runs a check whenever Longhorn, the nodes or Harvester's Helm release change,
 // with the image that the release gives one of Longhorn's components.
-func waitForLonghorn(ctx context.Context, job *step.Job, component string, on step.Source,
+func waitForLonghorn(ctx context.Context, job *step.Job, component string, on kube.Source,
 	check func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error),
 ) error {
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{on, step.Objects(kube.Nodes, ""), step.Objects(kube.Secrets, contract.HarvesterNamespace, helmrelease.Selector(harvesterChart))},
+		On: []kube.Source{on, kube.WatchAll(kube.Nodes, ""), kube.WatchAll(kube.Secrets, contract.HarvesterNamespace, helmrelease.Selector(harvesterChart))},
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			image, err := deployedLonghornImage(ctx, job, component)
 			if err != nil {
@@ -98,7 +98,7 @@ func readLonghornManager(ctx context.Context, job *step.Job) (*appsv1.DaemonSet,
 }
 
 func waitForLonghornManager(ctx context.Context, job *step.Job) error {
-	return waitForLonghorn(ctx, job, "manager", step.Object(kube.DaemonSets, contract.LonghornNamespace, foreign.LonghornManager),
+	return waitForLonghorn(ctx, job, "manager", kube.WatchOne(kube.DaemonSets, contract.LonghornNamespace, foreign.LonghornManager),
 		func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error) {
 			daemonSet, err := readLonghornManager(ctx, job)
 			if err != nil {
@@ -165,7 +165,7 @@ func bringBack(node *corev1.Node) string {
 
 // waitForInstanceManagers waits until every node in service can be the target of a migration.
 func waitForInstanceManagers(ctx context.Context, job *step.Job) error {
-	return waitForLonghorn(ctx, job, "instanceManager", step.Objects(foreign.InstanceManagers, contract.LonghornNamespace),
+	return waitForLonghorn(ctx, job, "instanceManager", kube.WatchAll(foreign.InstanceManagers, contract.LonghornNamespace),
 		func(ctx context.Context, image string, storageNodes []*corev1.Node) ([]v1beta1.Blocker, error) {
 			if len(storageNodes) < 2 {
 				return nil, nil

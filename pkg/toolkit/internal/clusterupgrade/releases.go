@@ -69,7 +69,7 @@ func atLeast(present, wanted string) bool {
 // waitForRelease waits until problem has nothing to say of a Helm release's last revision.
 func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, name string, problem func(*helmrelease.Revision) (string, error)) error {
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{step.Objects(kube.Secrets, namespace, helmrelease.Selector(name))},
+		On: []kube.Source{kube.WatchAll(kube.Secrets, namespace, helmrelease.Selector(name))},
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			history, err := helmrelease.Read(ctx, job.Client, namespace, name)
 			if err != nil {

@@ -55,7 +55,7 @@ func refreshRepo(name string) stepFunc {
 		}
 		forced := false
 		return job.Wait(ctx, step.Wait{
-			On:    []step.Source{step.Object(foreign.ClusterRepos, "", name)},
+			On:    []kube.Source{kube.WatchOne(foreign.ClusterRepos, "", name)},
 			Every: refreshPatience,
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 				r, err := foreign.ClusterRepos.In(job.Client, "").Find(ctx, name)

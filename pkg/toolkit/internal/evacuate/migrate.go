@@ -51,11 +51,11 @@ func (e *evacuation) tryOf(vm vms.Verdict) *try {
 // waitUntilEmpty has no limit, and never stops a VM to get on. Each pass looks for consent, which may have come since.
 func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Objects(foreign.VMIs, "", vms.OnNode(job.NodeName)),
-			step.Objects(foreign.Migrations, ""),
-			step.Object(kube.Nodes, "", job.NodeName),
-			step.Object(kube.UpgradePlans, "", job.PlanName),
+		On: []kube.Source{
+			kube.WatchAll(foreign.VMIs, "", vms.OnNode(job.NodeName)),
+			kube.WatchAll(foreign.Migrations, ""),
+			kube.WatchOne(kube.Nodes, "", job.NodeName),
+			kube.WatchOne(kube.UpgradePlans, "", job.PlanName),
 		},
 		Every: 5 * time.Second,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {

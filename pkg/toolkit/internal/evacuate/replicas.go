@@ -16,13 +16,13 @@ import (
 // waitForReplicas has no limit: only the operator may accept the risk to a volume.
 func waitForReplicas(ctx context.Context, job *step.Job) error {
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Objects(foreign.Volumes, contract.LonghornNamespace),
-			step.Objects(foreign.Engines, contract.LonghornNamespace),
-			step.Objects(foreign.Replicas, contract.LonghornNamespace),
-			step.Objects(kube.Nodes, ""),
-			step.Object(kube.UpgradePlans, "", job.PlanName),
-			step.Object(kube.ConfigMaps, contract.HarvesterNamespace, record.Name),
+		On: []kube.Source{
+			kube.WatchAll(foreign.Volumes, contract.LonghornNamespace),
+			kube.WatchAll(foreign.Engines, contract.LonghornNamespace),
+			kube.WatchAll(foreign.Replicas, contract.LonghornNamespace),
+			kube.WatchAll(kube.Nodes, ""),
+			kube.WatchOne(kube.UpgradePlans, "", job.PlanName),
+			kube.WatchOne(kube.ConfigMaps, contract.HarvesterNamespace, record.Name),
 		},
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			plan, err := job.Plan(ctx)

@@ -17,7 +17,7 @@ import (
 // and the next, in which the node may have been uncordoned and given VMs and replicas again.
 func StillDrained(ctx context.Context, job *step.Job) error {
 	err := job.Wait(ctx, step.Wait{
-		On: []step.Source{step.Object(kube.Nodes, "", job.NodeName), step.Objects(foreign.VMIs, "", vms.OnNode(job.NodeName))},
+		On: []kube.Source{kube.WatchOne(kube.Nodes, "", job.NodeName), kube.WatchAll(foreign.VMIs, "", vms.OnNode(job.NodeName))},
 		Check: func(ctx context.Context) (blockers []v1beta1.Blocker, _ error) {
 			node, err := kube.Nodes.In(job.Client, "").Get(ctx, job.NodeName)
 			if err != nil {

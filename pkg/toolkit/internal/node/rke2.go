@@ -40,7 +40,7 @@ func (w *Work) requestRKE2() step.Step {
 func (w *Work) waitForRKE2() step.Step {
 	return step.Step{Name: "wait-for-rke2", Run: func(ctx context.Context, job *step.Job) error {
 		return job.Wait(ctx, step.Wait{
-			On: []step.Source{step.Object(kube.Nodes, "", job.NodeName)},
+			On: []kube.Source{kube.WatchOne(kube.Nodes, "", job.NodeName)},
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 				node, err := kube.Nodes.In(job.Client, "").Get(ctx, job.NodeName)
 				if err != nil || foreign.RunsKubelet(node, w.iso.Kubernetes) {

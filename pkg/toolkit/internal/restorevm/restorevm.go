@@ -79,7 +79,7 @@ type leave struct {
 func startListed(ctx context.Context, job *step.Job) error {
 	r := &restoration{job: job, vms: map[string]*attempt{}}
 	err := job.Wait(ctx, step.Wait{
-		On:    []step.Source{step.Object(kube.ConfigMaps, contract.HarvesterNamespace, record.Name)},
+		On:    []kube.Source{kube.WatchOne(kube.ConfigMaps, contract.HarvesterNamespace, record.Name)},
 		Every: retryEvery,
 		Check: r.startAll,
 	})

@@ -14,7 +14,7 @@ import (
 func Disruptive(step Step) Step {
 	return Step{Name: step.Name, Run: func(ctx context.Context, job *Job) error {
 		err := job.Wait(ctx, Wait{
-			On: []Source{Object(kube.UpgradePlans, "", job.PlanName)},
+			On: []kube.Source{kube.WatchOne(kube.UpgradePlans, "", job.PlanName)},
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 				plan, err := job.Plan(ctx)
 				if err != nil {

@@ -169,7 +169,7 @@ func (r *report) finish(ctx context.Context, failure error) error {
 		ctx, cancel = context.WithTimeout(ctx, lastWriteLimit)
 		defer cancel()
 	}
-	var delay backoff
+	backoff := kube.NewBackoff()
 	for {
 		err := r.store(ctx, last)
 		if err == nil {
@@ -177,7 +177,7 @@ func (r *report) finish(ctx context.Context, failure error) error {
 		}
 		r.job.Log.WithError(err).Warn("Could not report on the Job")
 		jobGone := kube.IgnoreNotFound(err) == nil
-		if jobGone || pause(ctx, delay.next()) != nil {
+		if jobGone || pause(ctx, backoff.Step()) != nil {
 			if last.Reboot == "" {
 				return nil
 			}

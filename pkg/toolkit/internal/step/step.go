@@ -10,6 +10,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -109,7 +110,7 @@ func (j *Job) runAll(ctx context.Context, steps []Step) error {
 func (j *Job) retry(ctx context.Context, step Step) error {
 	waiting := j.report.newWaiter()
 	defer waiting.close()
-	var delay backoff
+	backoff := kube.NewBackoff()
 	for refusals := 0; ; {
 		err := step.Run(ctx, j)
 		if err == nil || IsPermanent(err) {
@@ -125,7 +126,7 @@ func (j *Job) retry(ctx context.Context, step Step) error {
 		}
 		j.Log.WithError(err).Warnf("Step %s will be tried again", step.Name)
 		waiting.set([]v1beta1.Blocker{j.retrying(fmt.Errorf("%s: %w", step.Name, err))})
-		if err := pause(ctx, delay.next()); err != nil {
+		if err := pause(ctx, backoff.Step()); err != nil {
 			return err
 		}
 	}
@@ -138,15 +139,6 @@ func (j *Job) retrying(err error) v1beta1.Blocker {
 		Message: err.Error(),
 		Remedy:  "the Job keeps trying; if the error stays, remove its cause",
 	}
-}
-
-// backoff spaces the tries after an error.
-type backoff struct{ last time.Duration }
-
-func (b *backoff) next() time.Duration {
-	const first, longest = 100 * time.Millisecond, 5 * time.Second
-	b.last = min(max(first, 2*b.last), longest)
-	return b.last
 }
 
 func pause(ctx context.Context, duration time.Duration) error {

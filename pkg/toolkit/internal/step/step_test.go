@@ -31,7 +31,7 @@ func doing(name string, work func(*step.Job) error) step.Step {
 // untilNoSecrets can be ended only by its watch.
 func untilNoSecrets(wait step.Wait) step.Step {
 	return step.Step{Name: "wait", Run: func(ctx context.Context, job *step.Job) error {
-		wait.On, wait.Every = []step.Source{step.Objects(kube.Secrets, "default")}, time.Hour
+		wait.On, wait.Every = []kube.Source{kube.WatchAll(kube.Secrets, "default")}, time.Hour
 		wait.Check = func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			secrets, err := kube.Secrets.In(job.Client, "default").List(ctx, metav1.ListOptions{})
 			var blockers []v1beta1.Blocker

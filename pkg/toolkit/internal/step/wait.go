@@ -3,45 +3,19 @@ package step
 import (
 	"cmp"
 	"context"
-	"strings"
 	"sync"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
-
-// Source is a set of objects whose changes may end a wait.
-type Source func(ctx context.Context, client *kube.Client) (watch.Interface, error)
-
-// Objects are those of a kind in a namespace, or in all if it is empty, that match the label selectors.
-func Objects[T any](kind kube.Kind[T], namespace string, labelSelectors ...string) Source {
-	return source(kind, namespace, metav1.ListOptions{LabelSelector: strings.Join(labelSelectors, ",")})
-}
-
-// Object is one object, which need not exist yet.
-func Object[T any](kind kube.Kind[T], namespace, name string) Source {
-	return source(kind, namespace, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
-}
-
-func source[T any](kind kube.Kind[T], namespace string, options metav1.ListOptions) Source {
-	// A watch only wakes a check, so it may begin at whatever the API server has in its cache.
-	options.ResourceVersion = "0"
-	return func(ctx context.Context, client *kube.Client) (watch.Interface, error) {
-		return kind.In(client, namespace).Watch(ctx, options)
-	}
-}
 
 // Wait describes something to wait for.
 type Wait struct {
 	// Check reads live state and gives what is still in the way. An error is retried unless permanent.
 	Check func(ctx context.Context) ([]v1beta1.Blocker, error)
 	// On lists what Check reads. It runs again when any of it changes.
-	On []Source
+	On []kube.Source
 	// Every is the longest time between two checks, for what cannot be watched. The default is 15 s.
 	Every time.Duration
 	// Steady is how long Check must keep finding nothing. Settling names the object meanwhile.
@@ -77,14 +51,14 @@ func (j *Job) Wait(ctx context.Context, wait Wait) error {
 			watchers.Add(1)
 			go func() {
 				defer watchers.Done()
-				j.follow(ctx, source, changed)
+				source.Follow(ctx, j.Client, changed)
 			}()
 		}
 	})
 
 	began := time.Now()
 	var clearSince time.Time
-	var delay backoff
+	backoff := kube.NewBackoff()
 	for {
 		checkBegan := time.Now()
 		blockers, err := wait.Check(ctx)
@@ -95,9 +69,9 @@ func (j *Job) Wait(ctx context.Context, wait Wait) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			blockers, next = append(blockers, j.retrying(err)), delay.next()
+			blockers, next = append(blockers, j.retrying(err)), backoff.Step()
 		default:
-			delay = backoff{}
+			backoff = kube.NewBackoff()
 		}
 		if len(blockers) > 0 {
 			clearSince = time.Time{}
@@ -136,34 +110,5 @@ func (j *Job) Wait(ctx context.Context, wait Wait) error {
 func (j *Job) giveUp(limit time.Duration, blockers []v1beta1.Blocker) {
 	for _, blocker := range blockers {
 		j.Warn(blocker.Reason, "Went on after waiting %s for %s: %s; %s", limit, blocker.Object, blocker.Message, blocker.Remedy)
-	}
-}
-
-// follow signals each change of a source, and watches again whenever the watch ends.
-func (j *Job) follow(ctx context.Context, source Source, changed chan<- struct{}) {
-	signal := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	var delay backoff
-	for {
-		if watcher, err := source(ctx, j.Client); err != nil {
-			j.Log.WithError(err).Debug("Could not watch")
-		} else {
-			// Something may have changed while nothing was watching.
-			signal()
-			for event := range watcher.ResultChan() {
-				if event.Type != watch.Error {
-					delay = backoff{}
-				}
-				signal()
-			}
-			watcher.Stop()
-		}
-		if pause(ctx, delay.next()) != nil {
-			return
-		}
 	}
 }
