@@ -71,7 +71,7 @@ func (a *archive) addPlan(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	a.addYAML("plan.yaml", plan, nil)
 
 	events, err := kube.Events.In(a.client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(plan.UID)})
-	slices.SortFunc(events, byAge)
+	slices.SortFunc(events, kube.ByAge)
 	for _, event := range events {
 		event.ManagedFields = nil
 	}

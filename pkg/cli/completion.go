@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -29,12 +28,7 @@ type nameLister func(context.Context, *kube.Client) (sets.Set[string], error)
 
 func namesOf[T any](kind kube.Kind[T], namespace string) nameLister {
 	return func(ctx context.Context, client *kube.Client) (sets.Set[string], error) {
-		objects, err := kube.Kind[metav1.PartialObjectMetadata](kind).In(client, namespace).List(ctx, metav1.ListOptions{})
-		names := sets.New[string]()
-		for _, object := range objects {
-			names.Insert(object.Name)
-		}
-		return names, err
+		return kind.In(client, namespace).Names(ctx)
 	}
 }
 

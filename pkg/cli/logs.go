@@ -92,10 +92,6 @@ func (j planJob) lostLog() string {
 	return "the pod is gone, and its log with it: a drain removes a node's finished pods"
 }
 
-func byAge[T metav1.Object](a, b T) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
-}
-
 // jobsOf lists the manager's Jobs and those that system-upgrade-controller ran for the plan, oldest first.
 func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []planJob, _ error) {
 	for _, namespace := range []string{contract.HarvesterNamespace, contract.RancherNamespace} {
@@ -107,7 +103,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 		if err != nil {
 			return nil, fmt.Errorf("list the plan's pods: %w", err)
 		}
-		slices.SortFunc(pods, byAge)
+		slices.SortFunc(pods, kube.ByAge)
 		podsOf := map[types.UID][]*corev1.Pod{}
 		for _, pod := range pods {
 			if owner := metav1.GetControllerOf(pod); owner != nil {
@@ -127,7 +123,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 		}
 		all = append(all, withKeptLogs(here, kept)...)
 	}
-	slices.SortFunc(all, byAge)
+	slices.SortFunc(all, kube.ByAge)
 	return all, nil
 }
 

@@ -106,12 +106,12 @@ func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.Upgrade
 			chosen = existing.Union(paused)
 		}
 		if !c.pause {
-			setPaused(plan, paused.Difference(chosen))
+			options.SetPausedNodes(plan, paused.Difference(chosen))
 			return nil
 		}
 		busy, err := s.nodesInMidTurn(ctx, plan)
 		tooLate = c.nodes.Intersection(busy)
-		setPaused(plan, paused.Union(chosen.Difference(busy)))
+		options.SetPausedNodes(plan, paused.Union(chosen.Difference(busy)))
 		return err
 	})
 	return plan, tooLate, err
@@ -143,10 +143,4 @@ func (s session) nodesInMidTurn(ctx context.Context, plan *v1beta1.UpgradePlan) 
 		}
 	}
 	return busy, err
-}
-
-// setPaused makes the spec the one list, since the built-in Upgrade's annotation would add to it.
-func setPaused(plan *v1beta1.UpgradePlan, nodes sets.Set[string]) {
-	nodeOption(&plan.Spec).PauseNodes = sets.List(nodes)
-	delete(plan.Annotations, options.PauseMap.Legacy)
 }

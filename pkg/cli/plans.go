@@ -61,7 +61,7 @@ func (s session) allPlans(ctx context.Context) ([]*v1beta1.UpgradePlan, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the cluster's plans: %w", err)
 	}
-	progress.Sort(plans)
+	slices.SortFunc(plans, kube.ByAge)
 	return plans, nil
 }
 
@@ -126,8 +126,3 @@ func unknownNodes(unknown, known sets.Set[string]) error {
 }
 
 func some(names sets.Set[string]) string { return textutil.List(sets.List(names), 10) }
-
-// isRefusal reports whether the API server understood a write and declined it.
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsAlreadyExists(err)
-}

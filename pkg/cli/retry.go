@@ -145,7 +145,7 @@ func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unf
 		if err != nil {
 			return nil, fmt.Errorf("list the nodes: %w", err)
 		}
-		setPaused(plan, paused.Intersection(nodes))
+		options.SetPausedNodes(plan, paused.Intersection(nodes))
 	}
 	return plan, nil
 }

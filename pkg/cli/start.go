@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -20,6 +18,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 )
 
 func startCommand(cluster connection) *cobra.Command {
@@ -95,7 +94,7 @@ func releaseOf(plan *v1beta1.UpgradePlan, isoURL, checksum string) (*v1beta1.Ver
 	case isoURL == "":
 		return nil, nil
 	}
-	if address, err := url.Parse(isoURL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if netutil.ParseHTTP(isoURL) == nil {
 		return nil, errors.New("--iso-url must be an http:// or https:// URL that the cluster can reach; for a local file, upload it and use --image")
 	}
 	checksum, err := options.Checksum(checksum)
@@ -207,27 +206,18 @@ func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan
 // rehearse has the API server judge what create would send, and store nothing.
 func (s session) rehearse(ctx context.Context, plan *v1beta1.UpgradePlan, version *v1beta1.Version) (err error) {
 	if version != nil {
-		err = kube.IgnoreAlreadyExists(tryCreate(ctx, s.client, kube.ClusterVersions, version))
+		err = kube.IgnoreAlreadyExists(kube.ClusterVersions.In(s.client, "").TryCreate(ctx, version))
 		// The webhook would miss the Version. Its other checks have just run here.
 		plan = plan.DeepCopy()
 		metav1.SetMetaDataAnnotation(&plan.ObjectMeta, options.SkipWebhook.Key, "true")
 	}
 	if err == nil {
-		err = tryCreate(ctx, s.client, kube.UpgradePlans, plan)
+		err = s.plans.TryCreate(ctx, plan)
 	}
-	if isRefusal(err) {
+	if kube.IsRefusal(err) {
 		return refusal(err.Error())
 	}
 	return err
-}
-
-func tryCreate[T any](ctx context.Context, client *kube.Client, kind kube.Kind[T], object *T) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	return client.REST().Post().AbsPath("/apis", kind.Group, kind.Version).Resource(kind.Resource).Param("dryRun", metav1.DryRunAll).
-		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
 }
 
 func (s session) create(ctx context.Context, plan *v1beta1.UpgradePlan, version *v1beta1.Version) (_ *v1beta1.UpgradePlan, err error) {
@@ -238,7 +228,7 @@ func (s session) create(ctx context.Context, plan *v1beta1.UpgradePlan, version 
 		}
 	}
 	created, err := s.plans.Create(ctx, plan)
-	if !isRefusal(err) {
+	if !kube.IsRefusal(err) {
 		// After any other error the plan may exist all the same, and needs its Version.
 		return created, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
@@ -110,7 +111,7 @@ func TestStatusView(t *testing.T) {
 		"running": func(s *story) int { s.drain("node-2"); return 55 },
 		"paused": func(s *story) int {
 			s.state("node-2", v1beta1.NodeUpgradePaused)
-			setPaused(s.plan, typedNodes([]string{"node-2", "node-1"}))
+			options.SetPausedNodes(s.plan, typedNodes([]string{"node-2", "node-1"}))
 			s.plan.Status.Blockers = []v1beta1.Blocker{{
 				Reason: "NodePaused", Node: "node-2", Since: at(51), Object: kube.Nodes.Ref("", "node-2"),
 				Message: "the node is next, and the plan pauses it", Remedy: "kubectl upgradeplan resume node-2",

@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/metrics"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 	"github.com/harvester/upgrade-manager/pkg/webhook"
 )
 
@@ -26,11 +26,7 @@ type server struct {
 }
 
 func listen(address string, handler http.Handler) (*server, error) {
-	// A pod's IPv6 address reaches us without the brackets that a host and port need.
-	if cut := strings.LastIndex(address, ":"); cut > 0 && net.ParseIP(address[:cut]) != nil {
-		address = net.JoinHostPort(address[:cut], address[cut+1:])
-	}
-	listener, err := net.Listen("tcp", address)
+	listener, err := net.Listen("tcp", netutil.BracketIPv6(address))
 	if err != nil {
 		return nil, err
 	}

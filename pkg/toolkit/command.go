@@ -3,12 +3,12 @@ package toolkit
 
 import (
 	"net"
-	"strings"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/host"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/reboot"
@@ -57,7 +57,7 @@ func repoCommand() *cobra.Command {
 			if options.ISO == "" || options.Size < 0 {
 				return step.Permanentf("--iso must name a file, and --size must not be negative")
 			}
-			listener, err := net.Listen("tcp", bracketIPv6(address))
+			listener, err := net.Listen("tcp", netutil.BracketIPv6(address))
 			if err != nil {
 				return err
 			}
@@ -71,14 +71,6 @@ func repoCommand() *cobra.Command {
 	flags.Int64Var(&options.Size, "size", 0, "the ISO's length in bytes, if its file may be padded")
 	flags.StringVar(&options.Checksum, "checksum", "", "SHA-512 that the ISO must have")
 	return command
-}
-
-// bracketIPv6 mends what the kubelet makes of $(POD_IP):8080 in an IPv6 cluster.
-func bracketIPv6(address string) string {
-	if at := strings.LastIndex(address, ":"); at > 0 && net.ParseIP(address[:at]) != nil {
-		return net.JoinHostPort(address[:at], address[at+1:])
-	}
-	return address
 }
 
 func rebootCommand() *cobra.Command {

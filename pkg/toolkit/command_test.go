@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
 )
@@ -82,6 +83,6 @@ func TestListenAddressFromAPodIP(t *testing.T) {
 	for given, mended := range map[string]string{
 		"fd00::5:8080": "[fd00::5]:8080", "[fd00::5]:8080": "[fd00::5]:8080", "10.0.0.5:8080": "10.0.0.5:8080", ":8080": ":8080",
 	} {
-		assert.Equal(t, mended, bracketIPv6(given))
+		assert.Equal(t, mended, netutil.BracketIPv6(given))
 	}
 }

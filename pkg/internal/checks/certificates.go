@@ -131,7 +131,7 @@ func checkCertificates(s *snapshot) (found Findings) {
 	// A value that cannot be read gives the usual window here, and is refused by checkOptions.
 	days, _ := options.CertificateDays(s.Plan)
 	if survey.earliest.Before(s.now.AddDate(0, 0, days)) {
-		found = append(found, blocker(object, rotateCertificates,
+		found = append(found, blocker(object, foreign.RotateCertificates,
 			"earliest expiring cert for default/kubernetes ClusterIP is %s, it will expire in %d days. Please rotate RKE2 certificates",
 			survey.earliest.UTC(), days).overriddenBy(annotate(options.CertificateWindow.Key, "<fewer days>")))
 	}
@@ -141,5 +141,3 @@ func checkCertificates(s *snapshot) (found Findings) {
 	}
 	return found
 }
-
-const rotateCertificates = foreign.RotateCertificates

@@ -177,3 +177,10 @@ func TestRoomForANodesVMs(t *testing.T) {
 		assert.Equal(t, c.want, severities(checkVMCapacity(s)), name)
 	}
 }
+
+func TestTheOldestSourceIncludesItsReleaseCandidates(t *testing.T) {
+	for version, findings := range map[string]int{"v1.7.0": 1, "v1.7.1-rc2": 0, "v1.7.1": 0, "master-head": 0} {
+		setting := parse[foreign.Setting](t, "{metadata: {name: server-version}, value: %s}", version)
+		assert.Len(t, checkSourceVersion(&snapshot{settings: []*foreign.Setting{setting}}), findings, version)
+	}
+}

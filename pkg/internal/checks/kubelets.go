@@ -25,9 +25,8 @@ import (
 const (
 	gibibyte = 1 << 30
 	// newImagesSize is what Harvester reckons a release's images to take.
-	newImagesSize    = 13 * gibibyte
-	usualGCThreshold = 85
-	clockTolerance   = 5 * time.Second
+	newImagesSize  = 13 * gibibyte
+	clockTolerance = 5 * time.Second
 
 	kubeletsAtOnce  = 32
 	kubeletPatience = 10 * time.Second
@@ -81,7 +80,7 @@ func (k *kubelet) ask(ctx context.Context, client *kube.Client) error {
 	if date, err := http.ParseTime(header.Get("Date")); err == nil {
 		k.leastAhead, k.mostAhead, k.toldTime = time.Until(date), date.Add(time.Second).Sub(asked), true
 	}
-	k.gcThreshold = cmp.Or(config.Kubelet.GCThreshold, usualGCThreshold)
+	k.gcThreshold = cmp.Or(config.Kubelet.GCThreshold, foreign.DefaultGCThreshold)
 
 	var summary struct {
 		Node struct {

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +61,7 @@ func checkPods(s *snapshot) (found Findings) {
 
 // privilegedPods has admission judge, in a dry run, a pod like those that the upgrade runs on hosts.
 var privilegedPods = &input{what: "the answer to a dry run of a privileged pod", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-	trial, err := json.Marshal(&corev1.Pod{
+	trial := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "upgrade-check-"},
 		Spec: corev1.PodSpec{
 			HostPID: true, HostNetwork: true, RestartPolicy: corev1.RestartPolicyNever,
@@ -72,14 +71,10 @@ var privilegedPods = &input{what: "the answer to a dry run of a privileged pod",
 				SecurityContext: &corev1.SecurityContext{Privileged: ptr.To(true)},
 			}},
 		},
-	})
-	if err != nil {
-		return err
 	}
 	s.podRefusals = map[string]string{}
 	for _, namespace := range []string{contract.HarvesterNamespace, contract.RancherNamespace} {
-		err := client.REST().Post().AbsPath("/api/v1/namespaces", namespace, "pods").Param("dryRun", metav1.DryRunAll).
-			SetHeader("Content-Type", "application/json").Body(trial).Do(ctx).Error()
+		err := kube.Pods.In(client, namespace).TryCreate(ctx, trial)
 		if err != nil && !refusedByPolicy(err) {
 			return err
 		}

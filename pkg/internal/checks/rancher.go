@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,18 +38,9 @@ var (
 		func(s *snapshot) **foreign.ControlPlane { return &s.controlPlane })
 
 	// machinePlans leaves out the Secrets' data, which is large and holds the cluster's join token.
-	machinePlans = &input{what: "the machine-plan Secrets", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-		body, err := client.REST().Get().AbsPath("/api/v1/namespaces", contract.FleetNamespace, "secrets").
-			Param("fieldSelector", "type="+foreign.MachinePlanSecretType).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-		if err != nil {
-			return err
-		}
-		var list struct {
-			Items []*metav1.PartialObjectMetadata `json:"items"`
-		}
-		err = json.Unmarshal(body, &list)
-		s.machinePlans = list.Items
+	machinePlans = &input{what: "the machine-plan Secrets", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		ofType := metav1.ListOptions{FieldSelector: "type=" + foreign.MachinePlanSecretType}
+		s.machinePlans, err = kube.Secrets.In(client, contract.FleetNamespace).ListMetadata(ctx, ofType)
 		return err
 	}}
 	budgetHolds = &input{what: "the disruption budgets", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {

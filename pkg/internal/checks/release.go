@@ -3,10 +3,7 @@ package checks
 import (
 	"cmp"
 	"context"
-	"net/url"
 	"strings"
-
-	"github.com/Masterminds/semver/v3"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -15,9 +12,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/release/eligibility"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 )
-
-var oldestSource = semver.MustParse("v1.7.1")
 
 // source is where the plan's ISO comes from. What does not exist is nil.
 type source struct {
@@ -50,7 +46,7 @@ func checkRelease(s *snapshot) Findings {
 	}
 	var found Findings
 	object := foreign.Versions.Ref(contract.HarvesterNamespace, s.source.versionName)
-	if address, err := url.Parse(s.source.version.ISOURL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
+	if netutil.ParseHTTP(s.source.version.ISOURL) == nil {
 		found = append(found, blocker(object, "set the Version's spec.isoURL to the ISO's address", "isoURL is not an http or https URL"))
 	}
 	const remedy = "set the Version's spec.isoChecksum to what sha512sum prints for the ISO"
@@ -112,11 +108,10 @@ func checkEligibility(s *snapshot) Findings {
 }
 
 func checkSourceVersion(s *snapshot) Findings {
-	running, released := release.ParseVersion(s.serverVersion())
-	if !released || !running.LessThan(oldestSource) {
+	if !release.TooOld(s.serverVersion()) {
 		return nil
 	}
 	return Findings{blocker(foreign.Settings.Ref("", foreign.ServerVersionSetting),
-		"reach "+oldestSource.Original()+" or later with Harvester's built-in upgrade",
-		"the cluster runs %s, and the upgrade manager needs at least %s", s.serverVersion(), oldestSource.Original())}
+		"reach "+release.OldestSource+" or later with Harvester's built-in upgrade",
+		"the cluster runs %s, and the upgrade manager needs at least %s", s.serverVersion(), release.OldestSource)}
 }

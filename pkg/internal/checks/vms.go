@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -32,8 +32,6 @@ type vmParts struct {
 }
 
 const allowStopping = "set spec.restoreVM to true, to have it stopped for its node's turn and started again"
-
-func idOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
 func (s *snapshot) placement() *vms.Placement {
 	if s.placed == nil {
@@ -114,9 +112,9 @@ func (s *snapshot) guestCPUFindings(vmi *foreign.VMI, restore bool) Findings {
 	object := foreign.VMs.Ref(vmi.Namespace, vmi.Name)
 	if restore {
 		return Findings{warning(object, "none is needed if the VM may be down for that long",
-			"VM %s %s; if it does, the VM is stopped for its node's turn and started again", idOf(vmi), why)}
+			"VM %s %s; if it does, the VM is stopped for its node's turn and started again", kube.Key(vmi), why)}
 	}
-	finding := blocker(object, "stop the VM until the upgrade has ended", "VM %s %s", idOf(vmi), why).overriddenBy(allowStopping)
+	finding := blocker(object, "stop the VM until the upgrade has ended", "VM %s %s", kube.Key(vmi), why).overriddenBy(allowStopping)
 	if !named {
 		finding.Severity, finding.Remedy = Warning, "if the ISO is of v1.9.0, "+finding.Remedy
 	}
@@ -148,23 +146,23 @@ func checkVMHotplug(s *snapshot) (found Findings) {
 	}
 	running := map[string]*foreign.VMI{}
 	for _, vmi := range s.runningInstances() {
-		running[idOf(vmi)] = vmi
+		running[kube.Key(vmi)] = vmi
 	}
 	const override = "set spec.restoreVM to true"
 	for _, vm := range s.vms {
 		object := foreign.VMs.Ref(vm.Namespace, vm.Name)
 		if len(vm.Status.VolumeRequests) > 0 {
 			found = append(found, blocker(object, "wait for the hot-plug to finish, or restart the VM",
-				"VM %s has pending volume requests", idOf(vm)).overriddenBy(override))
+				"VM %s has pending volume requests", kube.Key(vm)).overriddenBy(override))
 		}
-		vmi := running[idOf(vm)]
+		vmi := running[kube.Key(vm)]
 		if vmi == nil {
 			continue
 		}
 		for _, volume := range vmi.Spec.Volumes {
 			if volume.Hotplugged() && !slices.ContainsFunc(vm.Spec.Template.Spec.Volumes, func(v foreign.VMPart) bool { return v.Name == volume.Name }) {
 				found = append(found, blocker(object, "add the volume to the VM, or unplug it",
-					"VM %s runs with the hot-plugged volume %q, which its spec lacks", idOf(vm), volume.Name).overriddenBy(override))
+					"VM %s runs with the hot-plugged volume %q, which its spec lacks", kube.Key(vm), volume.Name).overriddenBy(override))
 			}
 		}
 	}

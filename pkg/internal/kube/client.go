@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -73,6 +74,8 @@ type Resource[T any] struct {
 	kind      Kind[T]
 	client    *Client
 	namespace string
+	// accept, if set, is the form in which replies are asked for.
+	accept string
 }
 
 // Get reads one object.
@@ -103,6 +106,23 @@ func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) (obje
 	}
 }
 
+// ListMetadata is List for a caller that needs only the metadata. The API server sends nothing else.
+func (r Resource[T]) ListMetadata(ctx context.Context, options metav1.ListOptions) ([]*Metadata, error) {
+	partial := Kind[Metadata](r.kind).In(r.client, r.namespace)
+	partial.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	return partial.List(ctx, options)
+}
+
+// Names lists the objects' names.
+func (r Resource[T]) Names(ctx context.Context) (sets.Set[string], error) {
+	objects, err := r.ListMetadata(ctx, metav1.ListOptions{})
+	names := sets.New[string]()
+	for _, object := range objects {
+		names.Insert(object.Name)
+	}
+	return names, err
+}
+
 type page[T any] struct {
 	metav1.ListMeta `json:"metadata"`
 	Items           []*T `json:"items"`
@@ -127,6 +147,12 @@ func (r Resource[T]) Watch(ctx context.Context, options metav1.ListOptions) (wat
 // Create makes an object. A custom resource needs its TypeMeta set.
 func (r Resource[T]) Create(ctx context.Context, object *T) (*T, error) {
 	return send[T](ctx, r.request("POST"), object)
+}
+
+// TryCreate is a dry run of Create: admission judges the object, and nothing is stored.
+func (r Resource[T]) TryCreate(ctx context.Context, object *T) error {
+	_, err := send[struct{}](ctx, r.request("POST").Param("dryRun", metav1.DryRunAll), object)
+	return err
 }
 
 // MergePatch applies a JSON merge patch, given as any value that marshals to one.
@@ -154,7 +180,7 @@ func (r Resource[T]) request(verb string) *rest.Request {
 	}
 	return r.client.rest.Verb(verb).AbsPath(root).
 		NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.kind.Resource).
-		SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json")
+		SetHeader("Accept", cmp.Or(r.accept, "application/json")).SetHeader("Content-Type", "application/json")
 }
 
 func send[T any](ctx context.Context, request *rest.Request, body any) (*T, error) {

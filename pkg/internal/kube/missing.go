@@ -47,3 +47,10 @@ func (k Kind[T]) IgnoreNotInstalled(ctx context.Context, client *Client, err err
 	}
 	return err
 }
+
+// IsRefusal reports whether the API server or a webhook understood a write and declined it.
+// After any other error, the write may have landed.
+func IsRefusal(err error) bool {
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
+		apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)
+}

@@ -84,3 +84,11 @@ func TestA404FromElsewhereSaysNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestIsRefusal(t *testing.T) {
+	// A webhook that names no code refuses with 400.
+	for code, want := range map[int32]bool{400: true, 403: true, 409: true, 422: true, 429: false, 500: false, 503: false, 504: false} {
+		assert.Equal(t, want, IsRefusal(&apierrors.StatusError{ErrStatus: metav1.Status{Code: code}}), code)
+	}
+	assert.False(t, IsRefusal(nil))
+}

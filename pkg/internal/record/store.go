@@ -64,6 +64,15 @@ func (s Store) Load(ctx context.Context) (*Record, error) {
 	return Parse(configMap)
 }
 
+// LoadHeld reads the record, and returns ErrNotHeld unless the plan with that UID holds it.
+func (s Store) LoadHeld(ctx context.Context, plan types.UID) (*Record, error) {
+	current, err := s.Load(ctx)
+	if err == nil && !current.HeldBy(&metav1.ObjectMeta{UID: plan}) {
+		return nil, ErrNotHeld
+	}
+	return current, err
+}
+
 // Create begins an upgrade. Of any number of callers, all but one get AlreadyExists.
 func (s Store) Create(ctx context.Context, record Record) (*Record, error) {
 	record.Format = Format
@@ -115,12 +124,9 @@ func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*
 func (s Store) Update(ctx context.Context, plan types.UID, change func(*Record)) (*Record, error) {
 	var result *Record
 	err := kube.RetryOnConflict(func() error {
-		current, err := s.Load(ctx)
+		current, err := s.LoadHeld(ctx, plan)
 		if err != nil {
 			return err
-		}
-		if current == nil || current.Plan.UID != plan {
-			return ErrNotHeld
 		}
 		result, err = s.Write(ctx, current, change)
 		return err

@@ -26,3 +26,13 @@ func ParseVersion(text string) (*semver.Version, bool) {
 	}
 	return plain, true
 }
+
+// OldestSource is the first release that can be upgraded.
+const OldestSource = "v1.7.1"
+
+// TooOld reports whether a version is from before OldestSource and its release candidates.
+// A development build is not.
+func TooOld(text string) bool {
+	version, released := ParseVersion(text)
+	return released && version.LessThan(semver.MustParse(OldestSource+"-0"))
+}

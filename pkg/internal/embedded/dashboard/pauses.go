@@ -8,7 +8,6 @@ import (
 	"maps"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -21,14 +20,6 @@ func unchanged(*upgrade) {}
 
 func (u *upgrade) pausedNodes() (sets.Set[string], error) {
 	return options.PausedNodes(&v1beta1.UpgradePlan{ObjectMeta: u.ObjectMeta})
-}
-
-func setPausedNodes(plan *v1beta1.UpgradePlan, nodes sets.Set[string]) {
-	if plan.Spec.NodeUpgradeOption == nil {
-		plan.Spec.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{}
-	}
-	plan.Spec.NodeUpgradeOption.PauseNodes = sets.List(nodes)
-	delete(plan.Annotations, options.PauseMap.Legacy)
 }
 
 // syncPauses carries to the plan what has changed on the Upgrade since the two last agreed, and
@@ -44,7 +35,7 @@ func (p *pass) syncPauses(ctx context.Context, u *upgrade, plan *v1beta1.Upgrade
 	paused := onPlan.Union(onUpgrade.Difference(agreed)).Difference(agreed.Difference(onUpgrade))
 	if !paused.Equal(onPlan) && !plan.Status.CurrentPhase.Terminal() {
 		_, err := kube.UpgradePlans.In(p.client, "").EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
-			setPausedNodes(plan, paused)
+			options.SetPausedNodes(plan, paused)
 			return nil
 		})
 		if err != nil {
@@ -61,9 +52,9 @@ func (p *pass) showPauses(ctx context.Context, u *upgrade, paused sets.Set[strin
 	after, shown := map[string]string{}, sets.New[string]()
 	if len(before) > 0 || paused.Len() > 0 {
 		// Harvester refuses every write to an Upgrade whose map names a node that has been deleted.
-		nodes, err := p.nodeNames(ctx)
+		nodes, err := kube.Nodes.In(p.client, "").Names(ctx)
 		if err != nil {
-			return unchanged, err
+			return unchanged, fmt.Errorf("list nodes: %w", err)
 		}
 		shown = paused.Intersection(nodes)
 		for node := range sets.KeySet(before).Intersection(nodes) {
@@ -83,20 +74,4 @@ func (p *pass) showPauses(ctx context.Context, u *upgrade, paused sets.Set[strin
 			u.annotate(pausesAnnotation, strings.Join(sets.List(shown), " "))
 		}
 	}, err
-}
-
-// nodeNames asks for metadata alone, because a Node's status is large.
-func (p *pass) nodeNames(ctx context.Context) (sets.Set[string], error) {
-	body, err := p.client.REST().Get().AbsPath("/api/v1").Resource(kube.Nodes.Resource).
-		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("list nodes: %w", err)
-	}
-	var list metav1.PartialObjectMetadataList
-	err = json.Unmarshal(body, &list)
-	names := sets.New[string]()
-	for _, node := range list.Items {
-		names.Insert(node.Name)
-	}
-	return names, err
 }

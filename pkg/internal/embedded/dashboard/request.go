@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -66,7 +65,7 @@ func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.Upgrad
 	switch {
 	case err == nil:
 		return created, "", nil
-	case !isRefusal(err):
+	case !kube.IsRefusal(err):
 		return nil, "", fmt.Errorf("create plan %s: %w", plan.Name, err)
 	}
 	// An earlier try whose reply was lost may have got through since the plans were listed.
@@ -79,12 +78,6 @@ func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.Upgrad
 		reason = own
 	}
 	return nil, reason, nil
-}
-
-// isRefusal tells a verdict from an API server or a webhook that is restarting.
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
-		apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)
 }
 
 // plan translates the Upgrade. The manager adds the defaults of the upgrade-config setting.
@@ -123,7 +116,7 @@ func (u *upgrade) plan() (*v1beta1.UpgradePlan, error) {
 		}
 	}
 	if paused, _ := u.pausedNodes(); paused.Len() > 0 {
-		setPausedNodes(plan, paused)
+		options.SetPausedNodes(plan, paused)
 	}
 	return plan, nil
 }

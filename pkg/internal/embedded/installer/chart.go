@@ -1,17 +1,17 @@
 package installer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/deploy"
@@ -48,23 +48,17 @@ func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.U
 	}
 	var objects []*unstructured.Unstructured
 	for _, file := range files {
-		var text strings.Builder
+		var text bytes.Buffer
 		if err := templates.ExecuteTemplate(&text, path.Base(file), scope); err != nil {
 			return nil, err
 		}
-		for decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(text.String())); ; {
-			object := &unstructured.Unstructured{}
-			if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return nil, fmt.Errorf("%s: %w", file, err)
-			}
-			if kind := object.GetKind(); kind != "" && kind != kube.CRDs.Kind {
-				objects = append(objects, object)
-			}
+		rendered, err := kube.DecodeYAML(text.Bytes())
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
 		}
+		objects = append(objects, rendered...)
 	}
-	return objects, nil
+	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kube.CRDs.Kind }), nil
 }
 
 // chartScope is the value of "." in a template.

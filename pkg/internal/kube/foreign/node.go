@@ -18,6 +18,10 @@ const (
 	DrainTaint = "kubevirt.io/drain"
 )
 
+// DefaultGCThreshold is the use of its disk, in percent, at which a kubelet by default removes
+// the images that no container uses, the preloaded ones among them.
+const DefaultGCThreshold = 85
+
 // IsManaged reports whether the node is one of Harvester's.
 func IsManaged(node *corev1.Node) bool { return node.Labels[ManagedLabel] == "true" }
 

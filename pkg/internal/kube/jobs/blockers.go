@@ -63,9 +63,7 @@ func lacksImage(container corev1.ContainerStatus) bool {
 
 // OldestFirst sorts the pods in place.
 func OldestFirst(pods []*corev1.Pod) []*corev1.Pod {
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(pods, kube.ByAge)
 	return pods
 }
 

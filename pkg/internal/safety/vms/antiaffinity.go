@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -71,7 +72,7 @@ func (p *peers) rivalries(vmi *foreign.VMI) ([]rivalry, error) {
 			for _, peer := range p.candidates(selector) {
 				domain, placed := p.nodes[peer.Node()].Labels[term.TopologyKey]
 				if placed && (everywhere || slices.Contains(namespaces, peer.Namespace)) && selector.Matches(labels.Set(peer.Labels)) {
-					found.rivals[domain] = key(peer)
+					found.rivals[domain] = kube.Key(peer)
 				}
 			}
 			p.known[identity] = found

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/capacity"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
@@ -53,16 +54,18 @@ func (c Cluster) Placement() *Placement {
 		cluster: c, byName: map[string]*host{}, machines: map[string]*foreign.VM{},
 		guests: map[*foreign.VMI]*Guest{}, reaches: map[origin]*reach{},
 	}
-	for i, node := range c.Hosts() {
+	// Unlike foreign.HostsVMs, this counts a node that lacks the managed label. The scheduler may
+	// still send a VM there, and leaving it out could have a VM stopped that can migrate.
+	for i, node := range slices.DeleteFunc(slices.Clone(c.Nodes), foreign.IsWitness) {
 		h := &host{Node: node, index: i, closed: whyClosed(node), free: capacity.Of(node.Status.Allocatable)}
 		p.hosts, p.byName[node.Name] = append(p.hosts, h), h
 	}
 	for _, vm := range c.VMs {
-		p.machines[key(vm)] = vm
+		p.machines[kube.Key(vm)] = vm
 	}
 	instances, seen := map[string]*foreign.VMI{}, map[string]*Guest{}
 	for _, vmi := range c.VMIs {
-		instances[key(vmi)] = vmi
+		instances[kube.Key(vmi)] = vmi
 	}
 	for _, pod := range c.Pods {
 		h := p.byName[pod.Node]
@@ -105,7 +108,7 @@ func (p *Placement) newGuest(pod *foreign.PodLoad, vmi *foreign.VMI) *Guest {
 	guest := &Guest{Namespace: pod.Namespace, Name: pod.VM, Requests: pod.Requests, Limits: pod.Limits, host: p.byName[pod.Node]}
 	from := origin{pod: pod.Rules, migrated: pod.Migration != ""}
 	if vmi != nil {
-		own, _ := splitSelector(vmi, p.machines[key(vmi)])
+		own, _ := splitSelector(vmi, p.machines[kube.Key(vmi)])
 		from.vmi = foreign.ShareRules(own, vmi.Spec.Affinity.NodeAffinity, vmi.Spec.Tolerations)
 		if vmi.Spec.Domain.CPU.Model == "host-model" {
 			from.hostModel = guest.host

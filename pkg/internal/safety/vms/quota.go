@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
 // rancherQuotaLabel marks the quota that Rancher keeps for a project's namespace.
@@ -59,7 +61,7 @@ func QuotaShortage(quota *corev1.ResourceQuota, guests []*Guest, stays func(*Gue
 	if ranchers {
 		remedy = fmt.Sprintf("raise the quota of namespace %s to %s in Rancher, which undoes an edit of the ResourceQuota", quota.Namespace, strings.ReplaceAll(hard, `"`, ""))
 	}
-	return fmt.Sprintf("ResourceQuota %s has no room for another pod: %s", key(quota), strings.Join(parts, "; ")), remedy
+	return fmt.Sprintf("ResourceQuota %s has no room for another pod: %s", kube.Key(quota), strings.Join(parts, "; ")), remedy
 }
 
 // coversLaunchers leaves out a quota whose scopes may not take in a VM's pod.

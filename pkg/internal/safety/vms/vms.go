@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -56,7 +56,7 @@ type Verdict struct {
 }
 
 // Name is the VM's namespace/name.
-func (v Verdict) Name() string { return key(v.VMI) }
+func (v Verdict) Name() string { return kube.Key(v.VMI) }
 
 // Lasting reports whether waiting cannot help.
 func (v Verdict) Lasting() bool {
@@ -130,11 +130,6 @@ type Cluster struct {
 	MediaPins bool
 }
 
-// Hosts are the nodes that VMs can run on.
-func (c Cluster) Hosts() []*corev1.Node {
-	return slices.DeleteFunc(slices.Clone(c.Nodes), foreign.IsWitness)
-}
-
 // Stuck lists, by name, the running VMs that cannot leave their nodes.
 func (p *Placement) Stuck() []Verdict {
 	all := p.verdicts(func(node string) bool { return node != "" })
@@ -160,7 +155,7 @@ func (p *Placement) verdicts(wanted func(node string) bool) []Verdict {
 		if vmi.Finished() || !wanted(vmi.Node()) {
 			continue
 		}
-		verdict := Verdict{VMI: vmi, VM: p.machines[key(vmi)], Guest: p.guestOf(vmi), Migration: newestMigration(vmi, migrations[key(vmi)])}
+		verdict := Verdict{VMI: vmi, VM: p.machines[kube.Key(vmi)], Guest: p.guestOf(vmi), Migration: newestMigration(vmi, migrations[kube.Key(vmi)])}
 		verdict.Causes = slices.Concat(c.ownCauses(vmi, verdict.VM), p.causes(verdict.Guest, vmi, peers), failedMigration(verdict.Migration))
 		if verdict.Lasting() {
 			// Beside a lasting cause, a passing one is only noise.
@@ -193,5 +188,3 @@ func newestMigration(vmi *foreign.VMI, migrations []*foreign.Migration) *foreign
 	}
 	return newest
 }
-
-func key(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }

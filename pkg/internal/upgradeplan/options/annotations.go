@@ -144,6 +144,15 @@ func PausedNodes(plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	return all, nil
 }
 
+// SetPausedNodes makes the spec the one list of paused nodes. The legacy pause map would add to it.
+func SetPausedNodes(plan *v1beta1.UpgradePlan, nodes sets.Set[string]) {
+	if plan.Spec.NodeUpgradeOption == nil {
+		plan.Spec.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{}
+	}
+	plan.Spec.NodeUpgradeOption.PauseNodes = sets.List(nodes)
+	delete(plan.Annotations, PauseMap.Legacy)
+}
+
 // ToolkitRepository is the repository that replaces the toolkit image's, or empty.
 func ToolkitRepository(plan metav1.Object) string {
 	_, repository := toolkitImage.find(plan)

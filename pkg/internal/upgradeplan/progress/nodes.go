@@ -14,6 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -72,10 +73,8 @@ func nodesOf(plan *v1beta1.UpgradePlan, evidence Evidence, planEnded, now time.T
 		if planEnded.IsZero() {
 			statuses[node.Name] = v1beta1.NodeUpgradeStatus{}
 		}
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-				readySince[node.Name] = condition.LastTransitionTime.Time
-			}
+		if foreign.IsReady(node) {
+			readySince[node.Name] = foreign.ReadyCondition(node).LastTransitionTime.Time
 		}
 	}
 	maps.Copy(statuses, plan.Status.NodeUpgradeStatuses)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -139,7 +140,7 @@ func stateOf(plan *v1beta1.UpgradePlan) State {
 	switch {
 	case status.CurrentPhase.Terminal():
 		return State(status.CurrentPhase)
-	case plan.DeletionTimestamp != nil || options.Abort.On(plan):
+	case !upgradeplan.Running(plan):
 		return Aborting
 	case status.CurrentPhase == "":
 		return Pending
@@ -207,21 +208,13 @@ func (s Summary) percent() int {
 	return min(99, int(100*done/all))
 }
 
-// Sort puts plans in the order in which they were created.
-func Sort(plans []*v1beta1.UpgradePlan) {
-	slices.SortFunc(plans, func(a, b *v1beta1.UpgradePlan) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-}
-
 // Current gives the plan that is at work, or else the one that ended last. It is nil without plans.
 func Current(plans []*v1beta1.UpgradePlan) *v1beta1.UpgradePlan {
 	if len(plans) == 0 {
 		return nil
 	}
 	return slices.MaxFunc(plans, func(a, b *v1beta1.UpgradePlan) int {
-		return cmp.Or(cmp.Compare(liveliness(a), liveliness(b)), lastMove(a).Compare(lastMove(b)),
-			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(liveliness(a), liveliness(b)), lastMove(a).Compare(lastMove(b)), kube.ByAge(a, b))
 	})
 }
 

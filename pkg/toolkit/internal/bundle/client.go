@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 )
 
 // ErrUnusable is in every error that lies in the ISO's content, and that no retry can cure.
@@ -32,8 +33,8 @@ type Client struct {
 
 // NewClient reads the files below a base URL.
 func NewClient(baseURL string) (*Client, error) {
-	base, err := url.Parse(baseURL)
-	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+	base := netutil.ParseHTTP(baseURL)
+	if base == nil {
 		return nil, fmt.Errorf("the repo's address %q is not an HTTP URL", baseURL)
 	}
 	return &Client{base: base, stallLimit: time.Minute, http: &http.Client{

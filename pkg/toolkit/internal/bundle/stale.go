@@ -32,12 +32,12 @@ func ReleaseList(version string) string {
 
 // UpgradeImage has the release's elemental and its add-on manifests.
 func UpgradeImage(harvesterVersion string) string {
-	return "docker.io/rancher/harvester-upgrade:" + harvesterVersion
+	return "rancher/harvester-upgrade:" + harvesterVersion
 }
 
 // InstallerImage has Helm and Rancher's chart.
 func InstallerImage(rancherVersion string) string {
-	return "docker.io/rancher/system-agent-installer-rancher:" + rancherVersion
+	return "rancher/system-agent-installer-rancher:" + rancherVersion
 }
 
 // Stale gives the candidates that are neither current nor on the keep list, fully qualified.

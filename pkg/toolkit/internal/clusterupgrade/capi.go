@@ -12,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
@@ -41,10 +42,10 @@ func waitForCAPI(ctx context.Context, job *step.Job) error {
 			}
 			changed := lastGeneration != 0 && lastGeneration != cluster.Generation
 			lastGeneration = cluster.Generation
+			pauses := rancher.Pauses(cluster, nil)
 			switch status := cluster.Status; {
-			case cluster.Spec.Paused:
-				return []v1beta1.Blocker{blocker(reasons.ClusterAPIPaused, "its spec.paused is true, so Rancher rolls nothing out",
-					`if nobody needs the pause: kubectl -n fleet-local patch clusters.cluster.x-k8s.io local --type merge -p '{"spec":{"paused":false}}'`)}, nil
+			case len(pauses) > 0:
+				return []v1beta1.Blocker{blocker(reasons.ClusterAPIPaused, pauses[0].Message, pauses[0].Remedy)}, nil
 			case status.Phase != "Provisioned" || status.ObservedGeneration != cluster.Generation:
 				return []v1beta1.Blocker{blocker(reasons.ClusterAPINotSettled,
 					fmt.Sprintf("its phase is %q, as of generation %d of %d", status.Phase, status.ObservedGeneration, cluster.Generation),

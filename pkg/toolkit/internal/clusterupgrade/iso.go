@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -15,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -125,7 +124,7 @@ func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 
 // helm gives the Helm program and the chart that Rancher ships together.
 func (u *upgrade) helm(ctx context.Context) (helm, error) {
-	image := "rancher/system-agent-installer-rancher:" + u.release.Rancher
+	image := bundle.InstallerImage(u.release.Rancher)
 	dir, err := u.iso.installer.fetch(ctx, u.iso.repo, bundle.Agent, image, helmFile, rancherChart)
 	if err != nil {
 		return helm{}, err
@@ -146,7 +145,7 @@ func (u *upgrade) helm(ctx context.Context) (helm, error) {
 	return h, err
 }
 
-func (u *upgrade) upgradeImage() string { return "rancher/harvester-upgrade:" + u.release.Harvester }
+func (u *upgrade) upgradeImage() string { return bundle.UpgradeImage(u.release.Harvester) }
 
 // manifest reads the objects of a file in the release's own upgrade image.
 func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
@@ -161,28 +160,12 @@ func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Un
 	} else if err != nil {
 		return nil, err
 	}
-	objects, err := decodeObjects(content)
+	objects, err := kube.DecodeYAML(content)
+	if err == nil && len(objects) == 0 {
+		err = errors.New("it has no object")
+	}
 	if err != nil {
 		return nil, badImage(image, "has a %s that is not a manifest: %v", file, err)
 	}
 	return objects, nil
-}
-
-func decodeObjects(content []byte) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(content))
-	for {
-		var object *unstructured.Unstructured
-		err := decoder.Decode(&object)
-		switch {
-		case errors.Is(err, io.EOF) && len(objects) == 0:
-			return nil, errors.New("it has no object")
-		case errors.Is(err, io.EOF):
-			return objects, nil
-		case err != nil:
-			return nil, err
-		case object != nil:
-			objects = append(objects, object)
-		}
-	}
 }

@@ -172,7 +172,7 @@ func TestCAPIWaitFollowsItsAPIVersionAndNamesAPause(t *testing.T) {
 
 	const window = 300 * time.Millisecond
 	pod := w.Start(steptest.PodSpec{CAPIWindow: window, Intercept: oneVersion}, step.Step{Name: "capi", Run: waitForCAPI})
-	pod.Logs("its spec.paused is true")
+	pod.Logs("has spec.paused")
 	served.Store("v1beta2")
 	unpaused := time.Now()
 	w.Put(cluster, false, 3)
@@ -199,4 +199,12 @@ func TestAnUnreadyBundleIsAWarning(t *testing.T) {
 	cluster.Start(steptest.PodSpec{}, WaitForBundles(time.Millisecond)).Succeeds()
 	require.Len(t, cluster.Report().Warnings, 1)
 	assert.Contains(t, cluster.Report().Warnings[0].Message, "Bundle default/own: Fleet has not finished with it: ErrApplied")
+}
+
+func TestCAPIIsAlsoPausedByItsAnnotation(t *testing.T) {
+	w := newWorld(t, "v1.7.1", "v1.8.0")
+	w.Put(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Cluster, metadata: {name: local, namespace: fleet-local, annotations: {cluster.x-k8s.io/paused: ""}}}`)
+	pod := w.Start(steptest.PodSpec{}, step.Step{Name: "capi", Run: waitForCAPI})
+	pod.Logs("has the annotation cluster.x-k8s.io/paused")
+	pod.Kill()
 }

@@ -4,12 +4,11 @@ import (
 	"path"
 	"regexp"
 	"strconv"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
 const (
-	// usualGCThreshold is the use of its disk, in percent, at which a kubelet by default removes
-	// the images that no container uses, the preloaded ones among them.
-	usualGCThreshold = 85
 	// unpackingPercent of the disk is kept for the preloaded layers, which are unpacked at first use.
 	unpackingPercent = 5
 
@@ -53,7 +52,7 @@ func (w *Work) gcThreshold() (int, error) {
 			}
 		}
 	}
-	lowest := usualGCThreshold
+	lowest := foreign.DefaultGCThreshold
 	for _, file := range files {
 		content, err := w.host.Read(file)
 		if err != nil {

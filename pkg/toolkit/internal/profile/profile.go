@@ -11,9 +11,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 )
 
-// oldestSource is the first release that the toolkit can upgrade, its release candidates included.
-var oldestSource = semver.MustParse("1.7.1-0")
-
 // Profile says how to upgrade to the releases of one line.
 type Profile struct {
 	major, minor uint64
@@ -82,9 +79,9 @@ func For(source, target string) (Upgrade, error) {
 			strings.Join(Lines(), ", "), target)
 	}
 	upgrade.source, _ = release.ParseVersion(source)
-	if upgrade.source != nil && upgrade.source.LessThan(oldestSource) {
-		return Upgrade{}, fmt.Errorf("this toolkit upgrades from v%d.%d.%d or later, not from %s: use Harvester's built-in upgrade to get there",
-			oldestSource.Major(), oldestSource.Minor(), oldestSource.Patch(), source)
+	if release.TooOld(source) {
+		return Upgrade{}, fmt.Errorf("this toolkit upgrades from %s or later, not from %s: use Harvester's built-in upgrade to get there",
+			release.OldestSource, source)
 	}
 	return upgrade, nil
 }

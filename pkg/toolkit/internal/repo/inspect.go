@@ -161,10 +161,10 @@ func (c *contents) readImageLists(ctx context.Context) error {
 		// What the ISO's own toolkit needs from it is not ours to know.
 		return nil
 	}
-	if image := bundle.UpgradeImage(c.release.Harvester); !imageref.Lists(listed[bundle.Common], image) {
+	if image := imageref.Parse(bundle.UpgradeImage(c.release.Harvester)).String(); !imageref.Lists(listed[bundle.Common], image) {
 		return fmt.Errorf("it lacks image %s, which has elemental and the add-ons", image)
 	}
-	if image := bundle.InstallerImage(c.release.Rancher); !imageref.Lists(listed[bundle.Agent], image) {
+	if image := imageref.Parse(bundle.InstallerImage(c.release.Rancher)).String(); !imageref.Lists(listed[bundle.Agent], image) {
 		return fmt.Errorf("it lacks image %s, which has Rancher's chart", image)
 	}
 	return nil

@@ -119,10 +119,7 @@ func (j *Job) Plan(ctx context.Context) (*v1beta1.UpgradePlan, error) {
 
 // Record reads the record, and gives record.ErrNotHeld unless this Job's plan holds it.
 func (j *Job) Record(ctx context.Context) (*record.Record, error) {
-	current, err := j.Records.Load(ctx)
-	if err == nil && (current == nil || current.Plan.UID != j.PlanUID) {
-		return nil, record.ErrNotHeld
-	}
+	current, err := j.Records.LoadHeld(ctx, j.PlanUID)
 	if err == nil && j.Rehearsing() {
 		j.rehearsal.replay(current)
 	}

@@ -3,12 +3,9 @@ package steptest
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -17,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
 
@@ -111,20 +107,13 @@ func (c *Cluster) Put(format string, args ...any) {
 
 // TryPut is Put for any goroutine.
 func (c *Cluster) TryPut(format string, args ...any) error {
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(fmt.Sprintf(format, args...)))
-	for {
-		var object *unstructured.Unstructured
-		err := decoder.Decode(&object)
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil && object != nil {
-			err = c.put(object)
-		}
-		if err != nil {
+	objects, err := kube.DecodeYAML(fmt.Appendf(nil, format, args...))
+	for _, object := range objects {
+		if err := c.put(object); err != nil {
 			return err
 		}
 	}
+	return err
 }
 
 func (c *Cluster) put(object *unstructured.Unstructured) error {
