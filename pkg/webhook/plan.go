@@ -17,6 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -76,12 +77,13 @@ func (v *Validator) deletePlan(ctx context.Context, plan *v1beta1.UpgradePlan) e
 	if plan.DeletionTimestamp != nil || plan.Status.CurrentPhase.Terminal() {
 		return nil
 	}
-	switch plan.Status.CurrentPhase {
-	case v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded:
+	switch order := upgradeplan.Order(plan.Status.CurrentPhase); {
+	case order < upgradeplan.Order(v1beta1.PhaseClusterUpgrading):
+	case order < upgradeplan.Order(v1beta1.PhaseNodeUpgrading):
 		return refuse(clusterBusy + wayOut)
-	case v1beta1.PhaseNodeUpgrading:
+	case order < upgradeplan.Order(v1beta1.PhaseNodeUpgraded):
 		return refuse(nodesBusy + wayOut)
-	case v1beta1.PhaseNodeUpgraded:
+	case order == upgradeplan.Order(v1beta1.PhaseNodeUpgraded):
 		current, err := v.records.Load(ctx)
 		if err != nil {
 			return unavailable(err)

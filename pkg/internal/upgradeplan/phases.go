@@ -1,6 +1,10 @@
 package upgradeplan
 
-import "github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+import (
+	"slices"
+
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+)
 
 // Phase is one part of an upgrade, with the two values that it gives status.currentPhase.
 type Phase struct {
@@ -18,4 +22,14 @@ var Phases = []Phase{
 	{"ClusterUpgrade", v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded},
 	{"NodeUpgrade", v1beta1.PhaseNodeUpgrading, v1beta1.PhaseNodeUpgraded},
 	{"ImageCleanup", v1beta1.PhaseCleaningUp, v1beta1.PhaseCleanedUp},
+}
+
+// Order returns a value's place among those that a plan goes through on its way to Succeeded, from 0.
+// It is -1 for Failed, and for a phase of a newer release.
+func Order(value v1beta1.Phase) int {
+	var values []v1beta1.Phase
+	for _, phase := range Phases {
+		values = append(values, phase.Active, phase.Done)
+	}
+	return slices.Index(append(values, v1beta1.PhaseSucceeded), value)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -75,7 +76,8 @@ func (p *pass) leaving() bool {
 		return false
 	}
 	return p.record.Steps[record.StepCommitted] || slices.ContainsFunc(p.plans, func(plan *v1beta1.UpgradePlan) bool {
-		return p.record.HeldBy(plan) && !plan.Status.CurrentPhase.Terminal() && position(plan.Status.CurrentPhase) >= position(v1beta1.PhaseImagePreloaded)
+		phase := plan.Status.CurrentPhase
+		return p.record.HeldBy(plan) && !phase.Terminal() && upgradeplan.Order(phase) >= upgradeplan.Order(v1beta1.PhaseImagePreloaded)
 	})
 }
 

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,39 +11,22 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
-// stage is a phase in Harvester's words. It may begin or end the step that a condition stands for.
-type stage struct {
-	phase               v1beta1.Phase
-	state, begins, ends string
-}
+// phaseWords is a phase in Harvester's words: the Upgrade's state during and after it, and its condition, if any.
+type phaseWords struct{ during, after, condition string }
 
-var stages = []stage{
-	{phase: v1beta1.PhaseInitializing, state: "PreparingLoggingInfra"},
-	{phase: v1beta1.PhaseInitialized, state: "LoggingInfraPrepared"},
-	{phase: v1beta1.PhaseISODownloading, state: "CreatingUpgradeImage", begins: "ImageReady"},
-	{phase: v1beta1.PhaseISODownloaded, state: "CreatingUpgradeImage", ends: "ImageReady"},
-	{phase: v1beta1.PhaseRepoCreating, state: "PreparingRepo", begins: "RepoReady"},
-	{phase: v1beta1.PhaseRepoCreated, state: "RepoPrepared", ends: "RepoReady"},
-	{phase: v1beta1.PhaseMetadataPopulating, state: "RepoPrepared"},
-	{phase: v1beta1.PhaseMetadataPopulated, state: "RepoPrepared"},
-	{phase: v1beta1.PhaseImagePreloading, state: "PreparingNodes", begins: "NodesPrepared"},
-	{phase: v1beta1.PhaseImagePreloaded, state: "PreparingNodes", ends: "NodesPrepared"},
-	{phase: v1beta1.PhaseClusterUpgrading, state: "UpgradingSystemServices", begins: "SystemServicesUpgraded"},
-	{phase: v1beta1.PhaseClusterUpgraded, state: "UpgradingSystemServices", ends: "SystemServicesUpgraded"},
-	{phase: v1beta1.PhaseNodeUpgrading, state: "UpgradingNodes", begins: "NodesUpgraded"},
-	{phase: v1beta1.PhaseNodeUpgraded, state: "UpgradingNodes", ends: "NodesUpgraded"},
-	{phase: v1beta1.PhaseCleaningUp, state: "UpgradingNodes"},
-	{phase: v1beta1.PhaseCleanedUp, state: "UpgradingNodes"},
-	{phase: v1beta1.PhaseSucceeded, state: stateSucceeded, ends: completed},
-}
-
-// position is -1 for Failed, and for a phase of a newer release.
-func position(phase v1beta1.Phase) int {
-	return slices.IndexFunc(stages, func(s stage) bool { return s.phase == phase })
+// wordsFor goes by a phase's active value. A phase that has no entry leaves the Upgrade as it is.
+var wordsFor = map[v1beta1.Phase]phaseWords{
+	v1beta1.PhaseInitializing:     {"PreparingLoggingInfra", "LoggingInfraPrepared", ""},
+	v1beta1.PhaseISODownloading:   {"CreatingUpgradeImage", "CreatingUpgradeImage", "ImageReady"},
+	v1beta1.PhaseRepoCreating:     {"PreparingRepo", "RepoPrepared", "RepoReady"},
+	v1beta1.PhaseImagePreloading:  {"PreparingNodes", "PreparingNodes", "NodesPrepared"},
+	v1beta1.PhaseClusterUpgrading: {"UpgradingSystemServices", "UpgradingSystemServices", "SystemServicesUpgraded"},
+	v1beta1.PhaseNodeUpgrading:    {"UpgradingNodes", "UpgradingNodes", "NodesUpgraded"},
 }
 
 const imagesPreloaded = "Images preloaded"
@@ -80,21 +62,34 @@ func (u *upgrade) show(plan *v1beta1.UpgradePlan) {
 	for node, status := range from.NodeUpgradeStatuses {
 		to.NodeStatuses[node] = showNode(status, waitOf(plan, node))
 	}
+	u.showPhases(plan)
+}
 
-	reached := max(0, position(from.CurrentPhase))
-	for _, transition := range from.PhaseTransitionTimestamps {
-		reached = max(reached, position(transition.Phase))
+// showPhases counts a phase that the plan has skipped as done.
+func (u *upgrade) showPhases(plan *v1beta1.UpgradePlan) {
+	furthest := max(0, upgradeplan.Order(plan.Status.CurrentPhase))
+	for _, transition := range plan.Status.PhaseTransitionTimestamps {
+		furthest = max(furthest, upgradeplan.Order(transition.Phase))
 	}
-	u.setState(stages[reached].state)
-	for _, s := range stages[:reached+1] {
-		if s.ends != "" {
-			to.Conditions.set(s.ends, metav1.ConditionTrue, "", "")
+	for _, phase := range upgradeplan.Phases {
+		words, shown := wordsFor[phase.Active]
+		if !shown || upgradeplan.Order(phase.Active) > furthest {
+			continue
+		}
+		state, status, wait := words.after, metav1.ConditionTrue, ""
+		if upgradeplan.Order(phase.Active) == furthest {
+			state, status, wait = words.during, metav1.ConditionUnknown, waitOf(plan, "")
+		}
+		u.setState(state)
+		if words.condition != "" {
+			u.Status.Conditions.set(words.condition, status, "", wait)
 		}
 	}
-	if step := stages[reached].begins; step != "" {
-		to.Conditions.set(step, metav1.ConditionUnknown, "", waitOf(plan, ""))
-	}
-	if from.CurrentPhase == v1beta1.PhaseFailed {
+	switch plan.Status.CurrentPhase {
+	case v1beta1.PhaseSucceeded:
+		u.setState(stateSucceeded)
+		u.Status.Conditions.set(completed, metav1.ConditionTrue, "", "")
+	case v1beta1.PhaseFailed:
 		u.fail(stoppedVMsOf(plan) + failureOf(plan))
 	}
 }
@@ -154,9 +149,9 @@ func failureOf(plan *v1beta1.UpgradePlan) string {
 func (u *upgrade) fail(message string) {
 	message = options.Scrub(message)
 	u.setState(stateFailed)
-	for _, s := range stages {
-		if s.begins != "" && u.Status.Conditions.status(s.begins) == metav1.ConditionUnknown {
-			u.Status.Conditions.set(s.begins, metav1.ConditionFalse, stateFailed, message)
+	for _, words := range wordsFor {
+		if u.Status.Conditions.status(words.condition) == metav1.ConditionUnknown {
+			u.Status.Conditions.set(words.condition, metav1.ConditionFalse, stateFailed, message)
 		}
 	}
 	u.Status.Conditions.set(completed, metav1.ConditionFalse, stateFailed, message)

@@ -42,7 +42,7 @@ func (p *pass) sourceVersion(ctx context.Context) (string, error) {
 
 func (u *upgrade) open(plan, source string) {
 	u.annotate(marker, plan)
-	u.setState(stages[0].state)
+	u.setState(wordsFor[v1beta1.PhaseInitializing].during)
 	u.Status.PreviousVersion = source
 	u.Status.Conditions.set(completed, metav1.ConditionUnknown, "", "")
 	if ptr.Deref(u.Spec.LogEnabled, true) {
