@@ -47,8 +47,6 @@ const (
 	EnvCAPIWindow = "HARVESTER_UPGRADE_CAPI_WINDOW"
 	// EnvNoHealing is "true" when cluster-upgrade must not roll back a release that is not its own to upgrade.
 	EnvNoHealing = "HARVESTER_UPGRADE_NO_HEALING"
-	// EnvRecordOnly is "true" for a restore-vm whose manager keeps the record until the VMs run.
-	EnvRecordOnly = "HARVESTER_UPGRADE_RECORD_ONLY"
 	// EnvKeepOS is "true" for a post-drain on a node that has finished: it must not write the OS or reboot.
 	EnvKeepOS = "HARVESTER_UPGRADE_KEEP_OS"
 )

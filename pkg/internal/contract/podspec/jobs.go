@@ -59,7 +59,7 @@ func (b Builder) NodeJob(jobType contract.JobType, node *corev1.Node, round int,
 
 // RestoreJob starts the VMs that were stopped for a node. That node may be dead, or the only one and cordoned.
 func (b Builder) RestoreJob(name, node string) *batchv1.Job {
-	job := b.jobForNode(name, contract.RestoreVM, node, Literal(contract.EnvRecordOnly, "true"))
+	job := b.jobForNode(name, contract.RestoreVM, node)
 	pod := &job.Spec.Template.Spec
 	pod.Containers[0].SecurityContext = unprivileged(nobody)
 	pod.Tolerations = append(slices.Clone(onAnyWorkingNode), corev1.Toleration{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists})

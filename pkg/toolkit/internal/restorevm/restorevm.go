@@ -164,17 +164,8 @@ func (r *restoration) read(ctx context.Context) (map[string]record.Stop, leave, 
 	job, stops := r.job, map[string]record.Stop{}
 	current, err := job.Record(ctx)
 	if errors.Is(err, record.ErrNotHeld) {
-		if job.RecordOnly {
-			return nil, leave{}, nil
-		}
-		// A manager that does not wait for the VMs may have ended the upgrade already.
-		list, err := kube.ConfigMaps.In(job.Client, contract.HarvesterNamespace).Find(ctx, contract.RestoreListName(job.PlanName))
-		if list != nil {
-			for _, id := range entries(list.Data[job.NodeName], nil) {
-				stops[id] = cmp.Or(r.vms[id], &attempt{}).stop
-			}
-		}
-		return stops, leave{start: true}, err
+		// The record is kept until every stopped VM runs, so nothing is left for this Job.
+		return nil, leave{}, nil
 	}
 	if err != nil {
 		return nil, leave{}, err
@@ -188,6 +179,6 @@ func (r *restoration) read(ctx context.Context) (map[string]record.Stop, leave, 
 	}
 	return stops, leave{
 		start:      vms.AtRest(current.Nodes[job.NodeName]) && !vms.LeftOff(current, plan),
-		awaitsNote: job.RecordOnly && !meta.IsStatusConditionFalse(plan.Status.Conditions, v1beta1.ConditionAvailable),
+		awaitsNote: !meta.IsStatusConditionFalse(plan.Status.Conditions, v1beta1.ConditionAvailable),
 	}, nil
 }

@@ -27,7 +27,7 @@ func stopped(t *testing.T) (*steptest.Cluster, *steptest.KubeVirt, steptest.PodS
   spec: {runStrategy: Halted, template: {spec: {domain: {devices: {}}}}}}`, name)
 	}
 	kubeVirt := cluster.KubeVirt()
-	return cluster, kubeVirt, steptest.PodSpec{Node: "node-1", RecordOnly: true, Intercept: kubeVirt.Intercept}
+	return cluster, kubeVirt, steptest.PodSpec{Node: "node-1", Intercept: kubeVirt.Intercept}
 }
 
 func list(cluster *steptest.Cluster, names ...string) {
@@ -101,17 +101,13 @@ func TestItWaitsWhileTheNodeIsInMidTurn(t *testing.T) {
 	assert.Equal(t, []string{"start a"}, kubeVirt.Granted())
 }
 
-func TestWithTheRecordGoneOnlyAManagerThatDidNotWaitLeavesWork(t *testing.T) {
+func TestWithTheRecordGoneNoVMIsStarted(t *testing.T) {
 	cluster, kubeVirt, spec := stopped(t)
 	cluster.Put("{apiVersion: v1, kind: ConfigMap, metadata: {name: hvst-restore-vm, namespace: harvester-system}, data: {node-1: %q, node-2: default/c}}",
 		"default/b, ,nonsense,a/b/c,default/a,default/b")
 	steptest.Delete(cluster, kube.ConfigMaps, contract.HarvesterNamespace, record.Name)
 	cluster.Start(spec, restorevm.Steps()...).Succeeds()
 	assert.Empty(t, kubeVirt.Granted())
-
-	spec.RecordOnly = false
-	cluster.Start(spec, restorevm.Steps()...).Succeeds()
-	assert.ElementsMatch(t, []string{"start a", "start b"}, kubeVirt.Granted())
 }
 
 const vmWith = "{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: %s, namespace: default, %s}, %s}"

@@ -31,7 +31,7 @@ type Settings struct {
 	ToolkitImage                     string
 	CAPIWindow                       time.Duration
 	StaleImages                      []string
-	KeepOS, NoHealing, RecordOnly    bool
+	KeepOS, NoHealing                bool
 }
 
 // SettingsFrom reads the environment. The plan's name and UID and the variables listed must be set.
@@ -48,7 +48,6 @@ func SettingsFrom(getenv func(string) string, required ...string) (Settings, err
 	settings := Settings{
 		PlanName:     getenv(contract.EnvPlanName),
 		PlanUID:      types.UID(getenv(contract.EnvPlanUID)),
-		RecordOnly:   getenv(contract.EnvRecordOnly) == "true",
 		UpgradeID:    getenv(contract.EnvUpgradeID),
 		RepoURL:      getenv(contract.EnvRepoURL),
 		Source:       getenv(contract.EnvSourceVersion),

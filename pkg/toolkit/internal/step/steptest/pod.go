@@ -46,7 +46,6 @@ type PodSpec struct {
 	Node       string
 	CAPIWindow time.Duration
 	NoHealing  bool
-	RecordOnly bool
 	Intercept  Interceptor
 	// KillAfter, if set, kills the pod once so many writes have landed, before it sees the last reply.
 	KillAfter int
@@ -78,7 +77,7 @@ func (c *Cluster) Start(spec PodSpec, steps ...step.Step) *Pod {
 	log.SetOutput(pod)
 	log.SetLevel(logrus.DebugLevel)
 	job, err := step.NewJob(config, step.Settings{
-		PlanName: c.PlanName, PlanUID: Get(c, kube.UpgradePlans, "", c.PlanName).UID, RecordOnly: spec.RecordOnly, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
+		PlanName: c.PlanName, PlanUID: Get(c, kube.UpgradePlans, "", c.PlanName).UID, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
 		NodeName: spec.Node, CAPIWindow: spec.CAPIWindow, NoHealing: spec.NoHealing, ToolkitImage: "rancher/harvester-upgrade-toolkit:test",
 	}, log)
 	require.NoError(c.t, err)
