@@ -84,12 +84,12 @@ func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortR
 		case plan.Status.CurrentPhase.Terminal():
 			return refusal(fmt.Sprintf("plan %s has already ended as %s", plan.Name, plan.Status.CurrentPhase))
 		}
-		upgrade, err := record.NewStore(s.client).Load(ctx)
+		rec, err := record.NewStore(s.client).Load(ctx)
 		if err != nil {
 			return err
 		}
 		// A plan that resumes has nothing that it could undo, however early its phase.
-		result.Deleted = !upgradeplan.Reached(plan, v1beta1.PhaseClusterUpgrading) && !upgrade.HalfUpgraded()
+		result.Deleted = !upgradeplan.Reached(plan, v1beta1.PhaseClusterUpgrading) && !rec.HalfUpgraded()
 		annotation := contract.AbortAnnotation
 		if result.Deleted {
 			annotation = options.AllowDeletion.Key
@@ -97,7 +97,7 @@ func (s session) abort(ctx context.Context, chosen *v1beta1.UpgradePlan) (abortR
 		plan, err = s.plans.EditSeen(ctx, plan, func(plan *v1beta1.UpgradePlan) error {
 			metav1.SetMetaDataAnnotation(&plan.ObjectMeta, annotation, "true")
 			// kubectl replace strips the finalizer, and without it the deletion would undo nothing.
-			if result.Deleted && upgrade.HeldBy(plan) && plan.DeletionTimestamp == nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+			if result.Deleted && rec.HeldBy(plan) && plan.DeletionTimestamp == nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
 				plan.Finalizers = append(plan.Finalizers, contract.Finalizer)
 			}
 			return nil
@@ -122,7 +122,7 @@ func (s session) deleteSeen(ctx context.Context, plan *v1beta1.UpgradePlan) erro
 
 // awaitEnd gives the VMs that the plan left off.
 func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopped []v1beta1.StoppedVM, _ error) {
-	var manager lookout
+	var manager managerProbe
 	said := map[string]bool{}
 	sayOnce := func(text string) {
 		if !said[text] {

@@ -77,8 +77,8 @@ func (a *archive) addPlan(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	}
 	a.addYAML("events.yaml", events, err)
 
-	if upgrade, err := record.NewStore(a.client).Load(ctx); upgrade != nil || err != nil {
-		a.addYAML("record.yaml", upgrade, err)
+	if rec, err := record.NewStore(a.client).Load(ctx); rec != nil || err != nil {
+		a.addYAML("record.yaml", rec, err)
 	}
 }
 

@@ -55,7 +55,7 @@ credentials and the query out of every URL.`,
 			if packing {
 				return s.writeArchive(ctx, plan, archive)
 			}
-			printer := &logPrinter{session: s, plan: plan, node: bareName(node, "node", "nodes", "no"), streams: map[string]*stream{}}
+			printer := &logPrinter{session: s, plan: plan, node: withoutKind(node, "node", "nodes", "no"), streams: map[string]*stream{}}
 			return printer.run(ctx, follow)
 		}),
 	}

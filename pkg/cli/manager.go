@@ -18,9 +18,9 @@ import (
 // leaseSilence is several of a manager's renewals, and of a standby's tries.
 const leaseSilence = 3 * time.Second
 
-// lookout tells from the managers' Lease whether one is at work. This machine's clock may differ from
+// managerProbe tells from the managers' Lease whether one is at work. This machine's clock may differ from
 // the cluster's, so the times in the Lease never convict: it must also be seen to stand still.
-type lookout struct {
+type managerProbe struct {
 	version string
 	since   time.Time
 	// renewed is set once the Lease has been seen to change.
@@ -31,7 +31,7 @@ type lookout struct {
 }
 
 // look gives nil for a plan that needs no manager, and while it is too early to tell.
-func (l *lookout) look(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan) *progress.Manager {
+func (l *managerProbe) look(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan) *progress.Manager {
 	if !needsManager(plan) {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (l *lookout) look(ctx context.Context, client *kube.Client, plan *v1beta1.U
 	lease, err := kube.Leases.In(client, contract.HarvesterNamespace).Find(ctx, contract.LeaseName)
 	if err != nil {
 		// No manager can renew while the API server is away.
-		*l = lookout{forbidden: apierrors.IsForbidden(err)}
+		*l = managerProbe{forbidden: apierrors.IsForbidden(err)}
 		return &progress.Manager{State: progress.ManagerUnknown, Message: err.Error()}
 	}
 	return l.judge(ptr.Deref(lease, coordinationv1.Lease{}), time.Now())
@@ -50,9 +50,9 @@ func needsManager(plan *v1beta1.UpgradePlan) bool {
 	return !upgradeplan.Finished(plan) || plan.DeletionTimestamp != nil
 }
 
-func (l *lookout) judge(lease coordinationv1.Lease, now time.Time) *progress.Manager {
+func (l *managerProbe) judge(lease coordinationv1.Lease, now time.Time) *progress.Manager {
 	if l.since.IsZero() || lease.ResourceVersion != l.version {
-		*l = lookout{version: lease.ResourceVersion, since: now, renewed: !l.since.IsZero()}
+		*l = managerProbe{version: lease.ResourceVersion, since: now, renewed: !l.since.IsZero()}
 	}
 	var last time.Time
 	if lease.Spec.RenewTime != nil {
@@ -70,9 +70,9 @@ func (l *lookout) judge(lease coordinationv1.Lease, now time.Time) *progress.Man
 }
 
 // follow is look for a command that keeps looking. A hand-over that is soon done is no news.
-func (l *lookout) follow(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan, outage error) *progress.Manager {
+func (l *managerProbe) follow(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan, outage error) *progress.Manager {
 	if outage != nil || !needsManager(plan) {
-		*l = lookout{}
+		*l = managerProbe{}
 		return nil
 	}
 	last := l.verdict
@@ -87,7 +87,7 @@ func (l *lookout) follow(ctx context.Context, client *kube.Client, plan *v1beta1
 
 // findManager looks until it can tell.
 func (s session) findManager(ctx context.Context, plan *v1beta1.UpgradePlan) *progress.Manager {
-	var l lookout
+	var l managerProbe
 	for {
 		if manager := l.look(ctx, s.client, plan); manager != nil || !needsManager(plan) {
 			return manager

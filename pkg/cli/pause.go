@@ -134,9 +134,9 @@ func (s session) pausesOf(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.
 // earlier plan left, until this one takes it up, and a finished node that Rancher asks for again.
 func (s session) nodesInMidTurn(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	busy := sets.New[string]()
-	upgrade, err := record.NewStore(s.client).Load(ctx)
-	if upgrade.HeldBy(plan) && upgradeplan.Reached(plan, v1beta1.PhaseNodeUpgrading) {
-		for name, node := range upgrade.Nodes {
+	rec, err := record.NewStore(s.client).Load(ctx)
+	if rec.HeldBy(plan) && upgradeplan.Reached(plan, v1beta1.PhaseNodeUpgrading) {
+		for name, node := range rec.Nodes {
 			if progress.MidTurn(node.State) && !node.Interrupted {
 				busy.Insert(name)
 			}

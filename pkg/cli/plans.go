@@ -82,7 +82,7 @@ func choosePlan(plans []*v1beta1.UpgradePlan, args []string) (*v1beta1.UpgradePl
 	case len(args) == 0:
 		return current, nil
 	}
-	name := bareName(args[0], "upgradeplan", "upgradeplans", "up", "ups")
+	name := withoutKind(args[0], "upgradeplan", "upgradeplans", "up", "ups")
 	if i := slices.IndexFunc(plans, func(plan *v1beta1.UpgradePlan) bool { return plan.Name == name }); i >= 0 {
 		return plans[i], nil
 	}
@@ -103,8 +103,8 @@ func childrenOf(plan *v1beta1.UpgradePlan) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: contract.PlanLabel + "=" + contract.LabelValue(plan.Name)}
 }
 
-// bareName tidies a name, which may come with its kind, as kubectl's -o name prints it.
-func bareName(typed string, kinds ...string) string {
+// withoutKind tidies a name, which may come with its kind, as kubectl's -o name prints it.
+func withoutKind(typed string, kinds ...string) string {
 	typed = strings.ToLower(strings.TrimSpace(typed))
 	resource, name, found := strings.Cut(typed, "/")
 	if kind, _, _ := strings.Cut(resource, "."); found && slices.Contains(kinds, kind) {
@@ -116,7 +116,7 @@ func bareName(typed string, kinds ...string) string {
 func typedNodes(args []string) sets.Set[string] {
 	nodes := sets.New[string]()
 	for _, word := range textutil.Words(strings.Join(args, " ")) {
-		nodes.Insert(bareName(word, "node", "nodes", "no"))
+		nodes.Insert(withoutKind(word, "node", "nodes", "no"))
 	}
 	return nodes
 }

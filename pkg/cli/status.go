@@ -87,7 +87,7 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 		// a little later, since a Job gets its start time after its node's state has changed.
 		readFor   map[string]v1beta1.NodeUpgradeStatus
 		readAgain = time.Now()
-		manager   lookout
+		manager   managerProbe
 		stopped   []v1beta1.StoppedVM
 	)
 	last, err := s.poll(ctx, plan, func(plan *v1beta1.UpgradePlan, outage error) (bool, error) {

@@ -43,7 +43,7 @@ func TestTheLeaseTellsWhetherAManagerRuns(t *testing.T) {
 		"our clock is ahead":  {{0, -600, "a", tooEarly}, {1, -599, "a", running}, {9, -599, "a", running}, {16, -599, "a", absent}},
 		"our clock is behind": {{0, 600, "a", tooEarly}, {3, 600, "a", absent}},
 	} {
-		var l lookout
+		var l managerProbe
 		second := func(n int) time.Time { return at(0).Add(time.Duration(n) * time.Second) }
 		for _, look := range looks {
 			lease := leaseOf(look.holder, second(look.written))

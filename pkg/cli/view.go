@@ -30,14 +30,14 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 	for _, notice := range plan.Notices {
 		sections = append(sections, wrapLines("Note: ", notice))
 	}
-	var held []v1beta1.Blocker
+	var kept []v1beta1.Blocker
 	// The view begins with the stopped VMs, so a few of their blockers are enough.
 	perVM := map[string]int{reasons.VMStopped: 1, reasons.VMNotRunning: 3}
 	for _, blocker := range plan.Blockers {
 		room, limited := perVM[blocker.Reason]
 		switch {
-		case isHeld(blocker):
-			held = append(held, blocker)
+		case isKeptForResume(blocker):
+			kept = append(kept, blocker)
 		case limited && room == 0:
 		case limited:
 			perVM[blocker.Reason]--
@@ -46,7 +46,7 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 			sections = append(sections, blockerText(blocker, now))
 		}
 	}
-	sections = append(sections, heldText(held))
+	sections = append(sections, keptText(kept))
 	if step := nextStep(plan); step != "" {
 		sections = append(sections, wrap("", step))
 	}
@@ -171,11 +171,11 @@ func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
 }
 
-func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
+func isKeptForResume(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
 
-func heldText(held []v1beta1.Blocker) string {
+func keptText(kept []v1beta1.Blocker) string {
 	var text strings.Builder
-	for _, blocker := range held {
+	for _, blocker := range kept {
 		text.WriteString("  " + strings.TrimLeft(wrap("    ", blocker.Object.String()+": "+blocker.Message), " "))
 	}
 	return prefixed("Held for the next plan:\n", text.String())
@@ -187,7 +187,7 @@ func nextStep(plan progress.Summary) string {
 	switch {
 	case plan.State != progress.Failed || !plan.Finished:
 		return ""
-	case slices.ContainsFunc(plan.Blockers, isHeld):
+	case slices.ContainsFunc(plan.Blockers, isKeptForResume):
 		return "The cluster is between releases. To finish: kubectl upgradeplan retry"
 	case cleanup.State != progress.Pending:
 		return "The cluster runs " + plan.To + ". Only the removal of old images is unfinished."

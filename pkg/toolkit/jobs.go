@@ -95,9 +95,9 @@ func runJob(ctx context.Context, requiredEnv []string, list stepList) error {
 	return err
 }
 
-func onCluster(steps func(profile.Upgrade, clusterupgrade.Repo) []step.Step) stepList {
+func onCluster(steps func(profile.Transition, clusterupgrade.Repo) []step.Step) stepList {
 	return func(settings step.Settings) ([]step.Step, error) {
-		upgrade, err := profile.For(settings.Source, settings.Target)
+		transition, err := profile.For(settings.Source, settings.Target)
 		if err != nil {
 			return nil, err
 		}
@@ -105,7 +105,7 @@ func onCluster(steps func(profile.Upgrade, clusterupgrade.Repo) []step.Step) ste
 		if err != nil {
 			return nil, err
 		}
-		return steps(upgrade, repo), nil
+		return steps(transition, repo), nil
 	}
 }
 
@@ -128,12 +128,12 @@ func onHost(steps func(*node.Work) []step.Step) stepList {
 	}
 }
 
-func withProfile(steps func(*node.Work, profile.Upgrade) []step.Step) stepList {
+func withProfile(steps func(*node.Work, profile.Transition) []step.Step) stepList {
 	return func(settings step.Settings) ([]step.Step, error) {
-		upgrade, err := profile.For(settings.Source, settings.Target)
+		transition, err := profile.For(settings.Source, settings.Target)
 		if err != nil {
 			return nil, err
 		}
-		return onHost(func(work *node.Work) []step.Step { return steps(work, upgrade) })(settings)
+		return onHost(func(work *node.Work) []step.Step { return steps(work, transition) })(settings)
 	}
 }

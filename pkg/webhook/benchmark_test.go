@@ -93,7 +93,7 @@ func serveWebhook(b *testing.B, client kubernetes.Interface, config *rest.Config
 	validator, err := NewValidator(config, Options{})
 	require.NoError(b, err)
 	go validator.Watch(b.Context())
-	require.Eventually(b, validator.mirrors.Filled, 5*time.Minute, 100*time.Millisecond)
+	require.Eventually(b, validator.caches.Filled, 5*time.Minute, 100*time.Millisecond)
 	server := httptest.NewTLSServer(validator)
 	b.Cleanup(server.Close)
 	_, err = client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(b.Context(), &admissionregistrationv1.ValidatingWebhookConfiguration{

@@ -37,7 +37,7 @@ type change struct {
 	operation admissionv1.Operation
 	// object is the one that would be created, or else the one that exists.
 	object, updated *guarded
-	upgrade         *record.Record
+	record          *record.Record
 }
 
 // A guardRule says why a change would harm the upgrade, or nothing.
@@ -71,10 +71,10 @@ func (v *Validator) guard(ctx context.Context, resource schema.GroupResource, re
 	if c.operation == admissionv1.Create {
 		c.object = after
 	}
-	if c.upgrade, err = v.records.Load(ctx); err != nil {
+	if c.record, err = v.records.Load(ctx); err != nil {
 		return unguarded(err)
 	}
-	if c.upgrade == nil || c.object.DeletionTimestamp != nil {
+	if c.record == nil || c.object.DeletionTimestamp != nil {
 		return nil, nil
 	}
 	harm, err := rule(ctx, v.client, c)
@@ -84,12 +84,12 @@ func (v *Validator) guard(ctx context.Context, resource schema.GroupResource, re
 	case harm == "":
 		return nil, nil
 	}
-	return nil, apierrors.NewForbidden(resource, c.object.Name, fmt.Errorf("the upgrade of UpgradePlan %q is unfinished, and %s", c.upgrade.Plan.Name, harm))
+	return nil, apierrors.NewForbidden(resource, c.object.Name, fmt.Errorf("the upgrade of UpgradePlan %q is unfinished, and %s", c.record.Plan.Name, harm))
 }
 
 func guardBuiltInUpgrade(_ context.Context, _ *kube.Client, c change) (string, error) {
 	switch {
-	case foreign.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.upgrade.ConvertsUpgrades():
+	case foreign.MirrorsPlan(c.object), c.operation == admissionv1.Create && c.record.ConvertsUpgrades():
 		return "", nil
 	case c.operation == admissionv1.Create:
 		return "a built-in Upgrade must not run beside it", nil
@@ -108,11 +108,11 @@ func guardAddon(_ context.Context, _ *kube.Client, c change) (string, error) {
 }
 
 func guardISO(ctx context.Context, client *kube.Client, c change) (string, error) {
-	if c.operation != admissionv1.Delete || c.object.Name != c.upgrade.Image {
+	if c.operation != admissionv1.Delete || c.object.Name != c.record.Image {
 		return "", nil
 	}
 	// Once the image is going, its claim must be free to follow.
-	image, err := foreign.Images.In(client, contract.HarvesterNamespace).Find(ctx, c.upgrade.Image)
+	image, err := foreign.Images.In(client, contract.HarvesterNamespace).Find(ctx, c.record.Image)
 	if image == nil || image.DeletionTimestamp != nil {
 		return "", err
 	}
@@ -120,7 +120,7 @@ func guardISO(ctx context.Context, client *kube.Client, c change) (string, error
 }
 
 func guardRepo(_ context.Context, _ *kube.Client, c change) (string, error) {
-	if c.operation == admissionv1.Delete && c.object.Name == c.upgrade.Repo {
+	if c.operation == admissionv1.Delete && c.object.Name == c.record.Repo {
 		return "it still needs this repository", nil
 	}
 	return "", nil
@@ -134,7 +134,7 @@ func guardNodeJoin(ctx context.Context, client *kube.Client, c change) (string, 
 	if node, err := kube.Nodes.In(client, "").Find(ctx, c.object.Name); err != nil || node != nil {
 		return "", err
 	}
-	plan, err := kube.UpgradePlans.In(client, "").Find(ctx, c.upgrade.Plan.Name)
+	plan, err := kube.UpgradePlans.In(client, "").Find(ctx, c.record.Plan.Name)
 	if err != nil || plan != nil && options.AllowNodeJoin.On(plan) {
 		return "", err
 	}

@@ -24,9 +24,9 @@ func (v *Validator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx := r.Context()
 	// The API server says how long it will wait. The rest of that time is for the answer's way back.
-	if patience, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil && patience > 0 {
+	if timeout, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil && timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience/5*4)
+		ctx, cancel = context.WithTimeout(ctx, timeout/5*4)
 		defer cancel()
 	}
 

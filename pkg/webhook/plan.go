@@ -45,13 +45,13 @@ func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan) (
 	if options.SkipWebhook.On(plan) {
 		return []string{"the plan skips the admission checks; disk space and certificates are still checked when it starts"}, nil
 	}
-	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, Mirrors: v.mirrors})
+	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, Caches: v.caches})
 	return warningsOf(slices.Concat(report.Unchecked(), report.Warnings())), invalid(plan, report.Blockers())
 }
 
 // editPlan admits nothing unchecked, since nothing checks an edit again.
 func (v *Validator) editPlan(ctx context.Context, before, after *v1beta1.UpgradePlan) ([]string, error) {
-	report := checks.Edit(ctx, v.client, before, checks.Request{Plan: after, Mirrors: v.mirrors})
+	report := checks.Edit(ctx, v.client, before, checks.Request{Plan: after, Caches: v.caches})
 	if unchecked := report.Unchecked(); len(unchecked) > 0 {
 		return nil, unavailable(errors.New(unchecked[0].Message))
 	}

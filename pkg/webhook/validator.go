@@ -39,7 +39,7 @@ type Validator struct {
 	client      *kube.Client
 	records     record.Store
 	managerUser string
-	mirrors     checks.Mirrors
+	caches      checks.Caches
 }
 
 // NewValidator gives a Validator that reads the cluster with the given configuration.
@@ -55,14 +55,14 @@ func NewValidator(config *rest.Config, options Options) (*Validator, error) {
 		return nil, err
 	}
 	return &Validator{
-		client: client, records: record.NewStore(client), mirrors: checks.NewMirrors(client),
+		client: client, records: record.NewStore(client), caches: checks.NewCaches(client),
 		managerUser: cmp.Or(options.ManagerUser, chartManagerUser),
 	}, nil
 }
 
 // Watch follows the cluster's VMs and volumes until ctx ends. It is optional, and called once: without
 // it, a new plan on a cluster with thousands of VMs waits seconds for the API server to list them.
-func (v *Validator) Watch(ctx context.Context) { v.mirrors.Run(ctx) }
+func (v *Validator) Watch(ctx context.Context) { v.caches.Run(ctx) }
 
 // Validate admits a request by returning no error. Warnings go with either answer. It answers by
 // the context's deadline, or within 8 seconds if there is none, and admits every kind and operation

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	apiServerService  = "kubernetes"
-	apiServerPort     = 6443
-	handshakePatience = 4 * time.Second
+	apiServerService = "kubernetes"
+	apiServerPort    = 6443
+	handshakeTimeout = 4 * time.Second
 )
 
 // certificateSurvey is what the API servers presented.
@@ -101,7 +101,7 @@ func apiServerAddresses(ctx context.Context, client *kube.Client) ([]string, err
 
 // handshake gives nil if the address does not answer.
 func handshake(ctx context.Context, address string) *tls.ConnectionState {
-	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	// Nothing is sent, and the point is to see the certificates even when they are no longer valid.
 	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}

@@ -41,8 +41,8 @@ type Request struct {
 	Record *record.Record
 	// ConvertsUpgrades is set where an Upgrade that nobody has claimed is about to become a plan.
 	ConvertsUpgrades bool
-	// Mirrors, if they run, spare admission the longest lists.
-	Mirrors Mirrors
+	// Caches, if they run, spare admission the longest lists.
+	Caches Caches
 }
 
 // A trait changes when a check runs, or how much its findings weigh.

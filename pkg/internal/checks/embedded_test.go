@@ -23,7 +23,7 @@ func TestAPanicLeavesACheckUnchecked(t *testing.T) {
 	}
 }
 
-func TestANewUpgradeBlocksOnlyWithoutTheBridge(t *testing.T) {
+func TestANewUpgradeBlocksOnlyWhereItWillNotBecomeAPlan(t *testing.T) {
 	upgrades := []*foreign.Upgrade{
 		{ObjectMeta: metav1.ObjectMeta{Name: "new"}},
 		{ObjectMeta: metav1.ObjectMeta{Name: "running", Labels: map[string]string{"harvesterhci.io/upgradeState": "PreparingRepo"}}},

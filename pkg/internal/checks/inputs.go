@@ -23,22 +23,22 @@ var (
 	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
 	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
 	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace,
-		func(s *snapshot) (*[]*foreign.Volume, *kube.Mirror[foreign.Volume]) {
-			return &s.volumes, s.Mirrors.volumes
+		func(s *snapshot) (*[]*foreign.Volume, *kube.ListCache[foreign.Volume]) {
+			return &s.volumes, s.Caches.volumes
 		})
 	backingImages   = optionalListOf(foreign.BackingImages, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.BackingImage { return &s.backingImages })
 	longhornNodes   = listOf(foreign.LonghornNodes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.LonghornNode { return &s.longhornNodes })
 	backups         = listOf(foreign.Backups, "", func(s *snapshot) *[]*foreign.Backup { return &s.backups })
 	schedules       = listOf(foreign.BackupSchedules, "", func(s *snapshot) *[]*foreign.BackupSchedule { return &s.schedules })
 	virtualMachines = largeListOf(foreign.VMs, "",
-		func(s *snapshot) (*[]*foreign.VM, *kube.Mirror[foreign.VM]) { return &s.vms, s.Mirrors.vms })
+		func(s *snapshot) (*[]*foreign.VM, *kube.ListCache[foreign.VM]) { return &s.vms, s.Caches.vms })
 	instances = largeListOf(foreign.VMIs, "",
-		func(s *snapshot) (*[]*foreign.VMI, *kube.Mirror[foreign.VMI]) {
-			return &s.instances, s.Mirrors.instances
+		func(s *snapshot) (*[]*foreign.VMI, *kube.ListCache[foreign.VMI]) {
+			return &s.instances, s.Caches.instances
 		})
 	podLoads = largeListOf(foreign.PodLoads, "",
-		func(s *snapshot) (*[]*foreign.PodLoad, *kube.Mirror[foreign.PodLoad]) {
-			return &s.loads, s.Mirrors.loads
+		func(s *snapshot) (*[]*foreign.PodLoad, *kube.ListCache[foreign.PodLoad]) {
+			return &s.loads, s.Caches.loads
 		})
 	quotas = listOf(kube.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
 
@@ -79,12 +79,12 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 }
 
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
-// from a mirror, or else from the API server's cache, which costs half of what etcd does. Either may
+// from a cache, or else from the API server's cache, which costs half of what etcd does. Either may
 // be a moment behind, which is safe because Initialize reads everything again, from etcd.
-func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapshot) (*[]*T, *kube.Mirror[T])) *input {
+func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapshot) (*[]*T, *kube.ListCache[T])) *input {
 	const many = 100
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
-		field, mirror := parts(s)
+		field, cache := parts(s)
 		objects := kind.In(client, namespace)
 		if s.Stage == Initialize {
 			*field, err = objects.List(ctx, metav1.ListOptions{})
@@ -95,7 +95,7 @@ func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapsho
 			return err
 		}
 		var filled bool
-		if *field, filled = mirror.List(); !filled {
+		if *field, filled = cache.List(); !filled {
 			*field, err = objects.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		}
 		return err

@@ -28,8 +28,8 @@ const (
 	newImagesSize  = 13 * gibibyte
 	clockTolerance = 5 * time.Second
 
-	kubeletsAtOnce  = 32
-	kubeletPatience = 10 * time.Second
+	kubeletsAtOnce = 32
+	kubeletTimeout = 10 * time.Second
 )
 
 // kubelet is what one node said about itself, or why it did not.
@@ -56,9 +56,9 @@ var kubelets = &input{what: "the kubelets", after: nodes, read: func(ctx context
 			continue
 		}
 		group.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, kubeletPatience)
+			ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 			defer cancel()
-			k.err = persist(ctx, func() error { return k.ask(ctx, client) })
+			k.err = retry(ctx, func() error { return k.ask(ctx, client) })
 			return nil
 		})
 	}

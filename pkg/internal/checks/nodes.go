@@ -20,9 +20,9 @@ var nodeChecks = []check{
 	{name: "hostnames", traits: essential, needs: needs(nodes), run: checkHostnames},
 	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
 	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
-	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets, upgradeRecord), run: midway(checkDiskSpace, keepImages), skip: switchedOff(options.SkipDiskCheck)},
+	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets, upgradeRecord), run: ifHalfUpgraded(checkDiskSpace, keepImages), skip: switchedOff(options.SkipDiskCheck)},
 	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
-	{name: "certificates", traits: essential | lenient, needs: needs(certificates, upgradeRecord), run: midway(checkCertificates, rotateLater)},
+	{name: "certificates", traits: essential | lenient, needs: needs(certificates, upgradeRecord), run: ifHalfUpgraded(checkCertificates, rotateLater)},
 }
 
 const (
@@ -31,8 +31,8 @@ const (
 	rotateLater = "finish the upgrade before any rotation, which would make Rancher skip the drain hooks; RKE2 renews certificates that are about to expire when it restarts"
 )
 
-// midway gives a check's blockers another remedy on a half-upgraded cluster, which the usual one would harm.
-func midway(run func(*snapshot) Findings, remedy string) func(*snapshot) Findings {
+// ifHalfUpgraded gives a check's blockers another remedy on a half-upgraded cluster, which the usual one would harm.
+func ifHalfUpgraded(run func(*snapshot) Findings, remedy string) func(*snapshot) Findings {
 	return func(s *snapshot) Findings {
 		found := run(s)
 		for i := range found {
@@ -56,7 +56,7 @@ func checkNodes(s *snapshot) (found Findings) {
 		switch {
 		case node.Spec.Unschedulable && inMaintenance:
 			found = append(found, blocker(nodeRef(node), leaveMaintenance, "node %q is unschedulable", node.Name))
-		case node.Spec.Unschedulable && (s.inItsTurn(node) || s.inRanchersDrain(node)):
+		case node.Spec.Unschedulable && (s.inTurn(node) || s.inRanchersDrain(node)):
 			// Uncordoning it would hold up its reboot, or not last. checkClusterReady names a drain that is stuck.
 		case node.Spec.Unschedulable:
 			found = append(found, blocker(nodeRef(node), "kubectl uncordon "+node.Name, "node %q is unschedulable", node.Name))
@@ -67,8 +67,8 @@ func checkNodes(s *snapshot) (found Findings) {
 	return found
 }
 
-// inItsTurn reports whether an unfinished upgrade has taken the node out of service.
-func (s *snapshot) inItsTurn(node *corev1.Node) bool {
+// inTurn reports whether an unfinished upgrade has taken the node out of service.
+func (s *snapshot) inTurn(node *corev1.Node) bool {
 	if !s.Record.HalfUpgraded() {
 		return false
 	}

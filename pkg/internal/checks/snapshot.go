@@ -67,7 +67,7 @@ func read(ctx context.Context, client *kube.Client, request Request, inputs []*i
 						return err
 					}
 				}
-				if err := persist(ctx, func() error { return in.read(ctx, client, s) }); err != nil {
+				if err := retry(ctx, func() error { return in.read(ctx, client, s) }); err != nil {
 					return fmt.Errorf("reading %s: %w", in.what, err)
 				}
 				return nil
@@ -83,8 +83,8 @@ func read(ctx context.Context, client *kube.Client, request Request, inputs []*i
 	return s
 }
 
-// persist makes up to three tries, unless an error is of a kind that lasts.
-func persist(ctx context.Context, try func() error) (err error) {
+// retry makes up to three tries, unless an error is of a kind that lasts.
+func retry(ctx context.Context, try func() error) (err error) {
 	backoff := wait.Backoff{Steps: 3, Duration: 200 * time.Millisecond, Factor: 2}
 	interrupted := wait.ExponentialBackoffWithContext(ctx, backoff, func(context.Context) (bool, error) {
 		err = catchPanic(try)

@@ -133,7 +133,7 @@ func checkV2Volumes(s *snapshot) (found Findings) {
 		severity = Warning
 	}
 	for _, volume := range s.volumes {
-		if volume.HoldsV2Engine() {
+		if volume.UsesV2Engine() {
 			finding := blocker(volumeRef(volume), replicas.StopUsers(volume)+" until the plan has reached ClusterUpgraded",
 				"the volume of %s uses the v2 data engine, which Longhorn cannot upgrade while a volume is attached", claimOf(volume))
 			finding.Severity = severity

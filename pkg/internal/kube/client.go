@@ -29,7 +29,7 @@ type Client struct {
 
 // NewClient connects with the given configuration.
 func NewClient(config *rest.Config) (*Client, error) {
-	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(WithPersistentReads(config)))
+	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(WithRetriedReads(config)))
 	if err != nil {
 		return nil, fmt.Errorf("connect to the API server: %w", err)
 	}

@@ -3,35 +3,13 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"math"
-	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Untyped is an object whose shape is its owner's business.
 type Untyped map[string]any
-
-// Retry repeats an attempt for about a second at most, while its error is worth another try. It is
-// not client-go's helper, which reports an attempt that was cancelled or timed out as a success.
-func Retry(worthAnotherTry func(error) bool, attempt func() error) (err error) {
-	backoff := wait.Backoff{Steps: 10, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 1}
-	_ = wait.ExponentialBackoff(backoff, func() (bool, error) {
-		err = attempt()
-		return err == nil || !worthAnotherTry(err), nil
-	})
-	return err
-}
-
-// NewBackoff spaces the tries of work that never gives up: from 100 ms, doubling up to 5 s.
-func NewBackoff() wait.Backoff {
-	return wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
-}
-
-// RetryOnConflict repeats a read-modify-write that lost to another writer.
-func RetryOnConflict(attempt func() error) error { return Retry(apierrors.IsConflict, attempt) }
 
 // Edit reads an object, lets change alter it, and patches just the difference, starting over if
 // someone else wrote in between. It writes nothing when nothing changed. A merge patch replaces a

@@ -147,3 +147,8 @@ func put[V any](m *map[string]V, key string, value V) {
 	}
 	(*m)[key] = value
 }
+
+// ConvertsUpgrades reports whether a new built-in Upgrade will become a plan, and not be run by Harvester.
+func (r *Record) ConvertsUpgrades() bool {
+	return r != nil && r.Embedded && (r.TargetEmbeds || !r.Steps[StepCommitted])
+}

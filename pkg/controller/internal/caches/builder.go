@@ -76,7 +76,7 @@ func (b *builder) build(config *rest.Config) (controller.SharedControllerFactory
 	if err := metav1.AddMetaToScheme(b.scheme); err != nil {
 		return nil, err
 	}
-	clients, err := lassoclient.NewSharedClientFactory(kube.WithPersistentReads(config), &lassoclient.SharedClientFactoryOptions{Scheme: b.scheme, Mapper: b.mapper})
+	clients, err := lassoclient.NewSharedClientFactory(kube.WithRetriedReads(config), &lassoclient.SharedClientFactoryOptions{Scheme: b.scheme, Mapper: b.mapper})
 	if err != nil {
 		return nil, err
 	}

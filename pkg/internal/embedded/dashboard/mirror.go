@@ -70,7 +70,7 @@ func (u *upgrade) guard() {
 	}
 }
 
-// leaving reports whether a Harvester without the bridge is about to start, or may have.
+// leaving reports whether a Harvester that does not embed the manager is about to start, or may have.
 func (p *pass) leaving() bool {
 	if p.record == nil || p.record.Release == nil || p.record.TargetEmbeds {
 		return false

@@ -32,17 +32,17 @@ var endOfUpgrade = []kube.Source{
 
 // RunEmbedded runs an embedded manager's controllers until ctx ends, except while a dedicated
 // manager is in place. They must release the Lease before they return.
-func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Context) error) error {
+func (in *Installer) RunEmbedded(ctx context.Context, controllers func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	embedded := task{group: group, lifetime: ctx, run: func(ctx context.Context) error {
 		// A dedicated manager may have removed what was provided before it.
-		s.mutex.Lock()
-		clear(s.provided)
-		s.mutex.Unlock()
+		in.mutex.Lock()
+		clear(in.provided)
+		in.mutex.Unlock()
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return controllers(ctx) })
 		group.Go(func() error {
-			return watchloop.Loop{Name: "shim", Sources: endOfUpgrade, Pass: s.sweep}.Run(ctx, s.client)
+			return watchloop.Loop{Name: "installer", Sources: endOfUpgrade, Pass: in.removeIfOver}.Run(ctx, in.client)
 		})
 		return group.Wait()
 	}}
@@ -50,7 +50,7 @@ func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Co
 		Name:    "watch for a dedicated manager",
 		Sources: []kube.Source{kube.WatchOne(kube.Deployments, contract.HarvesterNamespace, deploymentName)},
 		Pass: func(ctx context.Context) error {
-			deployment, err := kube.Deployments.In(s.client, contract.HarvesterNamespace).Find(ctx, deploymentName)
+			deployment, err := kube.Deployments.In(in.client, contract.HarvesterNamespace).Find(ctx, deploymentName)
 			switch {
 			case err != nil:
 			case !inPlace(deployment):
@@ -61,7 +61,7 @@ func (s *Installer) RunEmbedded(ctx context.Context, controllers func(context.Co
 			return err
 		},
 	}
-	group.Go(func() error { return loop.Run(ctx, s.client) })
+	group.Go(func() error { return loop.Run(ctx, in.client) })
 	return group.Wait()
 }
 
@@ -76,18 +76,18 @@ func inPlace(deployment *appsv1.Deployment) bool {
 	})
 }
 
-func (s *Installer) sweep(ctx context.Context) error {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	roles := kube.ClusterRoles.In(s.client, "")
-	role, err := roles.Find(ctx, anchorName)
+func (in *Installer) removeIfOver(ctx context.Context) error {
+	in.mutex.Lock()
+	defer in.mutex.Unlock()
+	roles := kube.ClusterRoles.In(in.client, "")
+	role, err := roles.Find(ctx, ownerName)
 	if role == nil {
 		return err
 	}
-	if over, err := upgradeIsOver(ctx, s.client); !over {
+	if over, err := upgradeIsOver(ctx, in.client); !over {
 		return err
 	}
-	clear(s.provided)
+	clear(in.provided)
 	return roles.Delete(ctx, role.Name, role.UID)
 }
 
@@ -107,7 +107,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 		if over && dedicated.stop() {
 			select {
 			case <-ctx.Done():
-			case <-time.After(linger(ctx, client, pod)):
+			case <-time.After(removalDelay(ctx, client, pod)):
 			}
 			over, err = upgradeIsOver(ctx, client)
 		}
@@ -116,7 +116,7 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 		case !over:
 			dedicated.start()
 		default:
-			if err = kube.ClusterRoles.In(client, "").Delete(ctx, anchorName, ""); err == nil {
+			if err = kube.ClusterRoles.In(client, "").Delete(ctx, ownerName, ""); err == nil {
 				logrus.Info("The upgrade is over, and the dedicated manager has removed itself")
 				retire()
 			}
@@ -128,10 +128,10 @@ func RunDedicated(ctx context.Context, config *rest.Config, pod string, controll
 	return group.Wait()
 }
 
-// linger is how long a replica that has stopped waits before it removes the manager. The removal
+// removalDelay is how long a replica that has stopped waits before it removes the manager. The removal
 // takes the rights of all of them away, so the first by name does it, once the others have stopped
 // too. They step in only if it has failed to.
-func linger(ctx context.Context, client *kube.Client, own string) time.Duration {
+func removalDelay(ctx context.Context, client *kube.Client, own string) time.Duration {
 	const asFirst, asSpare = 2 * time.Second, time.Minute
 	// If the pods cannot be listed, every replica tries, and all but one are refused.
 	replicas, _ := kube.Pods.In(client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: contract.ManagerSelector})

@@ -1,6 +1,6 @@
 // Package installer stands in for the chart where the manager is embedded and only the CRDs are
 // installed. For the length of an upgrade it provides the Jobs' ServiceAccounts and, if the upgrade
-// needs one, a dedicated manager. One cluster-scoped anchor owns them all, so that whichever
+// needs one, a dedicated manager. One ClusterRole owns them all, so that whichever
 // manager sees the upgrade end removes them, itself included, with one deletion.
 package installer
 
@@ -30,8 +30,8 @@ import (
 // deploymentName is the chart's. So an installed add-on serves as the dedicated manager.
 const deploymentName = chartName + "-controller-manager"
 
-// trustFor is how long objects that were provided are taken to be still there.
-const trustFor = 10 * time.Second
+// recheckAfter is how long objects that were provided are taken to be still there.
+const recheckAfter = 10 * time.Second
 
 // Installer creates and removes the chart's objects for an embedded manager.
 type Installer struct {
@@ -55,16 +55,16 @@ func New(config *rest.Config, settings contract.Settings) (*Installer, error) {
 }
 
 // ProvideAccounts implements the controller's Installer.
-func (s *Installer) ProvideAccounts(ctx context.Context, plan string) error {
-	return s.provide(ctx, plan, accountsTemplate, func() ([]*unstructured.Unstructured, error) {
-		return render(accountsTemplate, struct{}{}, s.lookup(ctx))
+func (in *Installer) ProvideAccounts(ctx context.Context, plan string) error {
+	return in.provide(ctx, plan, accountsTemplate, func() ([]*unstructured.Unstructured, error) {
+		return render(accountsTemplate, struct{}{}, in.lookup(ctx))
 	})
 }
 
 // ProvideManager implements the controller's Installer.
-func (s *Installer) ProvideManager(ctx context.Context, plan string, manager DedicatedManager) (v1beta1.ObjectReference, error) {
-	return kube.Deployments.Ref(contract.HarvesterNamespace, deploymentName), s.provide(ctx, plan, allTemplates, func() ([]*unstructured.Unstructured, error) {
-		return s.managerObjects(ctx, manager)
+func (in *Installer) ProvideManager(ctx context.Context, plan string, manager DedicatedManager) (v1beta1.ObjectReference, error) {
+	return kube.Deployments.Ref(contract.HarvesterNamespace, deploymentName), in.provide(ctx, plan, allTemplates, func() ([]*unstructured.Unstructured, error) {
+		return in.managerObjects(ctx, manager)
 	})
 }
 
@@ -93,12 +93,12 @@ func valuesFor(s contract.Settings, replicas int) chartValues {
 }
 
 // managerObjects has the Deployment last, so that a manager which runs has all that it needs.
-func (s *Installer) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
-	objects, err := render(allTemplates, valuesFor(s.settings, manager.Replicas), s.lookup(ctx))
+func (in *Installer) managerObjects(ctx context.Context, manager DedicatedManager) ([]*unstructured.Unstructured, error) {
+	objects, err := render(allTemplates, valuesFor(in.settings, manager.Replicas), in.lookup(ctx))
 	if err != nil {
 		return nil, err
 	}
-	binding, err := toUnstructured(anchorBinding())
+	binding, err := toUnstructured(ownerBinding())
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func TestInstaller(t *testing.T) {
 		return found
 	}
 	anchored := func() bool {
-		role, err := kube.ClusterRoles.In(live, "").Find(ctx, anchorName)
+		role, err := kube.ClusterRoles.In(live, "").Find(ctx, ownerName)
 		return role != nil || err != nil
 	}
 	provideManager := func() {
@@ -65,16 +65,16 @@ func TestInstaller(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, restarted().ProvideAccounts(ctx, "plan"))
 		assert.Equal(t, theirs, account(contract.ClusterServiceAccount))
-		assert.NotNil(t, anchorOf(account(contract.NodeServiceAccount)))
+		assert.NotNil(t, ownerOf(account(contract.NodeServiceAccount)))
 	})
 
 	t.Run("what an earlier anchor owned is made anew", func(t *testing.T) {
 		doomed := account(contract.NodeServiceAccount)
-		require.NoError(t, kube.ClusterRoles.In(live, "").Delete(ctx, anchorName, ""))
+		require.NoError(t, kube.ClusterRoles.In(live, "").Delete(ctx, ownerName, ""))
 		require.NoError(t, restarted().ProvideAccounts(ctx, "plan"))
 		fresh := account(contract.NodeServiceAccount)
 		assert.NotEqual(t, doomed.UID, fresh.UID)
-		assert.NotEqual(t, anchorOf(doomed).UID, anchorOf(fresh).UID)
+		assert.NotEqual(t, ownerOf(doomed).UID, ownerOf(fresh).UID)
 	})
 
 	t.Run("a dedicated manager keeps its certificate and fails open", func(t *testing.T) {

@@ -63,8 +63,8 @@ type Volume struct {
 	Status            VolumeStatus `json:"status"`
 }
 
-// HoldsV2Engine reports whether the volume keeps the v2 instance managers of its nodes from being replaced.
-func (v *Volume) HoldsV2Engine() bool {
+// UsesV2Engine reports whether the volume keeps the v2 instance managers of its nodes from being replaced.
+func (v *Volume) UsesV2Engine() bool {
 	return v.Spec.DataEngine == "v2" && v.Status.State != "detached"
 }
 

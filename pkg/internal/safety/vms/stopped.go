@@ -65,8 +65,8 @@ func (s Stopped) Unschedulable() bool { return s.Fate == Starting && s.Says == "
 
 // LeftOff reports whether the operator has chosen to have the stopped VMs stay off. With several
 // hosts a VM is stopped only on the promise to start it, which withdrawing consent does not undo.
-func LeftOff(upgrade *record.Record, plan *v1beta1.UpgradePlan) bool {
-	return upgrade.HadOneVMHost() && !ptr.Deref(plan.Spec.RestoreVM, true)
+func LeftOff(rec *record.Record, plan *v1beta1.UpgradePlan) bool {
+	return rec.HadOneVMHost() && !ptr.Deref(plan.Spec.RestoreVM, true)
 }
 
 // AtRest reports whether no Job is about to stop a node's VMs or to reboot it.

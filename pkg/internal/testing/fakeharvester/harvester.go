@@ -68,9 +68,9 @@ func run(ctx context.Context, build master.Build, address, healthAddress, certDi
 	if err != nil {
 		return err
 	}
-	const patience = 10 * time.Second
-	webhook := &http.Server{Handler: validation, ReadHeaderTimeout: patience}
-	health := &http.Server{Addr: healthAddress, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: patience}
+	const timeout = 10 * time.Second
+	webhook := &http.Server{Handler: validation, ReadHeaderTimeout: timeout}
+	health := &http.Server{Addr: healthAddress, Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: timeout}
 	ended := make(chan error, 2)
 	go func() {
 		ended <- webhook.ServeTLS(listener, filepath.Join(certDir, "tls.crt"), filepath.Join(certDir, "tls.key"))

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -50,6 +51,16 @@ var (
 	CertificateWindow = Annotation{contract.Prefix + "min-certs-expiration-in-day", legacyPrefix + "minCertsExpirationInDay"}
 	PauseMap          = Annotation{Legacy: legacyPrefix + "node-upgrade-pause-map"}
 	toolkitImage      = Annotation{Key: contract.Prefix + "upgrade-toolkit-image"}
+)
+
+// The annotations that Harvester's built-in Upgrade has no counterpart for.
+var (
+	Abort            = Switch{Annotation: Annotation{Key: contract.AbortAnnotation}}
+	SuspendSchedules = Switch{Annotation: Annotation{Key: contract.SuspendSchedulesAnnotation}}
+
+	patience        = Annotation{Key: contract.PatienceAnnotation}
+	hostJobDeadline = Annotation{Key: contract.HostJobDeadlineAnnotation}
+	releaseVMs      = Annotation{Key: contract.ReleaseVMsAnnotation}
 )
 
 // find gives the key that is set and its tidied value. A blank value counts as none.
@@ -190,4 +201,22 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 		problems = append(problems, byText[text])
 	}
 	return problems
+}
+
+func (a Annotation) checkDuration(plan metav1.Object) error {
+	key, value := a.find(plan)
+	if duration, err := time.ParseDuration(value); value != "" && (err != nil || duration <= 0) {
+		return invalid(key, value, "a duration such as 45m")
+	}
+	return nil
+}
+
+func checkReleasedVMs(plan metav1.Object) error {
+	for vm := range contract.ReleasedVMs(plan) {
+		if namespace, name, _ := strings.Cut(vm, "/"); !isObjectName(namespace) || !isObjectName(name) {
+			key, value := releaseVMs.find(plan)
+			return invalid(key, value, "a list of VMs such as default/db,default/web")
+		}
+	}
+	return nil
 }

@@ -55,8 +55,8 @@ func Checksum(text string) (string, error) {
 
 // SameVersion reports whether two texts name one version, with or without its v.
 func SameVersion(a, b string) bool {
-	bare := func(text string) string { return strings.TrimPrefix(tidy(text), "v") }
-	return bare(a) != "" && bare(a) == bare(b)
+	withoutV := func(text string) string { return strings.TrimPrefix(tidy(text), "v") }
+	return withoutV(a) != "" && withoutV(a) == withoutV(b)
 }
 
 // FindVersion gives the Version that a plan means by a name, and the name that it really has.

@@ -162,16 +162,16 @@ func entered(plan *v1beta1.UpgradePlan, phase v1beta1.Phase) time.Time {
 }
 
 func phasesOf(plan *v1beta1.UpgradePlan, ended, now time.Time) []Phase {
-	stages := upgradeplan.Phases
-	list := make([]Phase, len(stages))
+	phases := upgradeplan.Phases
+	list := make([]Phase, len(phases))
 	state := Running
 	if plan.Status.CurrentPhase.Terminal() {
 		state = State(plan.Status.CurrentPhase)
 	}
 	// The last phase that began shares the plan's fate, and each earlier one ended as the next began.
-	for i, stage := range slices.Backward(stages) {
-		list[i] = Phase{Name: stage.Name, State: Pending, active: stage.Active}
-		if started := entered(plan, stage.Active); !started.IsZero() {
+	for i, phase := range slices.Backward(phases) {
+		list[i] = Phase{Name: phase.Name, State: Pending, active: phase.Active}
+		if started := entered(plan, phase.Active); !started.IsZero() {
 			list[i].State, list[i].Span = state, span(started, ended, now)
 			state, ended = Succeeded, started
 		}
@@ -214,12 +214,12 @@ func Current(plans []*v1beta1.UpgradePlan) *v1beta1.UpgradePlan {
 		return nil
 	}
 	return slices.MaxFunc(plans, func(a, b *v1beta1.UpgradePlan) int {
-		return cmp.Or(cmp.Compare(liveliness(a), liveliness(b)), lastMove(a).Compare(lastMove(b)), kube.ByAge(a, b))
+		return cmp.Or(cmp.Compare(activityRank(a), activityRank(b)), lastMove(a).Compare(lastMove(b)), kube.ByAge(a, b))
 	})
 }
 
-// liveliness ranks a plan that is past its claim on the cluster above one that may yet be refused.
-func liveliness(plan *v1beta1.UpgradePlan) int {
+// activityRank ranks a plan that is past its claim on the cluster above one that may yet be refused.
+func activityRank(plan *v1beta1.UpgradePlan) int {
 	switch {
 	case upgradeplan.Finished(plan):
 		return 0

@@ -39,7 +39,7 @@ func waitForAddonCRD(ctx context.Context, job *step.Job) error {
 }
 
 // upgradeAddon never switches an add-on on or off.
-func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile.Addon) error {
+func (u *upgrader) upgradeAddon(ctx context.Context, job *step.Job, addon profile.Addon) error {
 	switch addon.Update {
 	case profile.Monitoring:
 		return changeAddon(ctx, job, addon, u.release.MonitoringChart, func(values string) (string, error) {
@@ -75,7 +75,7 @@ func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile
 	return changeAddon(ctx, job, addon, version, editValues)
 }
 
-func (u *upgrade) shippedAddon(ctx context.Context, addon profile.Addon) (*unstructured.Unstructured, error) {
+func (u *upgrader) shippedAddon(ctx context.Context, addon profile.Addon) (*unstructured.Unstructured, error) {
 	file := addonManifest(addon.Name)
 	objects, err := u.manifest(ctx, file)
 	if err != nil {

@@ -31,7 +31,7 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 			kube.WatchOne(foreign.ManagedCharts, contract.FleetNamespace, name),
 			kube.WatchOne(foreign.Bundles, contract.FleetNamespace, bundleName),
 		},
-		Every: refreshPatience,
+		Every: refreshInterval,
 		Limit: limit,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			chart, err := charts(job).Get(ctx, name)
@@ -66,7 +66,7 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 				defined := chart.Status.Conditions.Get("Defined")
 				if defined.False() {
 					// The last refresh may have reached the old server of the charts.
-					err = refreshAgain(ctx, job, harvesterCharts, refreshPatience)
+					err = refreshAgain(ctx, job, harvesterCharts, refreshInterval)
 				}
 				return blocked(withDetail("Rancher has not taken up version "+spec.Version, defined.Message),
 					"if this lasts, look at Rancher's log, and at the pod of harvester-cluster-repo in cattle-system"), err

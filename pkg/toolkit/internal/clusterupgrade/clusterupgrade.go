@@ -19,17 +19,17 @@ const (
 	bundleLimit = 100 * time.Second
 )
 
-// upgrade is one process's run. What a rerun needs is in the record, not here.
-type upgrade struct {
-	profile profile.Upgrade
+// upgrader is one process's run. What a rerun needs is in the record, not here.
+type upgrader struct {
+	profile profile.Transition
 	iso     *iso
 	// release is set by the first step, which every run takes.
 	release *release.Release
 }
 
 // Steps upgrade the cluster. A step's name is its key in the record: never reuse one for other work.
-func Steps(target profile.Upgrade, repo Repo) []step.Step {
-	u := &upgrade{profile: target, iso: &iso{repo: repo}}
+func Steps(transition profile.Transition, repo Repo) []step.Step {
+	u := &upgrader{profile: transition, iso: &iso{repo: repo}}
 	return slices.Concat(
 		[]step.Step{{Name: "read-release", Run: u.readRelease}},
 		journalled(u.preparation()...),
@@ -40,7 +40,7 @@ func Steps(target profile.Upgrade, repo Repo) []step.Step {
 	)
 }
 
-func (u *upgrade) preparation() []step.Step {
+func (u *upgrader) preparation() []step.Step {
 	return slices.Concat(
 		[]step.Step{
 			{Name: "check-release-files", Run: u.checkReleaseFiles},
@@ -52,14 +52,14 @@ func (u *upgrade) preparation() []step.Step {
 	)
 }
 
-func (u *upgrade) suspension() []step.Step {
+func (u *upgrader) suspension() []step.Step {
 	return []step.Step{
 		{Name: "suspend-workload-updates", Run: suspendWorkloadUpdates},
 		{Name: "pause-harvester-chart-again", Run: pauseCharts(harvesterChart)},
 	}
 }
 
-func (u *upgrade) rancher() []step.Step {
+func (u *upgrader) rancher() []step.Step {
 	return slices.Concat(
 		u.migration(profile.AllowInternalTLSServices, allowInternalTLSServices),
 		u.migration(profile.MarkAdministrated, markAdministrated),
@@ -92,7 +92,7 @@ func (u *upgrade) rancher() []step.Step {
 	)
 }
 
-func (u *upgrade) harvester() []step.Step {
+func (u *upgrader) harvester() []step.Step {
 	return []step.Step{
 		{Name: "mark-local-cluster", Run: markLocalCluster},
 		{Name: "upgrade-cluster-repo", Run: u.upgradeClusterRepo},
@@ -118,7 +118,7 @@ func (u *upgrade) harvester() []step.Step {
 	}
 }
 
-func (u *upgrade) addons() []step.Step {
+func (u *upgrader) addons() []step.Step {
 	var each []step.Step
 	for _, addon := range u.profile.Addons {
 		each = append(each, step.Step{Name: "upgrade-addon-" + addon.Name, Run: func(ctx context.Context, job *step.Job) error {
@@ -137,7 +137,7 @@ func (u *upgrade) addons() []step.Step {
 
 type stepFunc = func(context.Context, *step.Job) error
 
-func (u *upgrade) migration(migration profile.Migration, run stepFunc) []step.Step {
+func (u *upgrader) migration(migration profile.Migration, run stepFunc) []step.Step {
 	return step.If(u.profile.Runs(migration), step.Step{Name: string(migration), Run: run})
 }
 

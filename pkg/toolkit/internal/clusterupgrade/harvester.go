@@ -21,7 +21,7 @@ import (
 )
 
 // applyCDI applies the CRD that the main chart needs before it is upgraded.
-func (u *upgrade) applyCDI(ctx context.Context, job *step.Job) error {
+func (u *upgrader) applyCDI(ctx context.Context, job *step.Job) error {
 	objects, err := u.manifest(ctx, cdiManifest)
 	if err != nil {
 		return err
@@ -39,7 +39,7 @@ func (u *upgrade) applyCDI(ctx context.Context, job *step.Job) error {
 
 // checkPinnedImages finds values that would keep Harvester at its old version without a word, or
 // KubeVirt, which is awaited.
-func (u *upgrade) checkPinnedImages(ctx context.Context, job *step.Job) error {
+func (u *upgrader) checkPinnedImages(ctx context.Context, job *step.Job) error {
 	chart, err := charts(job).Get(ctx, harvesterChart)
 	if err != nil {
 		return required(chartRef(harvesterChart), err)
@@ -78,7 +78,7 @@ type storageFacts struct {
 	drainPolicy, detachWhenCordoned string
 }
 
-func (u *upgrade) upgradeHarvester(ctx context.Context, job *step.Job) error {
+func (u *upgrader) upgradeHarvester(ctx context.Context, job *step.Job) error {
 	classes, err := kube.StorageClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (f storageFacts) editValues(values map[string]any) error {
 	return errors.Join(errs...)
 }
 
-func (u *upgrade) waitForKubeVirt(ctx context.Context, job *step.Job) error {
+func (u *upgrader) waitForKubeVirt(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.KubeVirt]{
 		kind: foreign.KubeVirts, namespace: contract.HarvesterNamespace, name: foreign.KubeVirtName,
 		reason: reasons.KubeVirtNotUpgraded, remedy: "look at its conditions and at the pods of virt-operator",

@@ -96,7 +96,7 @@ func badImage(image, format string, args ...any) error {
 	}
 }
 
-func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
+func (u *upgrader) readRelease(ctx context.Context, _ *step.Job) (err error) {
 	if u.release, err = u.iso.repo.Release(ctx); errors.Is(err, bundle.ErrUnusable) {
 		return step.Permanent(err)
 	}
@@ -104,7 +104,7 @@ func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
 }
 
 // checkReleaseFiles finds a release that lacks something before anything has changed.
-func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
+func (u *upgrader) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 	// Each takes a pass over an archive of its own.
 	passes, passing := errgroup.WithContext(ctx)
 	passes.Go(func() error { _, err := u.helm(passing); return err })
@@ -123,7 +123,7 @@ func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 }
 
 // helm gives the Helm program and the chart that Rancher ships together.
-func (u *upgrade) helm(ctx context.Context) (helm, error) {
+func (u *upgrader) helm(ctx context.Context) (helm, error) {
 	image := bundle.InstallerImage(u.release.Rancher)
 	dir, err := u.iso.installer.fetch(ctx, u.iso.repo, bundle.Agent, image, helmFile, rancherChart)
 	if err != nil {
@@ -145,10 +145,10 @@ func (u *upgrade) helm(ctx context.Context) (helm, error) {
 	return h, err
 }
 
-func (u *upgrade) upgradeImage() string { return bundle.UpgradeImage(u.release.Harvester) }
+func (u *upgrader) upgradeImage() string { return bundle.UpgradeImage(u.release.Harvester) }
 
 // manifest reads the objects of a file in the release's own upgrade image.
-func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
+func (u *upgrader) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
 	image := u.upgradeImage()
 	dir, err := u.iso.upgrade.fetch(ctx, u.iso.repo, bundle.Common, image, cdiManifest, addonManifest("*"))
 	if err != nil {

@@ -201,7 +201,7 @@ func waitForInstanceManagers(ctx context.Context, job *step.Job) error {
 func v2Findings(volumes []*foreign.Volume) error {
 	var findings []error
 	for _, volume := range volumes {
-		if volume.HoldsV2Engine() {
+		if volume.UsesV2Engine() {
 			findings = append(findings, step.Finding{
 				Object:  foreign.Volumes.Ref(volume.Namespace, volume.Name),
 				Message: "Longhorn cannot upgrade its v2 data engine while volume " + volume.Name + " is attached",
@@ -229,7 +229,7 @@ func missingInstanceManagers(nodes []*corev1.Node, managers []*foreign.InstanceM
 	for _, manager := range managers {
 		byNode[manager.Labels["longhorn.io/node"]] = append(byNode[manager.Labels["longhorn.io/node"]], manager)
 	}
-	holder := slices.IndexFunc(volumes, (*foreign.Volume).HoldsV2Engine)
+	holder := slices.IndexFunc(volumes, (*foreign.Volume).UsesV2Engine)
 	for _, node := range nodes {
 		blocker := v1beta1.Blocker{
 			Reason:  reasons.InstanceManagerNotRunning,

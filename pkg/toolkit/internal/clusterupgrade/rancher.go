@@ -30,7 +30,7 @@ const (
 	rancherOld     = "old"
 )
 
-func (u *upgrade) noteRancherVersion(ctx context.Context, job *step.Job) error {
+func (u *upgrader) noteRancherVersion(ctx context.Context, job *step.Job) error {
 	history, deployed, err := readRancher(ctx, job)
 	switch {
 	case err != nil:
@@ -87,11 +87,11 @@ func rancherTag(values map[string]any) string {
 	return cmp.Or(textValue(values, "rancherImageTag"), textValue(values, "image", "tag"))
 }
 
-func (u *upgrade) rancherUpgraded(history helmrelease.History, values map[string]any) bool {
+func (u *upgrader) rancherUpgraded(history helmrelease.History, values map[string]any) bool {
 	return history.Last().Status == helmrelease.Deployed && rancherTag(values) == u.release.Rancher
 }
 
-func (u *upgrade) upgradeRancher(ctx context.Context, job *step.Job) error {
+func (u *upgrader) upgradeRancher(ctx context.Context, job *step.Job) error {
 	if err := u.unstickRancher(ctx, job); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (u *upgrade) upgradeRancher(ctx context.Context, job *step.Job) error {
 }
 
 // unstickRancher ends an operation that is pending, since Helm begins no other beside it.
-func (u *upgrade) unstickRancher(ctx context.Context, job *step.Job) error {
+func (u *upgrader) unstickRancher(ctx context.Context, job *step.Job) error {
 	return u.waitForRelease(ctx, job, contract.RancherNamespace, rancherRelease, func(last *helmrelease.Revision) (string, error) {
 		if !last.Pending() {
 			return "", nil
@@ -190,7 +190,7 @@ func mergeFeatures(present string, target profile.Profile) string {
 	return strings.Join(features, ",")
 }
 
-func (u *upgrade) waitForRancherVersion(ctx context.Context, job *step.Job) error {
+func (u *upgrader) waitForRancherVersion(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.Setting]{
 		kind: foreign.RancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
 		remedy: "look at Rancher's log: kubectl -n cattle-system logs deployment/rancher",

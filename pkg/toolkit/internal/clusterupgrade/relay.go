@@ -16,7 +16,7 @@ import (
 )
 
 // relay lends Helm the Job's connection, and repeats the requests that the API server refuses in
-// passing. Helm gives up at the first refusal, and each try leaves a failed revision behind. Its
+// transient. Helm gives up at the first refusal, and each try leaves a failed revision behind. Its
 // writes can be repeated: they state an outcome, and a second creation is refused.
 type relay struct {
 	// address is on loopback, and its random path is the secret that admits a caller.
@@ -47,7 +47,7 @@ func startRelay(config *rest.Config) (*relay, error) {
 		ReadHeaderTimeout: time.Minute,
 		Handler: http.StripPrefix(secret, &httputil.ReverseProxy{
 			Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
-			Transport:     kube.Persistent(transport, func(*http.Request) bool { return true }),
+			Transport:     kube.Retrying(transport, func(*http.Request) bool { return true }),
 			FlushInterval: -1,
 			ModifyResponse: func(response *http.Response) error {
 				if response.StatusCode >= http.StatusBadRequest && !slices.Contains(lastingErrors, response.StatusCode) {

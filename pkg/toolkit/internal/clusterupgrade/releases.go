@@ -35,7 +35,7 @@ func contentOf(revision *helmrelease.Revision) (*helmrelease.Content, error) {
 }
 
 // dependency waits for a chart that Rancher upgrades by itself.
-func (u *upgrade) dependency(namespace, name string) step.Step {
+func (u *upgrader) dependency(namespace, name string) step.Step {
 	return step.Step{Name: "wait-for-release-" + name, Run: func(ctx context.Context, job *step.Job) error {
 		wanted := u.release.RancherDependencies[name]
 		return u.waitForRelease(ctx, job, namespace, name, func(last *helmrelease.Revision) (string, error) {
@@ -47,7 +47,7 @@ func (u *upgrade) dependency(namespace, name string) step.Step {
 			switch {
 			case !atLeast(chart.Version, wanted.Chart) || !atLeast(chart.AppVersion, wanted.App):
 				return fmt.Sprintf("it has chart %s, and Rancher has yet to deploy %s", chart.Version, wanted.Chart),
-					refreshAgain(ctx, job, rancherCharts, dependencyPatience)
+					refreshAgain(ctx, job, rancherCharts, dependencyRefreshInterval)
 			case last.Status != helmrelease.Deployed:
 				return "Helm has not finished deploying chart " + chart.Version, nil
 			}
@@ -67,7 +67,7 @@ func atLeast(present, wanted string) bool {
 }
 
 // waitForRelease waits until problem has nothing to say of a Helm release's last revision.
-func (u *upgrade) waitForRelease(ctx context.Context, job *step.Job, namespace, name string, problem func(*helmrelease.Revision) (string, error)) error {
+func (u *upgrader) waitForRelease(ctx context.Context, job *step.Job, namespace, name string, problem func(*helmrelease.Revision) (string, error)) error {
 	return job.Wait(ctx, step.Wait{
 		On: []kube.Source{kube.WatchAll(kube.Secrets, namespace, helmrelease.Selector(name))},
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
@@ -107,7 +107,7 @@ func rollback(name string, to *helmrelease.Revision) string {
 }
 
 // rollBackOnce frees a release whose operation was abandoned. A second one is left to the operator.
-func (u *upgrade) rollBackOnce(ctx context.Context, job *step.Job, name string, stuck, deployed *helmrelease.Revision) error {
+func (u *upgrader) rollBackOnce(ctx context.Context, job *step.Job, name string, stuck, deployed *helmrelease.Revision) error {
 	if time.Since(stuck.Began()) < abandonedAfter {
 		return nil
 	}

@@ -27,8 +27,8 @@ const (
 
 // How long a refresh may go without effect before the next. Rancher needs a while for its own charts.
 const (
-	refreshPatience    = 4 * time.Second
-	dependencyPatience = 30 * time.Second
+	refreshInterval           = 4 * time.Second
+	dependencyRefreshInterval = 30 * time.Second
 )
 
 // removeRancherRepos makes way for the new Rancher, which creates them again for its own branch.
@@ -56,7 +56,7 @@ func refreshRepo(name string) stepFunc {
 		forced := false
 		return job.Wait(ctx, step.Wait{
 			On:    []kube.Source{kube.WatchOne(foreign.ClusterRepos, "", name)},
-			Every: refreshPatience,
+			Every: refreshInterval,
 			Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 				r, err := foreign.ClusterRepos.In(job.Client, "").Find(ctx, name)
 				switch {
@@ -72,7 +72,7 @@ func refreshRepo(name string) stepFunc {
 					forced = err == nil
 				case r.Status.ObservedGeneration < r.Generation:
 				case downloaded.False() || r.Status.DownloadTime.IsZero():
-					err = refreshAgain(ctx, job, name, refreshPatience)
+					err = refreshAgain(ctx, job, name, refreshInterval)
 				default:
 					return nil, nil
 				}
@@ -95,13 +95,13 @@ func checkHarvesterRepo(ctx context.Context, job *step.Job) error {
 	}
 }
 
-// refreshAgain has Rancher read a repository's index, unless it was asked to within the patience or
+// refreshAgain has Rancher read a repository's index, unless it was asked to within the interval or
 // is still at it. Left alone, it keeps an old index for an hour, and a failure for five minutes.
 // Any change of the spec will do: the time's value means nothing to Rancher.
-func refreshAgain(ctx context.Context, job *step.Job, name string, patience time.Duration) error {
+func refreshAgain(ctx context.Context, job *step.Job, name string, interval time.Duration) error {
 	_, err := foreign.ClusterRepos.In(job.Client, "").Edit(ctx, name, func(r *foreign.ClusterRepo) error {
 		last, now := r.Spec.ForceUpdate, time.Now().Truncate(time.Second)
-		if patience > 0 && (now.Sub(last.Time).Abs() < patience || r.Status.ObservedGeneration < r.Generation) {
+		if interval > 0 && (now.Sub(last.Time).Abs() < interval || r.Status.ObservedGeneration < r.Generation) {
 			return nil
 		}
 		if now.Equal(last.Time) {
@@ -117,7 +117,7 @@ func refreshAgain(ctx context.Context, job *step.Job, name string, patience time
 }
 
 // upgradeClusterRepo moves the server of Harvester's charts to the new release.
-func (u *upgrade) upgradeClusterRepo(ctx context.Context, job *step.Job) error {
+func (u *upgrader) upgradeClusterRepo(ctx context.Context, job *step.Job) error {
 	const name, server = "harvester-cluster-repo", "httpd"
 	ref := kube.Deployments.Ref(contract.RancherNamespace, name)
 	image := "rancher/harvester-cluster-repo:" + strings.TrimPrefix(u.release.OS, "Harvester ")

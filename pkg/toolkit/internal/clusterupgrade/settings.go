@@ -114,7 +114,7 @@ func markLocalCluster(ctx context.Context, job *step.Job) error {
 }
 
 // syncRegistries prompts Harvester to copy its registry settings to Rancher, if Rancher has none.
-func (u *upgrade) syncRegistries(ctx context.Context, job *step.Job) error {
+func (u *upgrader) syncRegistries(ctx context.Context, job *step.Job) error {
 	cluster, err := foreign.ProvisioningClusters.In(job.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
 	if err != nil {
 		return required(localProvisioningCluster, err)

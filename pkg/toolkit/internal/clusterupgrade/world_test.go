@@ -49,7 +49,7 @@ type world struct {
 	*steptest.Cluster
 	t       *testing.T
 	helm    string
-	upgrade profile.Upgrade
+	upgrade profile.Transition
 	release *release.Release
 	// files are those of the ISO's images, by image.
 	files map[string]map[string]string

@@ -19,8 +19,8 @@ import (
 
 // Steps empty a node of a cluster with several. End the subcommand with LastCheck.
 // The steps given run while the VMs migrate.
-func Steps(upgrade profile.Upgrade, meanwhile ...step.Step) []step.Step {
-	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
+func Steps(transition profile.Transition, meanwhile ...step.Step) []step.Step {
+	e := newEvacuation(transition.Runs(profile.MediaPinsVMs), true)
 	migrate := step.Step{Name: "migrate-vms", Run: func(ctx context.Context, job *step.Job) error {
 		if err := markDraining(ctx, job, true); err != nil {
 			return err
@@ -36,8 +36,8 @@ func Steps(upgrade profile.Upgrade, meanwhile ...step.Step) []step.Step {
 
 // LastCheck makes sure, just before Rancher gets the node, that the volumes can still spare it and
 // that it is still empty. Only the cordon keeps VMs away, and the drain would kill one that cannot migrate.
-func LastCheck(upgrade profile.Upgrade) step.Step {
-	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), true)
+func LastCheck(transition profile.Transition) step.Step {
+	e := newEvacuation(transition.Runs(profile.MediaPinsVMs), true)
 	e.begun = true
 	return step.Step{Name: "check-replicas-again", Run: func(ctx context.Context, job *step.Job) error {
 		for {
@@ -53,8 +53,8 @@ func LastCheck(upgrade profile.Upgrade) step.Step {
 }
 
 // SingleNodeSteps stop every VM of a cluster with one node.
-func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
-	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), false)
+func SingleNodeSteps(transition profile.Transition) []step.Step {
+	e := newEvacuation(transition.Runs(profile.MediaPinsVMs), false)
 	return []step.Step{
 		{Name: "stop-vms", Run: e.stopPinned},
 		{Name: "wait-for-vms-to-stop", Run: e.waitUntilEmpty},
@@ -63,8 +63,8 @@ func SingleNodeSteps(upgrade profile.Upgrade) []step.Step {
 
 // StopLateVMs stops the VMs that have been started on a cluster's only node since SingleNodeSteps.
 // No cordon keeps them away: it would keep the cluster's own pods from coming back after the reboot.
-func StopLateVMs(upgrade profile.Upgrade) step.Step {
-	e := newEvacuation(upgrade.Runs(profile.MediaPinsVMs), false)
+func StopLateVMs(transition profile.Transition) step.Step {
+	e := newEvacuation(transition.Runs(profile.MediaPinsVMs), false)
 	e.begun, e.awaitsPods = true, true
 	return step.Step{Name: "stop-late-vms", Run: e.waitUntilEmpty}
 }

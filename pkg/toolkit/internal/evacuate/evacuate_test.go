@@ -38,15 +38,15 @@ const (
 // world is a cluster whose node-1 is to be emptied.
 type world struct {
 	*steptest.Cluster
-	t        *testing.T
-	kubeVirt *steptest.KubeVirt
-	upgrade  profile.Upgrade
+	t          *testing.T
+	kubeVirt   *steptest.KubeVirt
+	transition profile.Transition
 }
 
 func newWorld(t *testing.T, nodes int) *world {
-	upgrade, err := profile.For("v1.7.1", "v1.8.0")
+	transition, err := profile.For("v1.7.1", "v1.8.0")
 	require.NoError(t, err)
-	w := &world{Cluster: steptest.New(t), t: t, upgrade: upgrade}
+	w := &world{Cluster: steptest.New(t), t: t, transition: transition}
 	w.kubeVirt = w.KubeVirt()
 	w.Sweep(foreign.Migrations.GVR(), "default")
 	for i := 1; i <= nodes; i++ {
@@ -58,7 +58,7 @@ func newWorld(t *testing.T, nodes int) *world {
 }
 
 func (w *world) preDrain() []step.Step {
-	return append(evacuate.Steps(w.upgrade), evacuate.LastCheck(w.upgrade))
+	return append(evacuate.Steps(w.transition), evacuate.LastCheck(w.transition))
 }
 
 func (w *world) start(steps ...step.Step) *steptest.Pod {
@@ -238,7 +238,7 @@ func TestASingleNodeStopsEveryVMUnasked(t *testing.T) {
 	w.UpdateRecord(func(r *record.Record) { r.OneVMHost = true })
 	w.requireRecordedFirst()
 	w.RunVM("web", "node-1", "")
-	w.start(evacuate.SingleNodeSteps(w.upgrade)...).Succeeds()
+	w.start(evacuate.SingleNodeSteps(w.transition)...).Succeeds()
 	assert.Equal(t, []string{"stop web"}, w.kubeVirt.Granted())
 	assert.False(t, w.draining())
 }
@@ -353,7 +353,7 @@ func TestReplicasOnAnotherBusyNodeDoNotCount(t *testing.T) {
 		w.UpdateRecord(func(r *record.Record) { r.SetNode("node-2", record.Node{State: state}) })
 	}
 	setState(v1beta1.NodeWaitingReboot)
-	pod := w.start(evacuate.LastCheck(w.upgrade))
+	pod := w.start(evacuate.LastCheck(w.transition))
 	pod.Logs("Waiting for Volume longhorn-system/data")
 	setState(v1beta1.NodePostDrained)
 	pod.Succeeds()
@@ -365,7 +365,7 @@ func TestALateVMsPodMustEndBeforeTheReboot(t *testing.T) {
 	w.RunVM("late", "node-1", "")
 	w.launcher("virt-launcher-late", "late", "node-1", "")
 
-	pod := w.start(evacuate.StopLateVMs(w.upgrade))
+	pod := w.start(evacuate.StopLateVMs(w.transition))
 	pod.Logs("the pod of VM late has yet to end")
 	assert.Equal(t, []string{"stop late"}, w.kubeVirt.Granted())
 	w.Put("{apiVersion: v1, kind: Pod, metadata: {name: virt-launcher-late, namespace: default}, status: {phase: Succeeded}}")

@@ -29,9 +29,9 @@ func (e *evacuation) explain(ctx context.Context, job *step.Job, v view) ([]v1be
 	if err != nil {
 		return nil, err
 	}
-	held := v.consent && e.cannotBeEmptied(v)
+	stuck := v.consent && e.cannotBeEmptied(v)
 	for _, vm := range v.here {
-		if held && vm.Stoppable() && !e.stopping(vm) {
+		if stuck && vm.Stoppable() && !e.stopping(vm) {
 			continue
 		}
 		blocker, err := e.explainVM(ctx, job, v, vm)

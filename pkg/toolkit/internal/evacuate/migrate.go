@@ -17,8 +17,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
-// KubeVirt tries no migration of ours again. The rest between two tries doubles from firstRest.
-const firstRest, longestRest = 2 * time.Second, 2 * time.Minute
+// KubeVirt tries no migration of ours again. The rest between two tries doubles from firstRetryDelay.
+const firstRetryDelay, longestRetryDelay = 2 * time.Second, 2 * time.Minute
 
 // try is what this process has done to move one VMI. A new process begins with a try at once.
 type try struct {
@@ -33,12 +33,12 @@ type try struct {
 	unschedulable string
 }
 
-func (t *try) rested() bool {
+func (t *try) mayRetry() bool {
 	if t.count == 0 {
 		return true
 	}
 	t.over = cmp.Or(t.over, time.Now())
-	return time.Since(t.over) >= min(firstRest<<min(t.count-1, 10), longestRest)
+	return time.Since(t.over) >= min(firstRetryDelay<<min(t.count-1, 10), longestRetryDelay)
 }
 
 func (e *evacuation) tryOf(vm vms.Verdict) *try {
@@ -60,16 +60,16 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 		Every: 5 * time.Second,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			v, err := e.look(ctx, job)
-			if err != nil || v.held != nil {
-				return v.held, err
+			if err != nil || v.blockers != nil {
+				return v.blockers, err
 			}
 			if due := e.due(v); len(due) > 0 {
 				if err := e.stop(ctx, job, v.plan, due); err != nil {
 					return nil, err
 				}
 				// The operator may have had a word meanwhile.
-				if v, err = e.look(ctx, job); err != nil || v.held != nil {
-					return v.held, err
+				if v, err = e.look(ctx, job); err != nil || v.blockers != nil {
+					return v.blockers, err
 				}
 			}
 			if err := e.migrate(ctx, job, v); err != nil {
@@ -97,7 +97,7 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 			if vm.Migration.OverQuota() {
 				overQuota.Insert(vm.VMI.Namespace)
 			}
-		case vm.WorthTrying() && !e.stopping(vm) && t.rested():
+		case vm.WorthTrying() && !e.stopping(vm) && t.mayRetry():
 			next = append(next, vm)
 		}
 	}

@@ -241,7 +241,7 @@ func TestAVMOnItsWayInMustLeaveAgain(t *testing.T) {
 func TestTheLastCheckMovesAVMThatCameLate(t *testing.T) {
 	w := newWorld(t, 2)
 	w.RunVM("late", "node-1", "")
-	pod := w.start(evacuate.LastCheck(w.upgrade))
+	pod := w.start(evacuate.LastCheck(w.transition))
 	w.awaitMigrations(pod, "late")
 	w.move("late", "node-2")
 	pod.Succeeds()

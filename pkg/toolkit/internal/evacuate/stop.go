@@ -57,8 +57,8 @@ type view struct {
 	plan    *v1beta1.UpgradePlan
 	// consent is the operator's leave to stop VMs.
 	consent bool
-	// held is the operator's word against touching any VM.
-	held []v1beta1.Blocker
+	// blockers is the operator's word against touching any VM.
+	blockers []v1beta1.Blocker
 }
 
 func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
@@ -66,7 +66,7 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	upgrade, err := job.Record(ctx)
+	rec, err := job.Record(ctx)
 	if err != nil {
 		return view{}, err
 	}
@@ -76,21 +76,21 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 	}
 	// Holding a node whose VMs an earlier pod has stopped would keep them off.
 	here := cluster.Placement().On(job.NodeName)
-	e.begun = e.begun || slices.ContainsFunc(upgrade.StoppedVMs[job.NodeName], func(id string) bool {
+	e.begun = e.begun || slices.ContainsFunc(rec.StoppedVMs[job.NodeName], func(id string) bool {
 		return !slices.ContainsFunc(here, func(vm vms.Verdict) bool { return vm.Name() == id && !e.stopping(vm) })
 	})
 	return view{
 		cluster: cluster, here: here, plan: plan,
-		consent: ptr.Deref(plan.Spec.RestoreVM, false) || upgrade.HadOneVMHost(), held: e.heldBy(plan, job.NodeName),
+		consent: ptr.Deref(plan.Spec.RestoreVM, false) || rec.HadOneVMHost(), blockers: e.operatorBlockers(plan, job.NodeName),
 	}, nil
 }
 
-func (e *evacuation) heldBy(plan *v1beta1.UpgradePlan, node string) []v1beta1.Blocker {
-	held := step.CalledOff(plan)
-	if held == nil && !e.begun {
-		held, _ = upgradeplan.Holds(plan, node, time.Now())
+func (e *evacuation) operatorBlockers(plan *v1beta1.UpgradePlan, node string) []v1beta1.Blocker {
+	blockers := step.CalledOff(plan)
+	if blockers == nil && !e.begun {
+		blockers, _ = upgradeplan.Holds(plan, node, time.Now())
 	}
-	return held
+	return blockers
 }
 
 // stopping reports whether the VM is on its way down, at our request or at its owner's.
@@ -119,14 +119,14 @@ func (e *evacuation) due(v view) []vms.Verdict {
 // it does not keep the other VMs from migrating.
 func (e *evacuation) stopPinned(ctx context.Context, job *step.Job) error {
 	v, err := e.look(ctx, job)
-	if err != nil || v.held != nil {
+	if err != nil || v.blockers != nil {
 		return err
 	}
 	return e.stop(ctx, job, v.plan, e.due(v))
 }
 
 func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) error {
-	first, err := writeDown(ctx, job, plan, due)
+	first, err := recordStops(ctx, job, plan, due)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.Upgr
 		if err != nil {
 			return err
 		}
-		if e.heldBy(plan, job.NodeName) != nil {
+		if e.operatorBlockers(plan, job.NodeName) != nil {
 			return job.UpdateRecord(ctx, func(r *record.Record) {
 				for _, spared := range due[i:] {
 					r.StrikeOff(spared.Name())
@@ -167,9 +167,9 @@ func (e *evacuation) stop(ctx context.Context, job *step.Job, plan *v1beta1.Upgr
 	return nil
 }
 
-// writeDown puts the VMs in the record and on the plan's list, and reports whether this is the
+// recordStops puts the VMs in the record and on the plan's list, and reports whether this is the
 // node's first entry there. Those that must not be started again go in a note of the record only.
-func writeDown(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) (first bool, err error) {
+func recordStops(ctx context.Context, job *step.Job, plan *v1beta1.UpgradePlan, due []vms.Verdict) (first bool, err error) {
 	now := metav1.Now()
 	current, err := job.Records.Update(ctx, job.PlanUID, func(r *record.Record) {
 		for _, vm := range due {

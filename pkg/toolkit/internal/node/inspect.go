@@ -24,7 +24,7 @@ import (
 const copiesDir = "rehearsal"
 
 // Inspect finds what on the host would doom a later step, while the upgrade can still be undone.
-func (w *Work) Inspect(upgrade profile.Upgrade) []step.Step {
+func (w *Work) Inspect(transition profile.Transition) []step.Step {
 	rehearsal := new(Work)
 	begin := w.step("begin-rehearsal", func(context.Context, *step.Job) error {
 		copies := path.Join(w.dir, copiesDir)
@@ -43,7 +43,7 @@ func (w *Work) Inspect(upgrade profile.Upgrade) []step.Step {
 			_, err := containerd.Runtime{Host: w.host}.Removals(ctx, nil)
 			return err
 		}),
-	}, rehearsal.hostChanges(upgrade))
+	}, rehearsal.hostChanges(transition))
 	for i := range steps {
 		steps[i] = w.withFindings(steps[i])
 	}
@@ -51,23 +51,23 @@ func (w *Work) Inspect(upgrade profile.Upgrade) []step.Step {
 }
 
 // hostChanges are the steps of all later subcommands that change the host.
-func (w *Work) hostChanges(upgrade profile.Upgrade) []step.Step {
+func (w *Work) hostChanges(transition profile.Transition) []step.Step {
 	return slices.Concat(
-		w.HoldAgent(), w.SkipManifests(), []step.Step{w.releaseAgent()}, w.configureRKE2(upgrade),
+		w.HoldAgent(), w.SkipManifests(), []step.Step{w.releaseAgent()}, w.configureRKE2(transition),
 		[]step.Step{w.configureKubelet(), w.removeRKE2Archives(), w.prepareStatePartition(), w.writeOS()},
-		w.configureBoot(upgrade),
-		[]step.Step{w.osStep("arm-reboot", osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+		w.configureBoot(transition),
+		[]step.Step{w.osStep("arm-reboot", osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error {
 			return reboot.Rehearse(ctx, w.host, w.toolkit)
 		})},
 	)
 }
 
-func (w *Work) tryElemental(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
+func (w *Work) tryElemental(ctx context.Context, _ *step.Job, target osupgrade.Target) error {
 	// If it is missing, check-os-source has said why.
 	if present, err := w.host.Stat(w.elemental()); present == nil {
 		return err
 	}
-	return upgrade.TryElemental(ctx, w.elemental())
+	return target.TryElemental(ctx, w.elemental())
 }
 
 // withFindings turns each part of a step's failure into a finding about the node.

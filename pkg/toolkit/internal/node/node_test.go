@@ -148,24 +148,24 @@ func (r *rig) handRecordTo(name string) {
 	r.settings.PlanName, r.settings.PlanUID = name, plan.UID
 }
 
-type subcommand func(*Work, profile.Upgrade) []step.Step
+type subcommand func(*Work, profile.Transition) []step.Step
 
 var (
 	preDrain   subcommand = (*Work).PreDrain
 	postDrain  subcommand = (*Work).PostDrain
 	singleNode subcommand = (*Work).SingleNodeUpgrade
-	preload    subcommand = func(w *Work, _ profile.Upgrade) []step.Step { return w.Preload() }
-	cleanup    subcommand = func(w *Work, _ profile.Upgrade) []step.Step { return w.Cleanup() }
-	holdAgent  subcommand = func(w *Work, _ profile.Upgrade) []step.Step { return w.HoldAgent() }
+	preload    subcommand = func(w *Work, _ profile.Transition) []step.Step { return w.Preload() }
+	cleanup    subcommand = func(w *Work, _ profile.Transition) []step.Step { return w.Cleanup() }
+	holdAgent  subcommand = func(w *Work, _ profile.Transition) []step.Step { return w.HoldAgent() }
 )
 
 // steps are those of a new pod, which remembers nothing.
 func (r *rig) steps(of subcommand) []step.Step {
 	repo, err := bundle.NewClient(r.repo.URL)
 	require.NoError(r.t, err)
-	upgrade, err := profile.For(r.settings.Source, r.settings.Target)
+	transition, err := profile.For(r.settings.Source, r.settings.Target)
 	require.NoError(r.t, err)
-	return of(&Work{host: r.host.Host, repo: repo, toolkit: r.host.Launcher, space: r.space}, upgrade)
+	return of(&Work{host: r.host.Host, repo: repo, toolkit: r.host.Launcher, space: r.space}, transition)
 }
 
 func (r *rig) space(string) (free, total uint64, err error) {

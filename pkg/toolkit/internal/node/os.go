@@ -15,19 +15,19 @@ import (
 )
 
 // osSteps write the OS and, once the node is empty, arm the reboot. A host that runs it already is left alone.
-func (w *Work) osSteps(upgrade profile.Upgrade, empty step.Step) []step.Step {
+func (w *Work) osSteps(transition profile.Transition, empty step.Step) []step.Step {
 	discard := w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() })
 	return slices.Concat(
 		[]step.Step{w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition(), step.Disruptive(w.writeOS())},
 		// After an abort, any reboot boots the new OS.
-		step.Finishing(append([]step.Step{discard}, w.configureBoot(upgrade)...)...),
+		step.Finishing(append([]step.Step{discard}, w.configureBoot(transition)...)...),
 		[]step.Step{w.ifRebooting(empty), step.Disruptive(w.step("arm-reboot", w.armReboot))},
 	)
 }
 
-func (w *Work) configureBoot(upgrade profile.Upgrade) []step.Step {
+func (w *Work) configureBoot(transition profile.Transition) []step.Step {
 	beforeReboot := func(name string, change hostChange) step.Step {
-		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return change(ctx, w.host) })
+		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error { return change(ctx, w.host) })
 	}
 	return slices.Concat(
 		[]step.Step{
@@ -35,51 +35,51 @@ func (w *Work) configureBoot(upgrade profile.Upgrade) []step.Step {
 			beforeReboot("turn-multipath-off", hostconfig.TurnMultipathOff),
 			beforeReboot("shield-longhorn-devices", hostconfig.ShieldLonghornDevices),
 		},
-		step.If(upgrade.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
-		step.If(upgrade.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
+		step.If(transition.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
+		step.If(transition.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
 	)
 }
 
 // progress is read afresh by every step, so that each is right whatever an earlier pod did.
-func (w *Work) progress(ctx context.Context, job *step.Job) (osupgrade.Upgrade, osupgrade.Progress, error) {
-	upgrade := osupgrade.Upgrade{Host: w.host, OS: w.iso.OS}
+func (w *Work) progress(ctx context.Context, job *step.Job) (osupgrade.Target, osupgrade.Progress, error) {
+	target := osupgrade.Target{Host: w.host, OS: w.iso.OS}
 	if job.KeepOS {
-		return upgrade, osupgrade.Running, nil
+		return target, osupgrade.Running, nil
 	}
 	// Only the plan that holds the record may touch the OS.
-	held, err := job.Record(ctx)
+	rec, err := job.Record(ctx)
 	if err != nil {
-		return upgrade, osupgrade.NotWritten, err
+		return target, osupgrade.NotWritten, err
 	}
-	upgrade.Plan = string(held.Plan.UID)
-	progress, err := upgrade.Progress()
-	return upgrade, progress, err
+	target.Plan = string(rec.Plan.UID)
+	progress, err := target.Progress()
+	return target, progress, err
 }
 
 // osStep does nothing on a host that has got as far as until.
-func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Context, *step.Job, osupgrade.Upgrade) error) step.Step {
+func (w *Work) osStep(name string, until osupgrade.Progress, run func(context.Context, *step.Job, osupgrade.Target) error) step.Step {
 	return w.step(name, func(ctx context.Context, job *step.Job) error {
 		lock, err := osupgrade.Lock(w.host)
 		if err != nil {
 			return err
 		}
 		defer lock.Close()
-		upgrade, progress, err := w.progress(ctx, job)
+		target, progress, err := w.progress(ctx, job)
 		if err != nil || progress >= until {
 			return err
 		}
-		return run(ctx, job, upgrade)
+		return run(ctx, job, target)
 	})
 }
 
 func (w *Work) downloadOS(name string) step.Step {
-	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error { return w.fetchOS(ctx) })
+	return w.osStep(name, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error { return w.fetchOS(ctx) })
 }
 
 // checkOSSource holds the evacuation back while the node lacks its OS and the repo is down. It
 // fetches elemental, so that an ISO without one fails before any VM is touched.
 func (w *Work) checkOSSource() step.Step {
-	return w.osStep("check-os-source", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+	return w.osStep("check-os-source", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error {
 		has, err := w.hasRootFS(ctx)
 		if err == nil && !has {
 			_, err = w.repo.Version(ctx, bundle.RootFSFile)
@@ -93,19 +93,19 @@ func (w *Work) checkOSSource() step.Step {
 
 // downloadOSEarly shortens the time for which the node is drained, if preload has not staged the OS.
 func (w *Work) downloadOSEarly() step.Step {
-	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, job *step.Job, _ osupgrade.Upgrade) error {
+	return w.osStep("download-os-early", osupgrade.AwaitsReboot, func(ctx context.Context, job *step.Job, _ osupgrade.Target) error {
 		return w.leaveForLater(ctx, job, w.fetchOSIfRoom(ctx, job))
 	})
 }
 
 func (w *Work) prepareStatePartition() step.Step {
-	return w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+	return w.osStep("prepare-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error {
 		return osupgrade.PrepareStatePartition(ctx, w.host)
 	})
 }
 
 func (w *Work) checkStatePartition() step.Step {
-	return w.osStep("check-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Upgrade) error {
+	return w.osStep("check-state-partition", osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error {
 		var fetched bool
 		err := osupgrade.CheckRoom(ctx, w.host, func(ctx context.Context) (string, error) {
 			has, err := w.hasRootFS(ctx)
@@ -125,8 +125,8 @@ func (w *Work) checkStatePartition() step.Step {
 }
 
 func (w *Work) writeOS() step.Step {
-	return w.osStep(contract.WriteOSStep, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, upgrade osupgrade.Upgrade) error {
-		err := upgrade.Write(ctx, w.rootFS(), w.elemental())
+	return w.osStep(contract.WriteOSStep, osupgrade.AwaitsReboot, func(ctx context.Context, _ *step.Job, target osupgrade.Target) error {
+		err := target.Write(ctx, w.rootFS(), w.elemental())
 		if step.IsPermanent(err) {
 			return errors.Join(err, w.discardOS())
 		}

@@ -19,8 +19,8 @@ const (
 	receiptFile = "rootfs.v1.json"
 )
 
-// glanceLimit is short because a node that has its OS does not need the repo, and may be drained.
-const glanceLimit = 3 * time.Second
+// versionTimeout is short because a node that has its OS does not need the repo, and may be drained.
+const versionTimeout = 3 * time.Second
 
 func (w *Work) rootFS() string { return path.Join(w.dir, bundle.RootFSFile) }
 
@@ -53,7 +53,7 @@ func (w *Work) hasRootFS(ctx context.Context) (bool, error) {
 	if json.Unmarshal(receipt, &fetched) != nil || fetched.Size != file.Size() {
 		return false, w.host.Remove(w.rootFS())
 	}
-	limited, cancel := context.WithTimeout(ctx, glanceLimit)
+	limited, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	if served, err := w.repo.Version(limited, bundle.RootFSFile); err == nil && served != fetched {
 		return false, w.discardOS()

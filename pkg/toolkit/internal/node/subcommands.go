@@ -33,27 +33,27 @@ func (w *Work) UnskipManifests() []step.Step {
 }
 
 // PreDrain empties the node of VMs and readies it for the new RKE2.
-func (w *Work) PreDrain(upgrade profile.Upgrade) []step.Step {
+func (w *Work) PreDrain(transition profile.Transition) []step.Step {
 	return slices.Concat(
 		[]step.Step{w.readRelease(), w.checkOSSource(), step.Disruptive(w.releaseAgent())},
-		evacuate.Steps(upgrade, w.downloadOSEarly()),
-		w.configureRKE2(upgrade),
-		[]step.Step{evacuate.LastCheck(upgrade)},
+		evacuate.Steps(transition, w.downloadOSEarly()),
+		w.configureRKE2(transition),
+		[]step.Step{evacuate.LastCheck(transition)},
 	)
 }
 
 // PostDrain upgrades the OS of a node that Rancher has drained and given the new RKE2.
-func (w *Work) PostDrain(upgrade profile.Upgrade) []step.Step {
+func (w *Work) PostDrain(transition profile.Transition) []step.Step {
 	return slices.Concat(
 		[]step.Step{w.readRelease(), w.configureKubelet(), w.waitForRKE2(), w.removeRKE2Archives(), evacuate.Untaint()},
-		w.osSteps(upgrade, step.Step{Name: "check-node-is-drained", Run: evacuate.StillDrained}),
+		w.osSteps(transition, step.Step{Name: "check-node-is-drained", Run: evacuate.StillDrained}),
 	)
 }
 
 // SingleNodeUpgrade upgrades RKE2 and the OS of a cluster's only node.
-func (w *Work) SingleNodeUpgrade(upgrade profile.Upgrade) []step.Step {
+func (w *Work) SingleNodeUpgrade(transition profile.Transition) []step.Step {
 	var stopVMs []step.Step
-	for _, s := range evacuate.SingleNodeSteps(upgrade) {
+	for _, s := range evacuate.SingleNodeSteps(transition) {
 		stopVMs = append(stopVMs, w.unlessUpgraded(s))
 	}
 	return slices.Concat(
@@ -61,9 +61,9 @@ func (w *Work) SingleNodeUpgrade(upgrade profile.Upgrade) []step.Step {
 		[]step.Step{w.readRelease(), w.downloadOS("download-os-early"), step.Disruptive(w.releaseAgent())},
 		stopVMs,
 		[]step.Step{clusterupgrade.WaitForBundles(bundleLimit)},
-		w.configureRKE2(upgrade),
+		w.configureRKE2(transition),
 		[]step.Step{w.configureKubelet(), step.Disruptive(w.requestRKE2()), w.waitForRKE2(), w.removeRKE2Archives()},
-		w.osSteps(upgrade, evacuate.StopLateVMs(upgrade)),
+		w.osSteps(transition, evacuate.StopLateVMs(transition)),
 	)
 }
 
@@ -87,9 +87,9 @@ func (w *Work) configureKubelet() step.Step {
 	return w.change("configure-kubelet", hostconfig.ConfigureKubelet)
 }
 
-func (w *Work) configureRKE2(upgrade profile.Upgrade) []step.Step {
+func (w *Work) configureRKE2(transition profile.Transition) []step.Step {
 	return append(
 		[]step.Step{w.change("disable-rke2-charts", hostconfig.DisableRKE2Charts)},
-		step.If(upgrade.Runs(profile.SwitchToTraefik), w.change(string(profile.SwitchToTraefik), hostconfig.SwitchToTraefik))...,
+		step.If(transition.Runs(profile.SwitchToTraefik), w.change(string(profile.SwitchToTraefik), hostconfig.SwitchToTraefik))...,
 	)
 }

@@ -15,8 +15,8 @@ import (
 
 // A host's failures are tried again for a short while only: few of them pass by themselves.
 const (
-	hostTries    = 3
-	hostPatience = 10 * time.Second
+	hostTries     = 3
+	hostRetryTime = 10 * time.Second
 )
 
 // Work is one pod's work on its host.
@@ -24,8 +24,8 @@ type Work struct {
 	host *host.Host
 	repo *bundle.Client
 	// toolkit is the running program.
-	toolkit  string
-	patience time.Duration
+	toolkit   string
+	retryTime time.Duration
 	// space gives the free and the total bytes of the file system that holds a directory.
 	space func(dir string) (free, total uint64, err error)
 
@@ -37,7 +37,7 @@ type Work struct {
 // NewWork prepares the steps for a host.
 func NewWork(h *host.Host, repo *bundle.Client) (*Work, error) {
 	toolkit, err := os.Executable()
-	return &Work{host: h, repo: repo, toolkit: toolkit, patience: hostPatience, space: h.Space}, err
+	return &Work{host: h, repo: repo, toolkit: toolkit, retryTime: hostRetryTime, space: h.Space}, err
 }
 
 // step makes faults of the ISO and missing programs permanent at once, and other faults of the host
@@ -55,7 +55,7 @@ func (w *Work) step(name string, run func(context.Context, *step.Job) error) ste
 			if failures++; failures == 1 {
 				firstFailure = time.Now()
 			}
-			if failures >= hostTries && time.Since(firstFailure) >= w.patience {
+			if failures >= hostTries && time.Since(firstFailure) >= w.retryTime {
 				return step.Permanent(err)
 			}
 		}

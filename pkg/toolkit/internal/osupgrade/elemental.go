@@ -33,20 +33,20 @@ var elementalHelpers = []string{"rsync", "mkfs.ext2", "losetup", "tune2fs"}
 
 // TryElemental starts an elemental program as Write will. It is linked dynamically, against the
 // libraries of a newer OS.
-func (u Upgrade) TryElemental(ctx context.Context, elemental string) error {
-	remove, err := install(u.Host, elemental)
+func (t Target) TryElemental(ctx context.Context, elemental string) error {
+	remove, err := install(t.Host, elemental)
 	if err != nil {
 		return err
 	}
 	defer remove()
-	if _, err = u.Host.Output(ctx, elementalProgram, "version"); err != nil && ctx.Err() == nil {
+	if _, err = t.Host.Output(ctx, elementalProgram, "version"); err != nil && ctx.Err() == nil {
 		remedy := "make /tmp on the node a place where root can run programs (not mounted noexec), and check that the ISO is for this node's architecture"
 		if text := err.Error(); strings.Contains(text, "GLIBC") || strings.Contains(text, "shared libraries") {
 			remedy = "upgrade to the newest patch of the running release first; if this stays, use Harvester's built-in upgrade, which brings elemental's libraries"
 		}
-		err = step.Finding{Message: fmt.Sprintf("the elemental of %s does not run on this host: %v", u.OS, err), Remedy: remedy}
+		err = step.Finding{Message: fmt.Sprintf("the elemental of %s does not run on this host: %v", t.OS, err), Remedy: remedy}
 	}
-	return errors.Join(err, u.Host.Require(elementalHelpers...))
+	return errors.Join(err, t.Host.Require(elementalHelpers...))
 }
 
 func install(h *host.Host, elemental string) (remove func(), err error) {
@@ -59,8 +59,8 @@ func install(h *host.Host, elemental string) (remove func(), err error) {
 
 // Write installs the OS in a root file system image, with an elemental program. Both are paths on
 // the host. The mounts end with the pod, so they cannot be steps of their own.
-func (u Upgrade) Write(ctx context.Context, rootFS, elemental string) error {
-	h := u.Host
+func (t Target) Write(ctx context.Context, rootFS, elemental string) error {
+	h := t.Host
 	remove, err := install(h, elemental)
 	if err != nil {
 		return err
@@ -86,18 +86,18 @@ func (u Upgrade) Write(ctx context.Context, rootFS, elemental string) error {
 		}
 		defer unmount(ctx, h, multipathMount)
 	}
-	return u.runElemental(ctx)
+	return t.runElemental(ctx)
 }
 
-func (u Upgrade) runElemental(ctx context.Context) error {
-	h := u.Host
+func (t Target) runElemental(ctx context.Context) error {
+	h := t.Host
 	boot, bootErr := h.BootID()
 	active, activeErr := activeImage(h)
 	log := ScratchDir + "/" + LogPrefix + time.Now().UTC().Format("20060102150405") + ".log"
 	if err := errors.Join(bootErr, activeErr, ctx.Err(), h.Remove(log)); err != nil {
 		return err
 	}
-	run := marker{Plan: u.Plan, OS: u.OS, BootID: boot, Log: log, ActiveImage: active}
+	run := marker{Plan: t.Plan, OS: t.OS, BootID: boot, Log: log, ActiveImage: active}
 	if err := run.write(h); err != nil {
 		return err
 	}

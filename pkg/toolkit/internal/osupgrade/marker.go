@@ -84,7 +84,7 @@ func activeImage(h *host.Host) (uint64, error) {
 // Progress is how far a host has got towards an OS.
 type Progress int
 
-// The stages of an OS upgrade.
+// The values of Progress, in order.
 const (
 	// NotWritten means that elemental has to run.
 	NotWritten Progress = iota
@@ -94,8 +94,8 @@ const (
 	Running
 )
 
-// Upgrade is one plan's wish for a host's OS.
-type Upgrade struct {
+// Target is the OS that one plan wants on a host.
+type Target struct {
 	Host *host.Host
 	// Plan is the plan's UID.
 	Plan string
@@ -104,29 +104,29 @@ type Upgrade struct {
 
 // Progress looks at the host. One that has booted its fallback after this plan wrote the OS is a
 // permanent failure, since writing the same again would only repeat it. A new plan may try again.
-func (u Upgrade) Progress() (Progress, error) {
-	running, err := u.Host.OS()
-	if err != nil || running == u.OS {
+func (t Target) Progress() (Progress, error) {
+	running, err := t.Host.OS()
+	if err != nil || running == t.OS {
 		return Running, err
 	}
-	boot, err := u.Host.BootID()
+	boot, err := t.Host.BootID()
 	if err != nil {
 		return NotWritten, err
 	}
-	last, err := readMarker(u.Host)
+	last, err := readMarker(t.Host)
 	switch {
 	case err != nil || !last.Completed:
 		return NotWritten, err
-	case last.BootID == boot && last.OS == u.OS:
+	case last.BootID == boot && last.OS == t.OS:
 		return AwaitsReboot, nil
 	case last.BootID == boot:
 		err = step.Finding{
-			Message: fmt.Sprintf("%s has been written in this boot, so %s cannot be", last.OS, u.OS),
+			Message: fmt.Sprintf("%s has been written in this boot, so %s cannot be", last.OS, t.OS),
 			Remedy:  "reboot the node once it runs no VM, and create a new plan",
 		}
-	case last.Plan == u.Plan && last.OS == u.OS:
+	case last.Plan == t.Plan && last.OS == t.OS:
 		err = fmt.Errorf("the node rebooted after %s was written, and came back on %s: the new OS did not boot; see %s on the node, and create a new plan to try again",
-			u.OS, running, last.Log)
+			t.OS, running, last.Log)
 	}
 	return NotWritten, step.Permanent(err)
 }

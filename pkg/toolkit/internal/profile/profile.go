@@ -48,8 +48,8 @@ func Lines() []string {
 	return lines
 }
 
-// Upgrade is a profile as it applies between two versions.
-type Upgrade struct {
+// Transition is a profile as it applies between two versions.
+type Transition struct {
 	Profile
 	// Development is set when the target is a development build, which takes the newest profile.
 	Development bool
@@ -58,41 +58,41 @@ type Upgrade struct {
 }
 
 // ForTarget finds the profile for a target, and gives false if its line has none.
-func ForTarget(target string) (Upgrade, bool) {
+func ForTarget(target string) (Transition, bool) {
 	version, released := release.ParseVersion(target)
 	if !released {
-		return Upgrade{Profile: profiles[len(profiles)-1], Development: true}, true
+		return Transition{Profile: profiles[len(profiles)-1], Development: true}, true
 	}
 	for _, profile := range profiles {
 		if profile.major == version.Major() && profile.minor == version.Minor() {
-			return Upgrade{Profile: profile, target: version}, true
+			return Transition{Profile: profile, target: version}, true
 		}
 	}
-	return Upgrade{}, false
+	return Transition{}, false
 }
 
 // For gives the upgrade between two versions, or says why this toolkit cannot do it.
-func For(source, target string) (Upgrade, error) {
-	upgrade, found := ForTarget(target)
+func For(source, target string) (Transition, error) {
+	transition, found := ForTarget(target)
 	if !found {
-		return Upgrade{}, fmt.Errorf("this toolkit upgrades to %s, not to %s: set spec.upgrade to the tag of a toolkit that does",
+		return Transition{}, fmt.Errorf("this toolkit upgrades to %s, not to %s: set spec.upgrade to the tag of a toolkit that does",
 			strings.Join(Lines(), ", "), target)
 	}
-	upgrade.source, _ = release.ParseVersion(source)
+	transition.source, _ = release.ParseVersion(source)
 	if release.TooOld(source) {
-		return Upgrade{}, fmt.Errorf("this toolkit upgrades from %s or later, not from %s: use Harvester's built-in upgrade to get there",
+		return Transition{}, fmt.Errorf("this toolkit upgrades from %s or later, not from %s: use Harvester's built-in upgrade to get there",
 			release.OldestSource, source)
 	}
-	return upgrade, nil
+	return transition, nil
 }
 
 // Runs reports whether a migration is part of this upgrade. A development build counts as newer
 // than every release: as a source it is in no range, and as a target it is in all of them.
-func (u Upgrade) Runs(migration Migration) bool {
-	gate, listed := u.migrations[migration]
+func (t Transition) Runs(migration Migration) bool {
+	gate, listed := t.migrations[migration]
 	return listed &&
-		(gate.from == "" || u.source != nil && within(gate.from, u.source)) &&
-		(gate.to == "" || u.target == nil || within(gate.to, u.target))
+		(gate.from == "" || t.source != nil && within(gate.from, t.source)) &&
+		(gate.to == "" || t.target == nil || within(gate.to, t.target))
 }
 
 func within(versions string, version *semver.Version) bool {

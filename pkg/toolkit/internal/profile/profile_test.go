@@ -35,19 +35,19 @@ func TestEachMigrationRunsForItsOwnVersionsAndNoOthers(t *testing.T) {
 		{"v1.9.0", "v1.9.10", withinV19},
 		{"master-head", "v1.8.1", nil},
 	} {
-		upgrade, err := For(c.source, c.target)
+		transition, err := For(c.source, c.target)
 		require.NoError(t, err)
-		runs := slices.DeleteFunc(slices.Clone(all), func(m Migration) bool { return !upgrade.Runs(m) })
+		runs := slices.DeleteFunc(slices.Clone(all), func(m Migration) bool { return !transition.Runs(m) })
 		assert.ElementsMatch(t, slices.Concat(always, c.runs), runs, "%s to %s", c.source, c.target)
 	}
 }
 
 func TestDevelopmentBuildTakesTheNewestProfile(t *testing.T) {
-	upgrade, err := For("v1.8.2", "master-1a2b3c4-head")
+	transition, err := For("v1.8.2", "master-1a2b3c4-head")
 	require.NoError(t, err)
-	assert.True(t, upgrade.Development)
-	assert.Equal(t, Lines()[len(Lines())-1], upgrade.Line())
-	assert.True(t, upgrade.Runs(PinNICNames))
+	assert.True(t, transition.Development)
+	assert.Equal(t, Lines()[len(Lines())-1], transition.Line())
+	assert.True(t, transition.Runs(PinNICNames))
 }
 
 func TestRefusalsNameTheWayOut(t *testing.T) {
@@ -66,10 +66,10 @@ func TestANewLineNeedsOnlyItsProfile(t *testing.T) {
 	t.Cleanup(func() { profiles = before })
 	register(Profile{major: 1, minor: 100, migrations: map[Migration]gate{"new": {from: ">= 1.9.0-0, < 1.100.0-0"}}})
 
-	upgrade, err := For("v1.9.3", "v1.100.0-rc1")
+	transition, err := For("v1.9.3", "v1.100.0-rc1")
 	require.NoError(t, err)
-	assert.True(t, upgrade.Runs("new"))
-	assert.False(t, upgrade.Runs(ConfigureTraefik))
+	assert.True(t, transition.Runs("new"))
+	assert.False(t, transition.Runs(ConfigureTraefik))
 	development, _ := ForTarget("dev")
 	assert.Equal(t, "v1.100", development.Line())
 }

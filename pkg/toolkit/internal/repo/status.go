@@ -22,8 +22,8 @@ func (c *contents) status(source string) (release.RepoStatus, error) {
 		EmbedsManager: c.release.EmbedsManager(),
 		Lines:         profile.Lines(),
 	}
-	if upgrade, found := profile.ForTarget(c.release.Harvester); found {
-		status.Profile, status.Development = upgrade.Line(), upgrade.Development
+	if transition, found := profile.ForTarget(c.release.Harvester); found {
+		status.Profile, status.Development = transition.Line(), transition.Development
 	}
 	var err error
 	if status.StaleImages, err = c.staleImages(source); isUnreadable(err) {

@@ -68,8 +68,8 @@ type attempt struct {
 	waitsFor string
 }
 
-// leave is what the record and the plan allow.
-type leave struct {
+// permission is what the record and the plan allow.
+type permission struct {
 	start bool
 	// awaitsNote is set while a manager notes when each VM went off. Without that note, a stop by its
 	// owner after our start would look like ours.
@@ -125,9 +125,9 @@ func (r *restoration) startAll(ctx context.Context) (blockers []v1beta1.Blocker,
 	return blockers, nil
 }
 
-func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed leave) {
+func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed permission) {
 	// Harvester halts a VM again each time that its quota has no room.
-	const quotaRest = 30 * time.Second
+	const quotaRetryDelay = 30 * time.Second
 	a := r.vms[vm.ID]
 	a.waitsFor = cmp.Or(vm.Says, "it is not running")
 	a.started = vm.Fate == vms.Requested || vm.Fate == vms.Starting || vm.Fate == vms.Running
@@ -141,7 +141,7 @@ func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed leave)
 		a.waitsFor = "its node's turn is not over, or the plan leaves it off"
 	case allowed.awaitsNote && vm.Stop.Off != a.stop.Off:
 		a.waitsFor = "the manager has yet to note that it is off"
-	case vm.Fate == vms.OverQuota && time.Since(a.asked) < quotaRest:
+	case vm.Fate == vms.OverQuota && time.Since(a.asked) < quotaRetryDelay:
 	default:
 		a.asked = time.Now()
 		err := vms.Start(ctx, r.job.Client, vm.Ref().Namespace, vm.Ref().Name)
@@ -160,24 +160,24 @@ func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed leave)
 }
 
 // read gives the node's listed VMs.
-func (r *restoration) read(ctx context.Context) (map[string]record.Stop, leave, error) {
+func (r *restoration) read(ctx context.Context) (map[string]record.Stop, permission, error) {
 	job, stops := r.job, map[string]record.Stop{}
 	current, err := job.Record(ctx)
 	if errors.Is(err, record.ErrNotHeld) {
 		// The record is kept until every stopped VM runs, so nothing is left for this Job.
-		return nil, leave{}, nil
+		return nil, permission{}, nil
 	}
 	if err != nil {
-		return nil, leave{}, err
+		return nil, permission{}, err
 	}
 	plan, err := job.Plan(ctx)
 	if err != nil {
-		return nil, leave{}, err
+		return nil, permission{}, err
 	}
 	for _, id := range current.StoppedVMs[job.NodeName] {
 		stops[id] = current.Stops[id]
 	}
-	return stops, leave{
+	return stops, permission{
 		start:      vms.AtRest(current.Nodes[job.NodeName]) && !vms.LeftOff(current, plan),
 		awaitsNote: !meta.IsStatusConditionFalse(plan.Status.Conditions, v1beta1.ConditionAvailable),
 	}, nil

@@ -1,5 +1,5 @@
 // Package dashboard is a STAND-IN for Harvester's dashboard, for tests: the objects that its forms
-// create, and what its progress pop-up makes of them. It shares nothing with the bridge.
+// create, and what its progress pop-up makes of them. It shares nothing with the product.
 package dashboard
 
 import (

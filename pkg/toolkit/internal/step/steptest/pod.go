@@ -21,8 +21,8 @@ import (
 
 const (
 	jobName = "toolkit"
-	// patience allows for a machine that is very busy.
-	patience = 3 * time.Minute
+	// timeout allows for a machine that is very busy.
+	timeout = 3 * time.Minute
 )
 
 // Interceptor stands between a pod and the API server.
@@ -130,7 +130,7 @@ func (p *Pod) Result() error {
 	p.cluster.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		require.FailNow(p.cluster.t, "the steps do not end", p.Log())
 	}
 	return p.err
@@ -146,7 +146,7 @@ func (p *Pod) Succeeds() {
 func (p *Pod) Until(what string, condition func() bool) {
 	t := p.cluster.t
 	t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(timeout)
 	for !condition() {
 		select {
 		case <-p.done:

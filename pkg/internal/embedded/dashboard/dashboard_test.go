@@ -24,7 +24,7 @@ const (
 	skipKey     = "harvesterhci.io/skipWebhook"
 )
 
-func TestBridge(t *testing.T) {
+func TestDashboard(t *testing.T) {
 	r := newRig(t)
 	r.test(t, "the dashboard follows a success", r.success)
 	r.test(t, "the air-gapped forms start a plan", r.airGapped)
@@ -214,7 +214,7 @@ func (r *rig) pauses(t *testing.T) {
 	assert.False(t, view.Nodes["node-2"].CanResume)
 	assert.JSONEq(t, `{"node-1": "pause"}`, r.upgrade(t, name).Annotations[pauseMapKey])
 
-	// Both sides change before the bridge looks.
+	// Both sides change before the next pass.
 	require.NoError(t, r.Resume(t.Context(), "node-1"))
 	pause("node-1", "node-2")
 	r.sync(t)

@@ -26,7 +26,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	return watchloop.Loop{
-		Name:    "bridge to the dashboard",
+		Name:    "loop for the dashboard",
 		Sources: []kube.Source{watchloop.Plans, watchloop.Record, kube.WatchAll(upgradeKind, contract.HarvesterNamespace)},
 		Pass: func(ctx context.Context) error {
 			p := &pass{client: client, live: upgradeKind.In(client, contract.HarvesterNamespace)}

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 )
 
@@ -45,4 +48,18 @@ func TestOnlyHarmlessRequestsAreRepeated(t *testing.T) {
 			assert.EqualValues(t, test.wantTries, tries.Load())
 		})
 	}
+}
+
+func TestRetryOnConflictGivesTheLastResult(t *testing.T) {
+	conflict := apierrors.NewConflict(Nodes.GVR().GroupResource(), "node-1", errors.New("changed"))
+	for _, last := range []error{nil, context.Canceled, context.DeadlineExceeded} {
+		results := []error{conflict, conflict, last}
+		err := RetryOnConflict(func() (result error) {
+			result, results = results[0], results[1:]
+			return result
+		})
+		assert.Equal(t, last, err)
+		assert.Empty(t, results)
+	}
+	assert.Equal(t, conflict, RetryOnConflict(func() error { return conflict }))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
-func TestMirrorFollowsTheAPIServer(t *testing.T) {
+func TestListCacheFollowsTheAPIServer(t *testing.T) {
 	ctx := t.Context()
 	testenv.Program(t, "kube-apiserver")
 	plane, err := controlplane.Start(ctx, controlplane.Options{Dir: t.TempDir()})
@@ -40,12 +40,12 @@ func TestMirrorFollowsTheAPIServer(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, listed, count)
 	}
-	mirror := configMaps.Mirror()
-	_, filled := mirror.List()
+	cache := configMaps.ListCache()
+	_, filled := cache.List()
 	require.False(t, filled)
-	go mirror.Run(ctx)
+	go cache.Run(ctx)
 	matches := func(t *assert.CollectT) {
-		objects, filled := mirror.List()
+		objects, filled := cache.List()
 		require.True(t, filled)
 		got := map[string]string{}
 		for _, object := range objects {
