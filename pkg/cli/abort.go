@@ -47,7 +47,8 @@ upgrade. A write of the OS that has begun is finished, without the reboot.`,
 			} else {
 				s.say("Aborting plan %s. It ends as Failed once its Jobs have stopped.", plan.Name)
 			}
-			if result.StoppedVMs = plan.Status.StoppedVMs; wait {
+			result.StoppedVMs = plan.Status.StoppedVMs
+			if wait {
 				if result.StoppedVMs, err = s.awaitEnd(ctx, plan); err != nil {
 					return err
 				}
@@ -120,7 +121,7 @@ func (s session) deleteSeen(ctx context.Context, plan *v1beta1.UpgradePlan) erro
 		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error())
 }
 
-// awaitEnd gives the VMs that the plan left off.
+// awaitEnd returns the VMs that the plan left off.
 func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopped []v1beta1.StoppedVM, _ error) {
 	var manager managerProbe
 	said := map[string]bool{}
@@ -140,7 +141,8 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopp
 		}
 		stopped = plan.Status.StoppedVMs
 		for _, blocker := range plan.Status.Blockers {
-			if !upgradeplan.Finished(plan) && blocker.Reason != reasons.VMStopped && (blocker.Reason == reasons.JobStopping || plan.Status.CurrentPhase.Terminal()) {
+			delaysEnd := blocker.Reason == reasons.JobStopping || plan.Status.CurrentPhase.Terminal() && blocker.Reason != reasons.VMStopped
+			if delaysEnd && !upgradeplan.Finished(plan) {
 				sayOnce("Waiting: " + oneLine(blocker))
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/version"
 )
 
-// Command gives the plugin's root command. It prints its own errors.
+// Command returns the plugin's root command. It prints its own errors.
 func Command() *cobra.Command {
 	root := &cobra.Command{
 		Use:          "kubectl-upgradeplan",

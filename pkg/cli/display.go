@@ -27,7 +27,7 @@ type frame struct {
 	stale bool
 }
 
-// newDisplay gives the way to show frames that suits where they go.
+// newDisplay returns the way to show frames that suits where they go.
 func newDisplay(out, notices io.Writer, output format) func(frame) error {
 	if output != "" {
 		return (&documents{out: out, notices: notices, format: output}).show
@@ -171,7 +171,7 @@ func (s *screen) show(f frame) error {
 	return err
 }
 
-// fit gives a frame's lines. The cursor cannot go back above the top of the screen, so all but the
+// fit returns a frame's lines. The cursor cannot go back above the top of the screen, so all but the
 // last frame must fit: by folding the list of nodes, and then by cutting off the end.
 func fit(f frame, width, height int) []string {
 	const fewestNodes = 3

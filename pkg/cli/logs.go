@@ -132,7 +132,8 @@ func withKeptLogs(jobs []planJob, kept []joblog.Log) []planJob {
 	for _, log := range kept {
 		i := slices.IndexFunc(jobs, func(job planJob) bool { return job.Name == log.Job })
 		if i < 0 {
-			i, jobs = len(jobs), append(jobs, planJob{Job: &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
+			i = len(jobs)
+			jobs = append(jobs, planJob{Job: &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
 				Name: log.Job, CreationTimestamp: log.Kept,
 				Labels:      map[string]string{contract.ComponentLabel: log.Work},
 				Annotations: map[string]string{contract.NodeAnnotation: log.Node},
@@ -239,11 +240,10 @@ func (p *logPrinter) follow(ctx context.Context) error {
 }
 
 func (p *logPrinter) streamOf(pod *corev1.Pod) *stream {
-	key := pod.Name
-	if p.streams[key] == nil {
-		p.streams[key] = &stream{}
+	if p.streams[pod.Name] == nil {
+		p.streams[pod.Name] = &stream{}
 	}
-	return p.streams[key]
+	return p.streams[pod.Name]
 }
 
 func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log *stream, follow bool) error {

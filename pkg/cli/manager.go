@@ -19,7 +19,7 @@ import (
 const leaseSilence = 3 * time.Second
 
 // managerProbe tells from the managers' Lease whether one is at work. This machine's clock may differ from
-// the cluster's, so the times in the Lease never convict: it must also be seen to stand still.
+// the cluster's, so the times in the Lease prove nothing: it must also be seen to stand still.
 type managerProbe struct {
 	version string
 	since   time.Time
@@ -30,7 +30,7 @@ type managerProbe struct {
 	verdict   *progress.Manager
 }
 
-// look gives nil for a plan that needs no manager, and while it is too early to tell.
+// look returns nil for a plan that needs no manager, and while it is too early to tell.
 func (l *managerProbe) look(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan) *progress.Manager {
 	if !needsManager(plan) {
 		return nil
@@ -69,7 +69,7 @@ func (l *managerProbe) judge(lease coordinationv1.Lease, now time.Time) *progres
 	return &progress.Manager{State: progress.ManagerAbsent, LastSeen: last.Truncate(time.Second)}
 }
 
-// follow is look for a command that keeps looking. A hand-over that is soon done is no news.
+// follow is look for a command that keeps looking. A hand-over that is soon done is not reported.
 func (l *managerProbe) follow(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan, outage error) *progress.Manager {
 	if outage != nil || !needsManager(plan) {
 		*l = managerProbe{}
@@ -105,7 +105,7 @@ const (
 		"; where the manager is embedded, look at Harvester's own pods"
 )
 
-// managerNews gives what is wrong with the manager, if anything, and the detail that goes with it.
+// managerNews returns what is wrong with the manager, if anything, and the detail that goes with it.
 func managerNews(manager *progress.Manager) (news, detail string) {
 	switch {
 	case manager == nil || manager.State == progress.ManagerRunning:

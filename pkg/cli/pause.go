@@ -46,7 +46,8 @@ func pauseListCommand(cluster connection, pause bool, command *cobra.Command) *c
 	)
 	command.ValidArgsFunction = cluster.completing(nodeNames)
 	command.Args = func(_ *cobra.Command, args []string) error {
-		if change.nodes = typedNodes(args); change.all == (change.nodes.Len() > 0) {
+		change.nodes = typedNodes(args)
+		if change.all == (change.nodes.Len() > 0) {
 			return errors.New("name one or more nodes, or say --all; to take up a failed upgrade, use retry")
 		}
 		return nil
@@ -87,7 +88,7 @@ type pauseChange struct {
 	nodes      sets.Set[string]
 }
 
-// apply gives the plan as changed, and the named nodes that were in mid-turn.
+// apply returns the plan as changed, and the named nodes that were in mid-turn.
 func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.UpgradePlan) (_ *v1beta1.UpgradePlan, tooLate sets.Set[string], _ error) {
 	existing, err := nodeNames(ctx, s.client)
 	if err != nil {
@@ -117,7 +118,7 @@ func (c pauseChange) apply(ctx context.Context, s session, plan *v1beta1.Upgrade
 	return plan, tooLate, err
 }
 
-// pausesOf gives the nodes that a running plan pauses, or will once the manager has seen it.
+// pausesOf returns the nodes that a running plan pauses, or will once the manager has seen it.
 func (s session) pausesOf(ctx context.Context, plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	if !upgradeplan.Running(plan) {
 		return nil, refusal("plan " + plan.Name + " is not running; kubectl upgradeplan retry takes up a failed upgrade")

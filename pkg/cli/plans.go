@@ -65,7 +65,7 @@ func (s session) allPlans(ctx context.Context) ([]*v1beta1.UpgradePlan, error) {
 	return plans, nil
 }
 
-// findPlan gives the plan of the name in args, or else the current one.
+// findPlan returns the plan of the name in args, or else the current one.
 func (s session) findPlan(ctx context.Context, args []string) (*v1beta1.UpgradePlan, error) {
 	plans, err := s.allPlans(ctx)
 	if err != nil {
@@ -89,7 +89,7 @@ func choosePlan(plans []*v1beta1.UpgradePlan, args []string) (*v1beta1.UpgradePl
 	return nil, fmt.Errorf("there is no plan %q; the current one is %s, and kubectl upgradeplan history lists all", args[0], current.Name)
 }
 
-// reread gives a plan as it is now, or nil if it is gone. It lists, because a Get cannot tell a
+// reread returns a plan as it is now, or nil if it is gone. It lists, because a Get cannot tell a
 // deleted plan from an API server that has just started and does not serve the kind yet.
 func (s session) reread(ctx context.Context, plan *v1beta1.UpgradePlan) (*v1beta1.UpgradePlan, error) {
 	found, err := s.plans.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + plan.Name})

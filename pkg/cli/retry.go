@@ -80,7 +80,7 @@ func (s session) sayOfStoppedVMs(plan *v1beta1.UpgradePlan, unfinished *record.R
 	s.say("The upgrade has stopped these VMs: %s. %s", some(stopped), fate)
 }
 
-// planToRetry gives the failed plan to follow, or nil if only its record is left.
+// planToRetry returns the failed plan to follow, or nil if only its record is left.
 func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
 	current := progress.Current(plans)
 	switch {
@@ -120,7 +120,7 @@ func planToRetry(plans []*v1beta1.UpgradePlan, args []string, unfinished *record
 	return failed, nil
 }
 
-// successor gives the plan that follows a failed one, which is nil if it was deleted.
+// successor returns the plan that follows a failed one, which is nil if it was deleted.
 func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unfinished *record.Record) (*v1beta1.UpgradePlan, error) {
 	plan := &v1beta1.UpgradePlan{}
 	if failed == nil {

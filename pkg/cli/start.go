@@ -119,7 +119,7 @@ func (s session) refuseOtherISO(ctx context.Context) error {
 	return refusal(fmt.Sprintf("the upgrade of plan %s is unfinished and keeps its ISO: let it finish, or if it has failed, run kubectl upgradeplan retry", unfinished.Plan.Name))
 }
 
-// configuredPauses gives the nodes that the upgrade-config setting pauses. The manager applies
+// configuredPauses returns the nodes that the upgrade-config setting pauses. The manager applies
 // them only to a plan with no nodeUpgradeOption, so whoever adds one must keep them.
 func (s session) configuredPauses(ctx context.Context) ([]string, error) {
 	setting, err := foreign.Settings.In(s.client, "").Find(ctx, options.ConfigSetting)

@@ -78,7 +78,7 @@ func (s session) evidence(ctx context.Context, plan *v1beta1.UpgradePlan) (evide
 	return evidence, err
 }
 
-// watch shows a plan until it has finished, and gives a refusal unless it succeeded.
+// watch shows a plan until it has finished, and returns a refusal unless it succeeded.
 func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output format) error {
 	show := newDisplay(s.OutOrStdout(), s.ErrOrStderr(), output)
 	var (
@@ -92,10 +92,12 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 	)
 	last, err := s.poll(ctx, plan, func(plan *v1beta1.UpgradePlan, outage error) (bool, error) {
 		const settling = 3 * time.Second
-		moved, due := !maps.Equal(readFor, plan.Status.NodeUpgradeStatuses), !readAgain.IsZero() && !time.Now().Before(readAgain)
+		moved := !maps.Equal(readFor, plan.Status.NodeUpgradeStatuses)
+		due := !readAgain.IsZero() && !time.Now().Before(readAgain)
 		if outage == nil && (moved || due) {
 			fresh, err := s.evidence(ctx, plan)
-			if readFor, readAgain = plan.Status.NodeUpgradeStatuses, (time.Time{}); moved || err != nil {
+			readFor, readAgain = plan.Status.NodeUpgradeStatuses, time.Time{}
+			if moved || err != nil {
 				readAgain = time.Now().Add(settling)
 			}
 			if err == nil {
@@ -104,7 +106,8 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 		}
 		now := time.Now()
 		summary := progress.Summarize(plan, evidence, now)
-		summary.Manager, stopped = manager.follow(ctx, s.client, plan, outage), plan.Status.StoppedVMs
+		summary.Manager = manager.follow(ctx, s.client, plan, outage)
+		stopped = plan.Status.StoppedVMs
 		return upgradeplan.Finished(plan), show(frame{summary, plan.ResourceVersion, now, outage != nil})
 	})
 	switch {
@@ -118,7 +121,7 @@ func (s session) watch(ctx context.Context, plan *v1beta1.UpgradePlan, output fo
 	return nil
 }
 
-// poll shows visit the plan again and again until visit is done, and gives nil if the plan goes
+// poll shows visit the plan again and again until visit is done, and returns nil if the plan goes
 // first. While the cluster does not answer, visit gets the last plan that was read, and the error.
 // Polling one object costs little, and has no stream to resume when an API server goes.
 func (s session) poll(ctx context.Context, plan *v1beta1.UpgradePlan, visit func(*v1beta1.UpgradePlan, error) (bool, error)) (*v1beta1.UpgradePlan, error) {

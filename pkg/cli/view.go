@@ -116,9 +116,6 @@ func nodeTable(nodes []progress.Node, most int) string {
 		return ""
 	}
 	// The nodes that need a look keep their rows.
-	urgency := func(node progress.Node) int {
-		return -slices.Index([]bool{node.Failed(), node.UnderWay(), node.Paused, !node.Upgraded(), true}, true)
-	}
 	byUrgency := slices.Clone(nodes)
 	slices.SortStableFunc(byUrgency, func(a, b progress.Node) int { return cmp.Compare(urgency(b), urgency(a)) })
 	folded, counts := map[string]bool{}, map[string]int{}
@@ -145,6 +142,20 @@ func nodeTable(nodes []progress.Node, most int) string {
 		text.WriteString(wrap("and ", strings.Join(rest, ", ")))
 	}
 	return text.String()
+}
+
+func urgency(node progress.Node) int {
+	switch {
+	case node.Failed():
+		return 4
+	case node.UnderWay():
+		return 3
+	case node.Paused:
+		return 2
+	case !node.Upgraded():
+		return 1
+	}
+	return 0
 }
 
 func note(node progress.Node) string {
@@ -236,7 +247,7 @@ func took(span progress.Span) string {
 
 const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 
-// brief gives seconds in their two largest units.
+// brief returns seconds in their two largest units.
 func brief(seconds int64) string {
 	switch {
 	case seconds < minute:

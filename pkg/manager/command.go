@@ -34,7 +34,7 @@ type settings struct {
 	dedicated      bool
 }
 
-// Command gives the upgrade-manager command.
+// Command returns the upgrade-manager command.
 func Command() *cobra.Command {
 	var s settings
 	command := &cobra.Command{

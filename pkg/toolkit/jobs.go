@@ -32,7 +32,7 @@ var (
 	clusterEnv = slices.Concat(versionEnv, []string{contract.EnvRepoURL, contract.EnvToolkitImage})
 )
 
-// stepList gives a subcommand's steps, or says why the settings allow none.
+// stepList returns a subcommand's steps, or says why the settings allow none.
 type stepList func(step.Settings) ([]step.Step, error)
 
 func jobCommands() []*cobra.Command {

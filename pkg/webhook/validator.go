@@ -42,7 +42,7 @@ type Validator struct {
 	caches      checks.Caches
 }
 
-// NewValidator gives a Validator that reads the cluster with the given configuration.
+// NewValidator returns a Validator that reads the cluster with the given configuration.
 func NewValidator(config *rest.Config, options Options) (*Validator, error) {
 	// The checks ask every kubelet twice, which the usual five requests a second would not allow in time.
 	unthrottled := rest.CopyConfig(config)

@@ -18,7 +18,7 @@ type Caches struct {
 	loads     *kube.ListCache[foreign.PodLoad]
 }
 
-// NewCaches gives caches that are unused until they run.
+// NewCaches returns caches that are unused until they run.
 func NewCaches(client *kube.Client) Caches {
 	return Caches{
 		volumes:   foreign.Volumes.In(client, contract.LonghornNamespace).ListCache(),

@@ -99,7 +99,7 @@ func apiServerAddresses(ctx context.Context, client *kube.Client) ([]string, err
 	return sets.List(addresses), err
 }
 
-// handshake gives nil if the address does not answer.
+// handshake returns nil if the address does not answer.
 func handshake(ctx context.Context, address string) *tls.ConnectionState {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()

@@ -8,7 +8,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// Edit gives the findings that an edit of a plan brings in. What was wrong before is let be, so
+// Edit returns the findings that an edit of a plan brings in. What was wrong before is let be, so
 // that a node which has since been deleted never stands in the way of an edit.
 func Edit(ctx context.Context, client *kube.Client, before *v1beta1.UpgradePlan, after Request) Report {
 	var active []check

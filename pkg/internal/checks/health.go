@@ -10,7 +10,7 @@ func (r Report) Unhealthy() (components []string) {
 	return slices.Compact(components)
 }
 
-// NewSince gives the findings about components that were not unhealthy, or not yet down.
+// NewSince returns the findings about components that were not unhealthy, or not yet down.
 func (r Report) NewSince(unhealthy []string) Findings {
 	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool {
 		return slices.Contains(unhealthy, f.component()) || slices.Contains(unhealthy, f.downIf(true).component())

@@ -23,23 +23,21 @@ var (
 	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
 	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
 	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace,
-		func(s *snapshot) (*[]*foreign.Volume, *kube.ListCache[foreign.Volume]) {
-			return &s.volumes, s.Caches.volumes
-		})
+		func(s *snapshot) *[]*foreign.Volume { return &s.volumes },
+		func(c Caches) *kube.ListCache[foreign.Volume] { return c.volumes })
 	backingImages   = optionalListOf(foreign.BackingImages, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.BackingImage { return &s.backingImages })
 	longhornNodes   = listOf(foreign.LonghornNodes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.LonghornNode { return &s.longhornNodes })
 	backups         = listOf(foreign.Backups, "", func(s *snapshot) *[]*foreign.Backup { return &s.backups })
 	schedules       = listOf(foreign.BackupSchedules, "", func(s *snapshot) *[]*foreign.BackupSchedule { return &s.schedules })
 	virtualMachines = largeListOf(foreign.VMs, "",
-		func(s *snapshot) (*[]*foreign.VM, *kube.ListCache[foreign.VM]) { return &s.vms, s.Caches.vms })
+		func(s *snapshot) *[]*foreign.VM { return &s.vms },
+		func(c Caches) *kube.ListCache[foreign.VM] { return c.vms })
 	instances = largeListOf(foreign.VMIs, "",
-		func(s *snapshot) (*[]*foreign.VMI, *kube.ListCache[foreign.VMI]) {
-			return &s.instances, s.Caches.instances
-		})
+		func(s *snapshot) *[]*foreign.VMI { return &s.instances },
+		func(c Caches) *kube.ListCache[foreign.VMI] { return c.instances })
 	podLoads = largeListOf(foreign.PodLoads, "",
-		func(s *snapshot) (*[]*foreign.PodLoad, *kube.ListCache[foreign.PodLoad]) {
-			return &s.loads, s.Caches.loads
-		})
+		func(s *snapshot) *[]*foreign.PodLoad { return &s.loads },
+		func(c Caches) *kube.ListCache[foreign.PodLoad] { return c.loads })
 	quotas = listOf(kube.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
@@ -81,10 +79,10 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
 // from a cache, or else from the API server's cache, which costs half of what etcd does. Either may
 // be a moment behind, which is safe because Initialize reads everything again, from etcd.
-func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapshot) (*[]*T, *kube.ListCache[T])) *input {
+func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snapshot) *[]*T, cacheOf func(Caches) *kube.ListCache[T]) *input {
 	const many = 100
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
-		field, cache := parts(s)
+		field, cache := fieldOf(s), cacheOf(s.Caches)
 		objects := kind.In(client, namespace)
 		if s.Stage == Initialize {
 			*field, err = objects.List(ctx, metav1.ListOptions{})

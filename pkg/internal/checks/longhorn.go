@@ -148,7 +148,7 @@ func checkClosedNodes(s *snapshot) (found Findings) {
 	return found
 }
 
-// volumeWanting gives a healthy volume in use that has at least that many replicas, or nil.
+// volumeWanting returns a healthy volume in use that has at least that many replicas, or nil.
 func (s *snapshot) volumeWanting(count int) (first *foreign.Volume) {
 	for _, volume := range s.volumesAtRisk() {
 		inUse := volume.Status.State == "attached" && volume.Status.Robustness == "healthy"

@@ -129,7 +129,12 @@ func (n network) free(pools []*foreign.IPPool) (int, error) {
 	// Counting stops where no cluster could need more.
 	const farthest = 1 << 20
 	free := 0
-	for address, step := whole.Addr().Next(), 0; whole.Contains(address.Next()) && step < farthest; address, step = address.Next(), step+1 {
+	address := whole.Addr()
+	for range farthest {
+		address = address.Next()
+		if !whole.Contains(address.Next()) {
+			break
+		}
 		if !slices.ContainsFunc(excluded, func(prefix netip.Prefix) bool { return prefix.Contains(address) }) {
 			free++
 		}

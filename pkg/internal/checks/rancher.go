@@ -163,7 +163,7 @@ func checkClusterAPI(s *snapshot) (found Findings) {
 	return found
 }
 
-// checkDisruptionBudgets only warns: a budget is its owner's word, and may open before the node's turn.
+// checkDisruptionBudgets only warns: a budget is its owner's choice, and may open before the node's turn.
 func checkDisruptionBudgets(s *snapshot) (found Findings) {
 	// A single node is not drained.
 	if len(s.nodes) == 1 {

@@ -39,7 +39,7 @@ type Finding struct {
 	down bool
 }
 
-// String gives the finding on one line.
+// String returns the finding on one line.
 func (f Finding) String() string {
 	subject := f.Check
 	if object := f.Object.String(); object != "" {
@@ -66,7 +66,8 @@ func (fs Findings) Brief() Findings {
 			end = len(fs)
 		}
 		same := fs[:end]
-		if fs = fs[end:]; len(same) <= whole+1 {
+		fs = fs[end:]
+		if len(same) <= whole+1 {
 			brief = append(brief, same...)
 			continue
 		}
@@ -83,7 +84,7 @@ func (fs Findings) Brief() Findings {
 	return brief
 }
 
-// String gives the findings in brief, one to a line, and short enough for a condition's message.
+// String returns the findings in brief, one to a line, and short enough for a condition's message.
 func (fs Findings) String() string {
 	const longest = 30000
 	var lines []string

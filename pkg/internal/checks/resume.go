@@ -9,7 +9,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
-// Resumes gives nil if the plan is to the release of the unfinished upgrade, and else the way out.
+// Resumes returns nil if the plan is to the release of the unfinished upgrade, and else the way out.
 func Resumes(plan *v1beta1.UpgradePlan, unfinished *record.Record) error {
 	target := ""
 	if unfinished.Release != nil {

@@ -98,7 +98,7 @@ func lasting(err error) bool {
 		errors.Is(err, context.DeadlineExceeded)
 }
 
-// failure gives the error of the first of the inputs that could not be read.
+// failure returns the error of the first of the inputs that could not be read.
 func (s *snapshot) failure(inputs []*input) error {
 	for _, in := range inputs {
 		if err := s.failures[in]; err != nil {
@@ -108,7 +108,7 @@ func (s *snapshot) failure(inputs []*input) error {
 	return nil
 }
 
-// unfinished gives the record of a half-upgraded cluster that no other plan is working on.
+// unfinished returns the record of a half-upgraded cluster that no other plan is working on.
 func (s *snapshot) unfinished() *record.Record {
 	if !s.Record.HalfUpgraded() || s.failures[plans] != nil {
 		return nil

@@ -25,7 +25,7 @@ type vmParts struct {
 	kubeVirt  *foreign.KubeVirt
 	loads     []*foreign.PodLoad
 	quotas    []*corev1.ResourceQuota
-	// stuck gives the VMs that cannot be migrated. Several checks ask, and it is costly to work out.
+	// stuck returns the VMs that cannot be migrated. Several checks ask, and it is costly to work out.
 	stuck func() []vms.Verdict
 	// placed is what placement has worked out.
 	placed *vms.Placement
@@ -105,7 +105,8 @@ func (s *snapshot) guestCPUFindings(vmi *foreign.VMI, restore bool) Findings {
 		return nil
 	}
 	target, named := release.ParseVersion(strings.TrimSpace(s.Plan.Spec.Version))
-	if named = named && s.Plan.Spec.Image == ""; named && (target.Major() != 1 || target.Minor() != 9 || target.Patch() != 0) {
+	named = named && s.Plan.Spec.Image == ""
+	if named && (target.Major() != 1 || target.Minor() != 9 || target.Patch() != 0) {
 		return nil
 	}
 	const why = "has several cores or threads in a socket, so its migration from v1.8 to v1.9.0 fails with a guest CPU mismatch"

@@ -64,7 +64,7 @@ func (k Kind[T]) Ref(namespace, name string) v1beta1.ObjectReference {
 	return v1beta1.ObjectReference{Kind: k.Kind, Namespace: namespace, Name: name}
 }
 
-// In gives the objects in a namespace. An empty one means cluster scope, or every namespace.
+// In returns the objects in a namespace. An empty one means cluster scope, or every namespace.
 func (k Kind[T]) In(client *Client, namespace string) Resource[T] {
 	return Resource[T]{kind: k, client: client, namespace: namespace}
 }
@@ -83,7 +83,7 @@ func (r Resource[T]) Get(ctx context.Context, name string) (*T, error) {
 	return decode[T](r.request("GET").Name(name).Do(ctx))
 }
 
-// Find reads one object, and gives nil if it is gone. A kind that is not served is an error.
+// Find reads one object, and returns nil if it is gone. A kind that is not served is an error.
 func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 	object, err := r.Get(ctx, name)
 	return object, IgnoreNotFound(err)
@@ -94,12 +94,14 @@ func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) (objects []*T, _ error) {
 	const pageSize = 500
 	onePage := options.Limit > 0
-	for options.Limit = cmp.Or(options.Limit, pageSize); ; {
+	options.Limit = cmp.Or(options.Limit, pageSize)
+	for {
 		page, err := r.page(ctx, options)
 		if err != nil {
 			return nil, err
 		}
-		if objects = append(objects, page.Items...); onePage || page.Continue == "" {
+		objects = append(objects, page.Items...)
+		if onePage || page.Continue == "" {
 			return objects, nil
 		}
 		options.Continue, options.ResourceVersion = page.Continue, ""

@@ -28,7 +28,7 @@ func (r Resource[T]) Edit(ctx context.Context, name string, change func(*T) erro
 }
 
 // EditSeen is Edit for a decision that rests on one version of the object, perhaps from a cache.
-// It gives a Conflict if the object has changed since, and leaves seen as it is.
+// It returns a Conflict if the object has changed since, and leaves seen as it is.
 func (r Resource[T]) EditSeen(ctx context.Context, seen *T, change func(*T) error, subresource ...string) (*T, error) {
 	before, err := json.Marshal(seen)
 	if err != nil {
@@ -64,7 +64,7 @@ func (r Resource[T]) EditSeen(ctx context.Context, seen *T, change func(*T) erro
 	return r.MergePatch(ctx, header.Metadata.Name, json.RawMessage(patch), subresource...)
 }
 
-// Difference gives the merge patch from a JSON document to a value, or nil if they are equal.
+// Difference returns the merge patch from a JSON document to a value, or nil if they are equal.
 func Difference(before []byte, after any) ([]byte, error) {
 	encoded, err := json.Marshal(after)
 	if err != nil {

@@ -19,7 +19,7 @@ type ListCache[T any] struct {
 	reflector *cache.Reflector
 }
 
-// ListCache gives a cache, which is empty until it runs.
+// ListCache returns a cache, which is empty until it runs.
 func (r Resource[T]) ListCache() *ListCache[T] {
 	store := cache.NewStore(cache.MetaNamespaceKeyFunc)
 	source := &cache.ListWatch{ListWithContextFunc: r.listForCache, WatchFuncWithContext: r.watchForCache}
@@ -29,7 +29,7 @@ func (r Resource[T]) ListCache() *ListCache[T] {
 // Run follows the API server until ctx ends.
 func (c *ListCache[T]) Run(ctx context.Context) { c.reflector.RunWithContext(ctx) }
 
-// List gives the objects, which are shared and must not be changed, and whether the cache has
+// List returns the objects, which are shared and must not be changed, and whether the cache has
 // been filled. A nil cache has not.
 func (c *ListCache[T]) List() (objects []*T, filled bool) {
 	if c == nil || c.reflector.LastSyncResourceVersion() == "" {

@@ -33,9 +33,9 @@ func NewBackoff() wait.Backoff {
 // RetryOnConflict repeats a read-modify-write that lost to another writer.
 func RetryOnConflict(attempt func() error) error { return Retry(apierrors.IsConflict, attempt) }
 
-var errTransient = errors.New("the API server's refusal may pass")
+var errTransient = errors.New("the API server's error is transient")
 
-// WithRetriedReads gives a configuration whose reads and dry runs ride out a few refusals. Work
+// WithRetriedReads returns a configuration whose reads and dry runs ride out a few refusals. Work
 // that needs dozens of reads to succeed in a row would never end on an API server that fails one in five.
 func WithRetriedReads(config *rest.Config) *rest.Config {
 	config = rest.CopyConfig(config)
@@ -85,7 +85,7 @@ func (r retrying) RoundTrip(request *http.Request) (response *http.Response, err
 	return response, err
 }
 
-// isTransient leaves an answer that names a time to wait to client-go, which honours it.
+// isTransient is false for a reply with Retry-After, which client-go repeats itself.
 func isTransient(response *http.Response) bool {
 	transient := []int{http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusGatewayTimeout}
 	return slices.Contains(transient, response.StatusCode) && response.Header.Get("Retry-After") == ""

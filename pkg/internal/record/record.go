@@ -93,8 +93,8 @@ type Node struct {
 	Interrupted bool `json:"interrupted,omitempty"`
 }
 
-// ProgressOf gives a node's progress, and whether the record knows the node. A host that was
-// installed afresh under a known name is a stranger: what its predecessor had done is not done.
+// ProgressOf returns a node's progress, and whether the record knows the node. A host that was
+// installed afresh under a known name counts as unknown: it has none of its predecessor's progress.
 func (r *Record) ProgressOf(node metav1.Object) (Node, bool) {
 	progress, known := r.Nodes[node.GetName()]
 	if progress.UID != "" && progress.UID != node.GetUID() {

@@ -42,7 +42,8 @@ func (r *Record) SetStop(vm string, stop Stop) { put(&r.Stops, vm, stop) }
 func (r *Record) StrikeOff(vm string) {
 	delete(r.Stops, vm)
 	for node, listed := range r.StoppedVMs {
-		if r.StoppedVMs[node] = slices.DeleteFunc(listed, func(other string) bool { return other == vm }); len(r.StoppedVMs[node]) == 0 {
+		r.StoppedVMs[node] = slices.DeleteFunc(listed, func(other string) bool { return other == vm })
+		if len(r.StoppedVMs[node]) == 0 {
 			delete(r.StoppedVMs, node)
 		}
 	}

@@ -50,12 +50,12 @@ type Store struct {
 	configMaps kube.Resource[corev1.ConfigMap]
 }
 
-// NewStore gives the cluster's store.
+// NewStore returns the cluster's store.
 func NewStore(client *kube.Client) Store {
 	return Store{client: client, configMaps: kube.ConfigMaps.In(client, contract.HarvesterNamespace)}
 }
 
-// Load reads the record. It gives nil when no upgrade is under way.
+// Load reads the record. It returns nil when no upgrade is under way.
 func (s Store) Load(ctx context.Context) (*Record, error) {
 	configMap, err := s.configMaps.Find(ctx, Name)
 	if configMap == nil {
@@ -90,7 +90,7 @@ func (s Store) Create(ctx context.Context, record Record) (*Record, error) {
 	return Parse(configMap)
 }
 
-// Write changes the version of the record that was seen, and gives a Conflict if there is a newer
+// Write changes the version of the record that was seen, and returns a Conflict if there is a newer
 // one. It keeps the fields of other releases, and writes nothing if nothing changed.
 func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*Record, error) {
 	edited, err := Parse(seen.stored)

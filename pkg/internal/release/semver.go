@@ -10,7 +10,7 @@ import (
 var numberedCandidate = regexp.MustCompile(`^(\d+\.\d+\.\d+-rc)(\d+)`)
 
 // ParseVersion reads a version, with or without its v, for comparing. Anything but X.Y.Z with an
-// optional prerelease and build is a development build, and gives false. Release candidates are
+// optional prerelease and build is a development build, and returns false. Release candidates are
 // respelled so that they order by number: rc10 comes after rc9.
 func ParseVersion(text string) (*semver.Version, bool) {
 	text = strings.TrimSpace(text)

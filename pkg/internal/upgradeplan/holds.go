@@ -10,8 +10,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
 )
 
-// Holds gives what keeps a node's disruption from beginning, and when a closed window opens.
-// A wish that cannot be read holds every node.
+// Holds returns what keeps a node's disruption from beginning, and when a closed window opens.
+// A pause list or window that cannot be read holds every node.
 func Holds(plan *v1beta1.UpgradePlan, node string, now time.Time) (blockers []v1beta1.Blocker, opens time.Time) {
 	say := func(reason, message, remedy string) {
 		blockers = append(blockers, v1beta1.Blocker{Reason: reason, Object: kube.Nodes.Ref("", node), Node: node, Message: message, Remedy: remedy})

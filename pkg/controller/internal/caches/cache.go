@@ -25,7 +25,7 @@ func newCache[T any](kind kube.Kind[T], informer cache.SharedIndexInformer) Cach
 	return Cache[T]{Kind: kind, informer: informer, written: written}
 }
 
-// Get gives one object, or nil.
+// Get returns one object, or nil.
 func (c Cache[T]) Get(namespace, name string) *T {
 	object, _, _ := c.written.GetByKey(cache.NewObjectName(namespace, name).String())
 	typed, _ := object.(*T)
@@ -40,7 +40,7 @@ func (c Cache[T]) Find(ctx context.Context, client *kube.Client, namespace, name
 	return c.Kind.In(client, namespace).Find(ctx, name)
 }
 
-// List gives every object, in no order.
+// List returns every object, in no order.
 func (c Cache[T]) List() []*T { return typed[T](c.informer.GetStore().List()) }
 
 // Remember makes Get return a version that was written or read live, until the watch catches up.
@@ -70,7 +70,7 @@ func (c Cache[T]) matching(index, key string) []*T {
 	return typed[T](objects)
 }
 
-// lookup gives an object with that key in an index, or nil.
+// lookup returns an object with that key in an index, or nil.
 func (c Cache[T]) lookup(index, key string) *T {
 	if objects := c.matching(index, key); len(objects) > 0 {
 		return objects[0]

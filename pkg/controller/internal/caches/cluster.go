@@ -151,7 +151,7 @@ func (c *Cluster) Start(ctx context.Context, workers int) error {
 	return c.factory.Start(ctx, workers)
 }
 
-// Record gives the record as last seen or written, or nil if the cache has none. It is shared, and
+// Record returns the record as last seen or written, or nil if the cache has none. It is shared, and
 // must not be changed.
 func (c *Cluster) Record() (*record.Record, error) {
 	configMap := c.RecordMaps.Get(contract.HarvesterNamespace, record.Name)

@@ -22,12 +22,12 @@ func (c *Cluster) ManagedNodes() []*corev1.Node {
 	return nodes
 }
 
-// NodeOfMachine gives a Machine's Node, or nil.
+// NodeOfMachine returns a Machine's Node, or nil.
 func (c *Cluster) NodeOfMachine(machine string) *corev1.Node {
 	return c.Nodes.lookup(byMachine, machine)
 }
 
-// MachinePlanOf gives a Node's machine-plan Secret, or nil.
+// MachinePlanOf returns a Node's machine-plan Secret, or nil.
 func (c *Cluster) MachinePlanOf(node *corev1.Node) *MachinePlan {
 	return c.MachinePlans.lookup(byMachine, node.Annotations[foreign.MachineAnnotation])
 }

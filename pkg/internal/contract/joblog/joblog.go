@@ -44,7 +44,7 @@ func Store(ctx context.Context, client *kube.Client, namespace string, plan meta
 	return kube.IgnoreAlreadyExists(err)
 }
 
-// List gives a plan's kept logs in a namespace.
+// List returns a plan's kept logs in a namespace.
 func List(ctx context.Context, client *kube.Client, namespace string, plan metav1.Object) ([]Log, error) {
 	selector := metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: contract.Labels(plan.GetName(), component)})
 	all, err := kube.ConfigMaps.In(client, namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})

@@ -99,7 +99,7 @@ func (p *pass) supersede(ctx context.Context, u *upgrade) error {
 	return nil
 }
 
-// chooseLatest gives the Upgrade that the dashboard should show, among those that are open.
+// chooseLatest returns the Upgrade that the dashboard should show, among those that are open.
 // A second press of the button, which will be refused, must not hide the upgrade that runs.
 func (p *pass) chooseLatest() *upgrade {
 	acts := func(u *upgrade) bool { plan := p.planOf(u); return plan != nil && p.record.HeldBy(plan) }
@@ -113,10 +113,11 @@ func (p *pass) chooseLatest() *upgrade {
 	return nil
 }
 
-// planOf gives the plan that an Upgrade mirrors, or nil. A name is no proof: it may be used again.
+// planOf returns the plan that an Upgrade mirrors, or nil. A name is no proof: it may be used again.
 func (p *pass) planOf(u *upgrade) *v1beta1.UpgradePlan {
 	for _, plan := range p.plans {
-		if seen := u.Annotations[planUIDAnnotation]; seen == string(plan.UID) || seen == "" && plan.Annotations[upgradeUIDAnnotation] == string(u.UID) {
+		askedFor := plan.Annotations[upgradeUIDAnnotation] == string(u.UID)
+		if seen := u.Annotations[planUIDAnnotation]; seen == string(plan.UID) || seen == "" && askedFor {
 			return plan
 		}
 	}

@@ -22,7 +22,7 @@ type upgradeLog struct {
 	} `json:"status"`
 }
 
-// startLog creates the UpgradeLog if one is wanted, and gives the edit that notes it on the Upgrade.
+// startLog creates the UpgradeLog if one is wanted, and returns the edit that notes it on the Upgrade.
 // The plan does not wait for it: an upgrade should not fail for want of its logs.
 func (p *pass) startLog(ctx context.Context, u *upgrade) (func(*upgrade), error) {
 	if u.Status.UpgradeLog != "" || u.Status.Conditions.status(logReady) == metav1.ConditionFalse {
@@ -49,7 +49,7 @@ func (p *pass) startLog(ctx context.Context, u *upgrade) (func(*upgrade), error)
 	}, nil
 }
 
-// stopLog ends the collection for an Upgrade that has its verdict.
+// stopLog ends the collection for an Upgrade that has ended.
 func (p *pass) stopLog(ctx context.Context, u *upgrade) error {
 	if u.DeletionTimestamp != nil {
 		return nil

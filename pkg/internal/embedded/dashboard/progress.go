@@ -106,7 +106,7 @@ func showNode(status v1beta1.NodeUpgradeStatus, wait string) nodeStatus {
 	return shown
 }
 
-// waitOf gives the first thing that a node waits for, or with no node the plan as a whole.
+// waitOf returns the first thing that a node waits for, or with no node the plan as a whole.
 func waitOf(plan *v1beta1.UpgradePlan, node string) string {
 	if plan.Status.CurrentPhase.Terminal() {
 		return ""
@@ -122,7 +122,7 @@ func waitOf(plan *v1beta1.UpgradePlan, node string) string {
 	return ""
 }
 
-// stoppedVMsOf gives a sentence that names the VMs that are off, if any are.
+// stoppedVMsOf returns a sentence that names the VMs that are off, if any are.
 func stoppedVMsOf(plan *v1beta1.UpgradePlan) string {
 	const most = 20
 	var names []string

@@ -52,7 +52,7 @@ func (u *upgrade) open(plan, source string) {
 	}
 }
 
-// createPlan gives the plan that an Upgrade asks for, or else the reason why it will have none.
+// createPlan returns the plan that an Upgrade asks for, or else the reason why it will have none.
 func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.UpgradePlan, refusal string, err error) {
 	if u.Annotations[planUIDAnnotation] != "" {
 		return nil, fmt.Sprintf("UpgradePlan %q was deleted", u.Annotations[marker]), nil

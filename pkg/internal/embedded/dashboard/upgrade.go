@@ -79,7 +79,7 @@ func (u *upgrade) isRequest() bool {
 	return !u.isMirror() && u.Unclaimed() && u.Status.Conditions.status(completed) == ""
 }
 
-// isOpen reports whether the Upgrade is ours and has no verdict yet.
+// isOpen reports whether the Upgrade is ours and has not ended.
 func (u *upgrade) isOpen() bool {
 	return u.DeletionTimestamp == nil && (u.isRequest() || u.isMirror() && u.Status.Conditions.status(completed) == metav1.ConditionUnknown)
 }

@@ -30,7 +30,7 @@ const (
 // lookupFunc is the chart's way to read an object. It gives an empty map if there is none.
 type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
-// render gives the objects of the chart's templates that match a pattern, but for the CRDs. It
+// render returns the objects of the chart's templates that match a pattern, but for the CRDs. It
 // knows as much of Helm as our chart uses, so that the chart stays the one source of these objects.
 // The overrides are laid over the default values.
 func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.Unstructured, error) {

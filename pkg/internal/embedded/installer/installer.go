@@ -45,7 +45,7 @@ type Installer struct {
 	provided map[string]time.Time
 }
 
-// New gives an Installer that acts with the given configuration, which must be a cluster-admin's.
+// New returns an Installer that acts with the given configuration, which must be a cluster-admin's.
 func New(config *rest.Config, settings contract.Settings) (*Installer, error) {
 	client, err := kube.NewClient(config)
 	if err != nil {

@@ -19,7 +19,7 @@ type Condition struct {
 // +kubebuilder:object:generate=true
 type Conditions []Condition
 
-// Get gives the condition of a type, or the zero Condition.
+// Get returns the condition of a type, or the zero Condition.
 func (cs Conditions) Get(conditionType string) Condition {
 	for _, c := range cs {
 		if c.Type == conditionType {

@@ -102,7 +102,7 @@ func (v *VM) WillStart() bool {
 	}
 }
 
-// OffSince gives the time at which KubeVirt saw the last VMI go, as text. While the VM's status
+// OffSince returns the time at which KubeVirt saw the last VMI go, as text. While the VM's status
 // still shows a VMI, that is empty and shown is true.
 func (v *VM) OffSince() (since string, shown bool) {
 	ready := meta.FindStatusCondition(v.Status.Conditions, "Ready")
@@ -120,7 +120,7 @@ func (v *VM) QuotaRefusal() string {
 	return v.Annotations["harvesterhci.io/insufficient-resource-quota"]
 }
 
-// Halted reports whether the last word to the VM was to stop.
+// Halted reports whether the VM was last told to stop.
 func (v *VM) Halted() bool {
 	if requests := v.Status.Requests; len(requests) > 0 {
 		return requests[len(requests)-1].Action == "Stop"

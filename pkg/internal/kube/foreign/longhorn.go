@@ -35,7 +35,7 @@ const (
 	DrainPolicySetting = "node-drain-policy"
 )
 
-// TaintsAgainst gives the node's taints that keep a new pod of the DaemonSet off it. Those that only
+// TaintsAgainst returns the node's taints that keep a new pod of the DaemonSet off it. Those that only
 // mirror the node's conditions or its cordon are left out: they go with their cause.
 func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
@@ -45,7 +45,7 @@ func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Tain
 	})
 }
 
-// Untaint gives the taints in words, and the command that takes them off the node.
+// Untaint returns the taints in words, and the command that takes them off the node.
 func Untaint(node string, taints []corev1.Taint) (list, command string) {
 	var names []string
 	for _, taint := range taints {

@@ -39,7 +39,7 @@ func IsReady(node *corev1.Node) bool {
 	return ReadyCondition(node).Status == corev1.ConditionTrue
 }
 
-// ReadyCondition gives the node's Ready condition, or the zero condition.
+// ReadyCondition returns the node's Ready condition, or the zero condition.
 func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

@@ -62,7 +62,7 @@ func ShareRules(selector map[string]string, affinity *corev1.NodeAffinity, toler
 	return SharedRules{unique.Make(string(encoded))}
 }
 
-// Get gives a copy of the rules. The zero value has none.
+// Get returns a copy of the rules. The zero value has none.
 func (s SharedRules) Get() (rules NodeRules) {
 	if s != (SharedRules{}) {
 		_ = json.Unmarshal([]byte(s.encoded.Value()), &rules) // ShareRules wrote it.
@@ -121,7 +121,8 @@ func (s podLoadSpec) total(part func(containerLoad) corev1.ResourceList) capacit
 	var running, starting capacity.Room
 	for _, container := range s.InitContainers {
 		with := running.Plus(capacity.Of(part(container)))
-		if starting = starting.Max(with); container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		starting = starting.Max(with)
+		if container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
 			running = with
 		}
 	}

@@ -40,7 +40,7 @@ func (r *Revision) Pending() bool { return strings.HasPrefix(r.Status, "pending-
 // History is a release's revisions, oldest first.
 type History []*Revision
 
-// Read gives a release's history, which is empty if there is no such release.
+// Read returns a release's history, which is empty if there is no such release.
 func Read(ctx context.Context, client *kube.Client, namespace, name string) (History, error) {
 	secrets, err := kube.Secrets.In(client, namespace).List(ctx, metav1.ListOptions{LabelSelector: Selector(name)})
 	if err != nil {
@@ -56,7 +56,7 @@ func Read(ctx context.Context, client *kube.Client, namespace, name string) (His
 	return history, nil
 }
 
-// Last gives the newest revision, or nil.
+// Last returns the newest revision, or nil.
 func (h History) Last() *Revision {
 	if len(h) == 0 {
 		return nil
@@ -64,7 +64,7 @@ func (h History) Last() *Revision {
 	return h[len(h)-1]
 }
 
-// LastDeployed gives the newest revision that was deployed with success, or nil.
+// LastDeployed returns the newest revision that was deployed with success, or nil.
 func (h History) LastDeployed() *Revision {
 	for _, status := range []string{Deployed, "superseded"} {
 		for _, revision := range slices.Backward(h) {

@@ -32,7 +32,7 @@ func StatusOf(job *batchv1.Job) Status {
 	return Active
 }
 
-// Condition gives a Job's condition if it is true.
+// Condition returns a Job's condition if it is true.
 func Condition(job *batchv1.Job, conditionType batchv1.JobConditionType) *batchv1.JobCondition {
 	for i, condition := range job.Status.Conditions {
 		if condition.Type == conditionType && condition.Status == corev1.ConditionTrue {
@@ -54,7 +54,7 @@ func Failure(job *batchv1.Job) (reason, message string) {
 	return reason, message
 }
 
-// BootToLeave gives the boot that a succeeded node Job has arranged to end, or nothing if the Job
+// BootToLeave returns the boot that a succeeded node Job has arranged to end, or nothing if the Job
 // reported that no reboot is needed. A missing report is not taken as that.
 func BootToLeave(job *batchv1.Job) string {
 	report := contract.ReportOf(job)

@@ -18,7 +18,7 @@ func Draining(secret *metav1.PartialObjectMetadata) bool {
 	return secret != nil && slices.ContainsFunc(openDrain, func(key string) bool { return secret.Annotations[key] != "" })
 }
 
-// HooksOf gives the annotations in which the Secret's drain expects answers. The drain goes by the
+// HooksOf returns the annotations in which the Secret's drain expects answers. The drain goes by the
 // hooks that it began with, whatever has become of the provisioning Cluster's.
 func HooksOf(secret *metav1.PartialObjectMetadata) (hooks []string) {
 	for _, key := range openDrain {
@@ -34,7 +34,7 @@ func HooksOf(secret *metav1.PartialObjectMetadata) (hooks []string) {
 	return hooks
 }
 
-// Withdraw gives the commands that end a drain and put its node, if it has one, back in service.
+// Withdraw returns the commands that end a drain and put its node, if it has one, back in service.
 // Rancher cordons the node again for as long as the annotations are there.
 func Withdraw(secret *metav1.PartialObjectMetadata, node string) string {
 	commands := Unannotate(secret, slices.Concat(openDrain, []string{foreign.DrainDoneAnnotation}, HooksOf(secret))...)
@@ -44,7 +44,7 @@ func Withdraw(secret *metav1.PartialObjectMetadata, node string) string {
 	return commands
 }
 
-// Unannotate gives the command that takes annotations off a Secret.
+// Unannotate returns the command that takes annotations off a Secret.
 func Unannotate(secret *metav1.PartialObjectMetadata, keys ...string) string {
 	command := fmt.Sprintf("kubectl annotate secret -n %s %s", secret.Namespace, secret.Name)
 	for _, key := range keys {

@@ -24,7 +24,7 @@ const (
 
 var tierNames = map[string]Tier{"bootstrap": Bootstrap, "etcd": Etcd, "control plane": ControlPlane, "worker": Worker}
 
-// TierOf gives the first tier that takes a machine-plan Secret's node.
+// TierOf returns the first tier that takes a machine-plan Secret's node.
 func TierOf(secret *metav1.PartialObjectMetadata) Tier {
 	switch {
 	case secret == nil:
@@ -80,7 +80,7 @@ func (w Wait) Complaint() bool {
 // Paused reports whether the planner has stopped for a pause.
 func (w Wait) Paused() bool { return w.Message == "CAPI cluster or RKEControlPlane is paused" }
 
-// OwnWait gives what the planner waits for on one Machine, if anything.
+// OwnWait returns what the planner waits for on one Machine, if anything.
 func OwnWait(machine *foreign.Machine) string {
 	if condition := machine.Status.Conditions.Get("Reconciled"); !condition.True() {
 		return condition.Message

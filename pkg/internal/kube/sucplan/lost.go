@@ -60,7 +60,7 @@ func (l *Lost) Blockers() []v1beta1.Blocker {
 	}}
 }
 
-// Retrigger changes the Plan in a way that leaves its running Jobs alone, and gives the event to tell of it.
+// Retrigger changes the Plan in a way that leaves its running Jobs alone, and returns the event to tell of it.
 func (l *Lost) Retrigger(ctx context.Context, client *kube.Client) (*foreign.SUCPlan, kube.Event, error) {
 	plan, err := foreign.SUCPlans.In(client, l.run.Plan.Namespace).EditSeen(ctx, l.run.Plan, func(plan *foreign.SUCPlan) error {
 		metav1.SetMetaDataAnnotation(&plan.ObjectMeta, contract.RetriggerAnnotation, strconv.Itoa(l.tries+1))

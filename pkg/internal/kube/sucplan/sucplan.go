@@ -62,7 +62,7 @@ func Read(plan *foreign.SUCPlan, nodes []*corev1.Node, all []*batchv1.Job) Run {
 			node.State = Done
 		case node.Job == nil:
 			node.State = NoJob
-		// These Jobs are retried 99 times whatever their exit code, so the toolkit's word counts too.
+		// These Jobs are retried 99 times whatever their exit code, so a failure in the toolkit's report counts too.
 		case jobs.StatusOf(node.Job) == jobs.Failed || contract.ReportOf(node.Job).Failure != "":
 			node.State = Failed
 		}
@@ -84,7 +84,7 @@ func firstLabel(name string) string {
 	return first
 }
 
-// In gives the nodes that are in one of the states.
+// In returns the nodes that are in one of the states.
 func (r Run) In(states ...State) []Node {
 	return slices.DeleteFunc(slices.Clone(r.Nodes), func(node Node) bool { return !slices.Contains(states, node.State) })
 }

@@ -17,7 +17,7 @@ var tiers = map[v1beta1.NodeState]int{
 	v1beta1.NodeImageCleaned:  10, v1beta1.NodeImageCleanFailed: 10,
 }
 
-// Show gives what a plan's status says of a node next (safety rule 7): the new status if it is
+// Show returns what a plan's status says of a node next (safety rule 7): the new status if it is
 // further on or only rewords the same state, and otherwise the one that is shown already.
 func Show(shown, next v1beta1.NodeUpgradeStatus) v1beta1.NodeUpgradeStatus {
 	if next.State == shown.State || tiers[next.State] > tiers[shown.State] {

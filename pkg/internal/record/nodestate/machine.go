@@ -44,7 +44,7 @@ type Decision struct {
 	BootFailed bool
 }
 
-// JobFor gives the Job that a node's state needs, if any.
+// JobFor returns the Job that a node's state needs, if any.
 func JobFor(progress record.Node) (contract.JobType, bool) {
 	switch progress.State {
 	case v1beta1.NodePreDraining:
@@ -112,7 +112,7 @@ func Upgraded(progress record.Node) bool { return Done(progress) || progress.Rou
 // InFlight reports whether the node has started a round and not finished it.
 func InFlight(progress record.Node) bool { return progress.State != "" && !Done(progress) }
 
-// Retry gives the state from which a later plan takes a node up. What the earlier plan saw may be
+// Retry returns the state from which a later plan takes a node up. What the earlier plan saw may be
 // days old, so a Job whose result has not been acted on runs again.
 func Retry(o Observation) record.Node {
 	progress := o.Progress

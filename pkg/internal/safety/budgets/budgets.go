@@ -20,7 +20,7 @@ type Hold struct {
 	Pods   []*corev1.Pod
 }
 
-// Find gives the holds on one node, or with "" on any. Longhorn's budgets and the VMs' are left out:
+// Find returns the holds on one node, or with "" on any. Longhorn's budgets and the VMs' are left out:
 // they open once the node is cordoned and its VMs have left.
 func Find(ctx context.Context, client *kube.Client, node string) (holds []Hold, _ error) {
 	all, err := kube.DisruptionBudgets.In(client, "").List(ctx, metav1.ListOptions{FieldSelector: "metadata.namespace!=" + contract.LonghornNamespace})

@@ -17,7 +17,7 @@ const memory, cpu = 0, 1
 // Room is an amount of each of Resources: bytes, or thousandths of a core.
 type Room [len(Resources)]int64
 
-// Of gives the room in a list of resources.
+// Of returns the room in a list of resources.
 func Of(resources corev1.ResourceList) (r Room) {
 	for i, name := range Resources {
 		if amount := resources[name]; i == cpu {
@@ -58,7 +58,7 @@ func (r Room) Minus(other Room) Room {
 	return r
 }
 
-// Max gives the larger amount of each resource.
+// Max returns the larger amount of each resource.
 func (r Room) Max(other Room) Room { return r.Plus(other.Minus(r)) }
 
 // Lacks names a resource of which the other has more, and is empty if the other fits in this.

@@ -49,7 +49,7 @@ func Read(ctx context.Context, client *kube.Client) (Storage, error) {
 	return s, err
 }
 
-// ByVolume gives the replicas of each volume.
+// ByVolume returns the replicas of each volume.
 func (s Storage) ByVolume() map[string][]*foreign.Replica {
 	replicas := map[string][]*foreign.Replica{}
 	for _, replica := range s.Replicas {
@@ -97,7 +97,7 @@ func (s Storage) Blockers(node string, busy, waived sets.Set[string]) []v1beta1.
 	return blockers
 }
 
-// placement gives the nodes with a replica that has not failed, and those with one that holds all
+// placement returns the nodes with a replica that has not failed, and those with one that holds all
 // the data. It counts nodes, because a migrating volume has two replicas over the same data.
 func placement(replicas []*foreign.Replica, engines []*foreign.Engine) (working, inSync sets.Set[string]) {
 	working, inSync = sets.New[string](), sets.New[string]()

@@ -16,7 +16,7 @@ func (h *host) movers() []*Guest {
 	})
 }
 
-// leftover places the VMs, the choosiest and then the largest first, and gives the first that finds no room, or nil.
+// leftover places the VMs, the choosiest and then the largest first, and returns the first that finds no room, or nil.
 func leftover(guests []*Guest, targets []*host) *Guest {
 	slices.SortFunc(guests, func(a, b *Guest) int {
 		return cmp.Or(cmp.Compare(a.reach.admitted, b.reach.admitted), slices.Compare(b.Requests[:], a.Requests[:]),
@@ -61,7 +61,7 @@ func (p *Placement) Fit(node string, stays func(*Guest) bool) (fit Fit) {
 	return fit
 }
 
-// Leftover gives a VM of the nodes that are away for which those in service have no room, or nil.
+// Leftover returns a VM of the nodes that are away for which those in service have no room, or nil.
 func (p *Placement) Leftover(away func(node string) bool) *Guest {
 	var moving []*Guest
 	var targets []*host
@@ -75,7 +75,7 @@ func (p *Placement) Leftover(away func(node string) bool) *Guest {
 	return leftover(moving, targets)
 }
 
-// Spared gives the largest number of workers, up to most, that can be cordoned together while the
+// Spared returns the largest number of workers, up to most, that can be cordoned together while the
 // VMs of any one of them still fit on the rest. It is at least 1.
 func (p *Placement) Spared(most int, isWorker func(*corev1.Node) bool) int {
 	var workers, others []*host

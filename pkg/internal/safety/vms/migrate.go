@@ -33,7 +33,7 @@ func isOurs(migration *foreign.Migration) bool {
 	return migration.Labels[contract.ComponentLabel] == contract.ComponentNodeUpgrade
 }
 
-// Places gives how many more migrations may leave the node that has these VMs. Harvester raises a
+// Places returns how many more migrations may leave the node that has these VMs. Harvester raises a
 // quota for each one that waits, so they are no more than KubeVirt can run. But a node may always
 // queue one, or others' migrations could keep it waiting for ever.
 func (c Cluster) Places(here []Verdict) int {
@@ -46,7 +46,8 @@ func (c Cluster) Places(here []Verdict) int {
 	}
 	for _, vm := range here {
 		if vm.Migrating() && !vm.Migration.OverQuota() {
-			if fromNode++; vm.Migration.Waiting() {
+			fromNode++
+			if vm.Migration.Waiting() {
 				inCluster++
 			}
 		}

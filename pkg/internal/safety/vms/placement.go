@@ -72,7 +72,8 @@ func (c Cluster) Placement() *Placement {
 		if h == nil || pod.Ended {
 			continue
 		}
-		if h.free = h.free.Minus(pod.Requests); pod.VM == "" {
+		h.free = h.free.Minus(pod.Requests)
+		if pod.VM == "" {
 			continue
 		}
 		id := pod.Namespace + "/" + pod.VM

@@ -45,7 +45,7 @@ type bar struct{ reason, detail string }
 
 const tainted = "tainted"
 
-// nextRules gives the rules of the pod that a migration would make, and apart from them the node
+// nextRules returns the rules of the pod that a migration would make, and apart from them the node
 // labels that KubeVirt adds. KubeVirt renders that pod from the VMI. So the present pod alone shows
 // what KubeVirt adds, but it also keeps what the owner has since changed, and the node selector that
 // steered one migration.

@@ -50,7 +50,7 @@ type Stopped struct {
 	// Stop is the record's, with what this look has added to it.
 	Stop record.Stop
 	Fate Fate
-	// Says is KubeVirt's or Harvester's word on the VM, or the error of the read.
+	// Says is what KubeVirt or Harvester says of the VM, or the error of the read.
 	Says string
 }
 

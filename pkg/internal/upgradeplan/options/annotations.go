@@ -63,7 +63,7 @@ var (
 	releaseVMs      = Annotation{Key: contract.ReleaseVMsAnnotation}
 )
 
-// find gives the key that is set and its tidied value. A blank value counts as none.
+// find returns the key that is set and its tidied value. A blank value counts as none.
 func (a Annotation) find(object metav1.Object) (key, value string) {
 	for _, key := range []string{a.Key, a.Legacy} {
 		if value := tidy(object.GetAnnotations()[key]); value != "" {
@@ -124,8 +124,8 @@ func CertificateDays(plan metav1.Object) (int, error) {
 	return days, nil
 }
 
-// PausedNodes gives the nodes that the spec or the legacy pause map holds back.
-// If the map cannot be read, it gives the spec's nodes and an error.
+// PausedNodes returns the nodes that the spec or the legacy pause map holds back.
+// If the map cannot be read, it returns the spec's nodes and an error.
 func PausedNodes(plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	paused := sets.New[string]()
 	if option := plan.Spec.NodeUpgradeOption; option != nil {

@@ -113,7 +113,7 @@ func textOf(setting *foreign.Setting) string {
 	return cmp.Or(trim(setting.Value), trim(setting.Default))
 }
 
-// strangeKeys gives the paths of the keys that config lacks. As in Harvester, letter case does not count.
+// strangeKeys returns the paths of the keys that config lacks. As in Harvester, letter case does not count.
 func strangeKeys(text string) []string {
 	var typed, known map[string]any
 	// The text has been read once already, and a config always marshals.

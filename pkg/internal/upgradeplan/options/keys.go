@@ -35,7 +35,7 @@ func keysOf(annotations ...Annotation) (keys []string) {
 	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
 }
 
-// Carried gives the annotations of a plan that also hold for the plan that follows it.
+// Carried returns the annotations of a plan that also hold for the plan that follows it.
 func Carried(plan metav1.Object) map[string]string {
 	carried := map[string]string{}
 	for _, key := range keysOf(lasting...) {
@@ -74,7 +74,7 @@ func unknownKeys(plan metav1.Object) (misspelt []error, unread []string) {
 
 var separators = strings.NewReplacer("-", "", "_", "", ".", "")
 
-// splitKey gives a key's parts, so that skipWebhook and skip-webhook have the same name.
+// splitKey returns a key's parts, so that skipWebhook and skip-webhook have the same name.
 func splitKey(key string) (domain, name string) {
 	domain, name, found := strings.Cut(strings.ToLower(key), "/")
 	if !found {

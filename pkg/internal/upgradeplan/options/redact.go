@@ -47,7 +47,7 @@ func Scrub(text string) string {
 	}, RedactURLs(text))
 }
 
-// before gives the text up to the first of the characters.
+// before returns the text up to the first of the characters.
 func before(text, characters string) string {
 	if at := strings.IndexAny(text, characters); at >= 0 {
 		return text[:at]

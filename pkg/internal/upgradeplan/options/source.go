@@ -15,7 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
-// ImageName gives the bare name of the image that the plan adopts, or empty if it adopts none.
+// ImageName returns the bare name of the image that the plan adopts, or empty if it adopts none.
 func ImageName(plan *v1beta1.UpgradePlan) (string, error) {
 	if plan.Spec.Image == "" {
 		return "", nil
@@ -33,7 +33,7 @@ func ImageName(plan *v1beta1.UpgradePlan) (string, error) {
 
 func isObjectName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
 
-// Checksum gives a SHA-512 in lower-case hexadecimal, or empty for none.
+// Checksum returns a SHA-512 in lower-case hexadecimal, or empty for none.
 // It also takes a "sha512:" prefix, and a whole line of sha512sum's output.
 func Checksum(text string) (string, error) {
 	words := strings.Fields(strings.TrimPrefix(tidy(text), "sha512:"))
@@ -59,7 +59,7 @@ func SameVersion(a, b string) bool {
 	return withoutV(a) != "" && withoutV(a) == withoutV(b)
 }
 
-// FindVersion gives the Version that a plan means by a name, and the name that it really has.
+// FindVersion returns the Version that a plan means by a name, and the name that it really has.
 // The name as typed wins over the one with or without a v, and then Harvester's kind wins over
 // ours. The snapshot is nil when there is no such Version; its checksum is as the operator wrote it.
 func FindVersion(ctx context.Context, client *kube.Client, typed string) (string, *v1beta1.VersionSnapshot, error) {

@@ -168,7 +168,7 @@ func phasesOf(plan *v1beta1.UpgradePlan, ended, now time.Time) []Phase {
 	if plan.Status.CurrentPhase.Terminal() {
 		state = State(plan.Status.CurrentPhase)
 	}
-	// The last phase that began shares the plan's fate, and each earlier one ended as the next began.
+	// The last phase that began has the plan's state, and each earlier one ended as the next began.
 	for i, phase := range slices.Backward(phases) {
 		list[i] = Phase{Name: phase.Name, State: Pending, active: phase.Active}
 		if started := entered(plan, phase.Active); !started.IsZero() {
@@ -208,7 +208,7 @@ func (s Summary) percent() int {
 	return min(99, int(100*done/all))
 }
 
-// Current gives the plan that is at work, or else the one that ended last. It is nil without plans.
+// Current returns the plan that is at work, or else the one that ended last. It is nil without plans.
 func Current(plans []*v1beta1.UpgradePlan) *v1beta1.UpgradePlan {
 	if len(plans) == 0 {
 		return nil

@@ -80,7 +80,7 @@ func (w *Window) Open(at time.Time) bool {
 	return w.days[today] && minute >= w.start || w.days[yesterday] && minute < w.end
 }
 
-// NextOpen gives the first minute after a time at which the window is open, in the window's zone.
+// NextOpen returns the first minute after a time at which the window is open, in the window's zone.
 func (w *Window) NextOpen(after time.Time) time.Time {
 	// Stepping spares all reasoning about daylight saving, and ends within two weeks.
 	at := after.Truncate(time.Minute).Add(time.Minute)

@@ -32,7 +32,7 @@ type archiveScan struct {
 	order []string
 }
 
-// scanArchive gives the layers of one image, lowest first.
+// scanArchive returns the layers of one image, lowest first.
 func scanArchive(archive io.Reader, image string, scanner *layerScanner) ([]*layer, error) {
 	scan := archiveScan{layers: map[string]*layer{}, aliases: map[string]string{}}
 	members := tar.NewReader(archive)
@@ -98,7 +98,7 @@ func readLayerOrder(manifest io.Reader, image string) ([]string, error) {
 // rooted makes any name from an archive a clean absolute path, so that it cannot climb out.
 func rooted(name string) string { return path.Clean("/" + name) }
 
-// linkTarget gives the rooted path that a link leads to, and nothing for other members.
+// linkTarget returns the rooted path that a link leads to, and nothing for other members.
 func linkTarget(header *tar.Header) string {
 	switch {
 	case header.Typeflag == tar.TypeSymlink && !path.IsAbs(header.Linkname):

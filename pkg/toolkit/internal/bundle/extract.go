@@ -107,7 +107,7 @@ func (e Extraction) From(archive io.Reader) error {
 	return nil
 }
 
-// follow gives the content behind each wanted name. Links that lead nowhere are left out.
+// follow returns the content behind each wanted name. Links that lead nowhere are left out.
 func (e Extraction) follow(tree map[string]layerFile) (map[string]layerFile, error) {
 	files := map[string]layerFile{}
 	var unseen []string

@@ -143,7 +143,7 @@ func uncompressed(member io.Reader) (io.ReadCloser, error) {
 	}
 }
 
-// flatten gives the files that a container of these layers would see.
+// flatten returns the files that a container of these layers would see.
 func flatten(layers []*layer) map[string]layerFile {
 	tree := map[string]layerFile{}
 	for _, layer := range layers {

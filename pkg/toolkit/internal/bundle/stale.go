@@ -40,7 +40,7 @@ func InstallerImage(rancherVersion string) string {
 	return "rancher/system-agent-installer-rancher:" + rancherVersion
 }
 
-// Stale gives the candidates that are neither current nor on the keep list, fully qualified.
+// Stale returns the candidates that are neither current nor on the keep list, fully qualified.
 func Stale(candidates, current []string) []string {
 	needed := map[imageref.Reference]bool{}
 	for _, name := range current {

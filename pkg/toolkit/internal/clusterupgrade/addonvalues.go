@@ -75,7 +75,7 @@ func editYAML(text string, edit func(values *yaml.Node) (changed bool)) (string,
 	return edited.String(), err
 }
 
-// parseValues gives a document that holds one mapping.
+// parseValues returns a document that holds one mapping.
 func parseValues(text string) (*yaml.Node, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
@@ -90,7 +90,7 @@ func parseValues(text string) (*yaml.Node, error) {
 	return &document, nil
 }
 
-// child gives the value of a key, or nil.
+// child returns the value of a key, or nil.
 func child(mapping *yaml.Node, key string) *yaml.Node {
 	if mapping == nil || mapping.Kind != yaml.MappingNode {
 		return nil

@@ -142,7 +142,8 @@ func (b bump) force(chart *foreign.ManagedChart, plan string) {
 	const unsetTimeout, usualTimeout, longestTimeout = 599, 600, 800
 	spec := &chart.Spec
 	spec.Version, spec.Paused = cmp.Or(b.version, spec.Version), false
-	if spec.TimeoutSeconds = cmp.Or(spec.TimeoutSeconds, unsetTimeout) + 1; spec.TimeoutSeconds > longestTimeout {
+	spec.TimeoutSeconds = cmp.Or(spec.TimeoutSeconds, unsetTimeout) + 1
+	if spec.TimeoutSeconds > longestTimeout {
 		spec.TimeoutSeconds = usualTimeout
 	}
 	const prefix = "upgrade.harvesterhci.io/last-upgrade-"
@@ -164,7 +165,7 @@ func setValue(values map[string]any, value any, path ...string) error {
 	return nil
 }
 
-// textValue gives a chart value as text, and is empty if there is none.
+// textValue returns a chart value as text, and is empty if there is none.
 func textValue(values map[string]any, path ...string) string {
 	value, _, _ := unstructured.NestedFieldNoCopy(values, path...)
 	if value == nil {

@@ -148,7 +148,7 @@ func note(ctx context.Context, job *step.Job, key, value string) error {
 	return job.UpdateRecord(ctx, func(r *record.Record) { r.Note(subcommand+"/"+key, value) })
 }
 
-// noted gives a note's value, which is empty if there is none.
+// noted returns a note's value, which is empty if there is none.
 func noted(ctx context.Context, job *step.Job, key string) (string, error) {
 	current, err := job.Record(ctx)
 	if err != nil {

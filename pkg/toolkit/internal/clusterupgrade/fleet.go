@@ -152,7 +152,7 @@ func importProblem(ctx context.Context, job *step.Job) (string, error) {
 	return "", nil
 }
 
-// newestPod gives the time at which an app's newest pod was made, or the zero time.
+// newestPod returns the time at which an app's newest pod was made, or the zero time.
 func newestPod(ctx context.Context, job *step.Job, namespace, app string) (time.Time, error) {
 	pods, err := kube.Pods.In(job.Client, namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + app})
 	var newest time.Time

@@ -122,7 +122,7 @@ func (u *upgrader) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 	return nil
 }
 
-// helm gives the Helm program and the chart that Rancher ships together.
+// helm returns the Helm program and the chart that Rancher ships together.
 func (u *upgrader) helm(ctx context.Context) (helm, error) {
 	image := bundle.InstallerImage(u.release.Rancher)
 	dir, err := u.iso.installer.fetch(ctx, u.iso.repo, bundle.Agent, image, helmFile, rancherChart)

@@ -56,7 +56,7 @@ func ifRancherIsOld(steps ...step.Step) []step.Step {
 	return steps
 }
 
-// readRancher gives the release's history and the revision that is in force.
+// readRancher returns the release's history and the revision that is in force.
 func readRancher(ctx context.Context, job *step.Job) (helmrelease.History, *helmrelease.Content, error) {
 	history, err := helmrelease.Read(ctx, job.Client, contract.RancherNamespace, rancherRelease)
 	if err != nil {
@@ -176,7 +176,7 @@ func editRancherValues(values map[string]any, target profile.Profile, tag string
 	return errors.Join(errs...)
 }
 
-// mergeFeatures gives the flags that the release needs, then the user's other ones.
+// mergeFeatures returns the flags that the release needs, then the user's other ones.
 func mergeFeatures(present string, target profile.Profile) string {
 	name := func(feature string) string { return strings.TrimSpace(strings.Split(feature, "=")[0]) }
 	features := slices.Clone(target.RancherFeatures)

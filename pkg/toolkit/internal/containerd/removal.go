@@ -22,7 +22,7 @@ func (r Runtime) Removals(ctx context.Context, stale []string) ([][]string, erro
 	return Removals(images, inUse, stale), nil
 }
 
-// Removals gives, for each image that has a stale name, the names to take from it. Images that are
+// Removals returns, for each image that has a stale name, the names to take from it. Images that are
 // pinned, or in use under any of their names, are left alone.
 func Removals(images []Image, inUse, stale []string) [][]string {
 	names, protected := map[string][]string{}, map[string]bool{}

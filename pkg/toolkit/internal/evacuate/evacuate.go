@@ -81,7 +81,8 @@ func Untaint() step.Step {
 func markDraining(ctx context.Context, job *step.Job, draining bool) error {
 	_, err := kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == foreign.DrainTaint })
-		if delete(node.Labels, contract.DrainingLabel); draining && !foreign.IsWitness(node) {
+		delete(node.Labels, contract.DrainingLabel)
+		if draining && !foreign.IsWitness(node) {
 			metav1.SetMetaDataLabel(&node.ObjectMeta, contract.DrainingLabel, "true")
 		}
 		return nil

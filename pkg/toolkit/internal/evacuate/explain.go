@@ -94,7 +94,7 @@ func ownRemedy(vm vms.Verdict) string {
 	return vm.Blocker().Remedy
 }
 
-// explainMigration gives KubeVirt's own reason for an unfinished migration that does not get on.
+// explainMigration returns KubeVirt's own reason for an unfinished migration that does not get on.
 func (e *evacuation) explainMigration(ctx context.Context, job *step.Job, v view, vm vms.Verdict) (v1beta1.Blocker, error) {
 	blocker, migration := vm.Blocker(), vm.Migration
 	progress := fmt.Sprintf("migration %s is %s", migration.Name, cmp.Or(migration.Status.Phase, "Pending"))
@@ -151,7 +151,7 @@ func podRefusal(ctx context.Context, job *step.Job, vm vms.Verdict) (string, err
 	return "KubeVirt says: " + event.Message, nil
 }
 
-// lastWarning gives an object's newest Warning that also has the given fields, or nil.
+// lastWarning returns an object's newest Warning that also has the given fields, or nil.
 func lastWarning(ctx context.Context, job *step.Job, namespace string, object types.UID, fields string) (*corev1.Event, error) {
 	events, err := kube.Events.In(job.Client, namespace).List(ctx,
 		metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(object) + fields})

@@ -17,7 +17,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
-// KubeVirt tries no migration of ours again. The rest between two tries doubles from firstRetryDelay.
+// KubeVirt tries no migration of ours again. The delay between two tries doubles from firstRetryDelay.
 const firstRetryDelay, longestRetryDelay = 2 * time.Second, 2 * time.Minute
 
 // try is what this process has done to move one VMI. A new process begins with a try at once.
@@ -29,7 +29,7 @@ type try struct {
 	refusal error
 	// shortage is the quota for whose sake no try is made.
 	shortage *shortage
-	// unschedulable is the scheduler's last word, which goes with the target pod.
+	// unschedulable is the scheduler's last message, which is lost with the target pod.
 	unschedulable string
 }
 
@@ -67,7 +67,7 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 				if err := e.stop(ctx, job, v.plan, due); err != nil {
 					return nil, err
 				}
-				// The operator may have had a word meanwhile.
+				// The plan may have been paused or aborted meanwhile.
 				if v, err = e.look(ctx, job); err != nil || v.blockers != nil {
 					return v.blockers, err
 				}

@@ -16,7 +16,7 @@ type shortage struct {
 	ranchers        bool
 }
 
-// findShortage gives the quota that keeps a VM from migrating, Rancher's before others, or nil.
+// findShortage returns the quota that keeps a VM from migrating, Rancher's before others, or nil.
 // The remedy makes room for all of the node's VMs, one after the other.
 func findShortage(ctx context.Context, job *step.Job, v view, vm vms.Verdict) (found *shortage, _ error) {
 	quotas, err := kube.Quotas.In(job.Client, vm.VMI.Namespace).List(ctx, metav1.ListOptions{})

@@ -55,9 +55,9 @@ type view struct {
 	cluster vms.Cluster
 	here    []vms.Verdict
 	plan    *v1beta1.UpgradePlan
-	// consent is the operator's leave to stop VMs.
+	// consent is set if the operator allows stopping VMs.
 	consent bool
-	// blockers is the operator's word against touching any VM.
+	// blockers are the abort, pause or window that forbid touching any VM.
 	blockers []v1beta1.Blocker
 }
 

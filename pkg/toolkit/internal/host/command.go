@@ -89,7 +89,7 @@ func (h *Host) Require(programs ...string) (missing error) {
 	return missing
 }
 
-// Exec runs a command and gives its standard output.
+// Exec runs a command and returns its standard output.
 func (h *Host) Exec(ctx context.Context, command Command) (string, error) {
 	if h.rehearsal != nil && !command.harmless {
 		return "", h.Require(command.Args[0])
@@ -148,7 +148,7 @@ func (h *Host) lookPath(program string) (string, error) {
 	return "", ErrNoProgram
 }
 
-// Tail gives the last lines of a text, few enough for a message.
+// Tail returns the last lines of a text, few enough for a message.
 func Tail(text string) string {
 	text = strings.TrimSpace(text)
 	if len(text) > tailSize {

@@ -11,17 +11,17 @@ import (
 	"syscall"
 )
 
-// Stat describes a file, and gives nil if there is none.
+// Stat describes a file, and returns nil if there is none.
 func (h *Host) Stat(name string) (fs.FileInfo, error) {
 	return inspect(h, name, os.Stat)
 }
 
-// Read gives a file's content, and nil if there is no such file.
+// Read returns a file's content, and nil if there is no such file.
 func (h *Host) Read(name string) ([]byte, error) {
 	return inspect(h, name, os.ReadFile)
 }
 
-// List gives the sorted names in a directory, and none if there is no such directory.
+// List returns the sorted names in a directory, and none if there is no such directory.
 func (h *Host) List(dir string) ([]string, error) {
 	entries, err := inspect(h, dir, os.ReadDir)
 	names := make([]string, len(entries))

@@ -26,7 +26,7 @@ type Host struct {
 	rehearsal *rehearsal
 }
 
-// New gives the host whose root is a directory. See contract.EnvHostLauncher for the launcher.
+// New returns the host whose root is a directory. See contract.EnvHostLauncher for the launcher.
 func New(root, launcher string) (*Host, error) {
 	if !filepath.IsAbs(root) {
 		return nil, fmt.Errorf("%s must be the absolute path of the host's root, and is %q", contract.EnvHostRoot, root)
@@ -37,12 +37,12 @@ func New(root, launcher string) (*Host, error) {
 	return &Host{root: filepath.Clean(root), launcher: launcher}, nil
 }
 
-// FromEnv gives the host that the pod's environment names.
+// FromEnv returns the host that the pod's environment names.
 func FromEnv() (*Host, error) {
 	return New(os.Getenv(contract.EnvHostRoot), os.Getenv(contract.EnvHostLauncher))
 }
 
-// Path gives the local path of a name, which need not exist. Links are followed as the host would
+// Path returns the local path of a name, which need not exist. Links are followed as the host would
 // follow them, so that neither an absolute one nor ".." leaves the root. os.Root cannot do this:
 // it refuses absolute links, and hosts have them.
 func (h *Host) Path(name string) (string, error) {
@@ -69,7 +69,7 @@ func (h *Host) Path(name string) (string, error) {
 	return filepath.Join(h.root, resolved), nil
 }
 
-// Name gives the host's name for a local path, and leaves a name as it is.
+// Name returns the host's name for a local path, and leaves a name as it is.
 func (h *Host) Name(local string) string {
 	if name, inside := strings.CutPrefix(local, h.root+"/"); inside {
 		return "/" + name
@@ -110,7 +110,7 @@ func (h *Host) readValue(name string, pick func(content string) string) (string,
 	return value, nil
 }
 
-// Space gives the free and the total bytes of the file system that holds a directory.
+// Space returns the free and the total bytes of the file system that holds a directory.
 func (h *Host) Space(dir string) (free, total uint64, err error) {
 	local, err := h.Path(dir)
 	if err != nil {

@@ -20,7 +20,7 @@ type rehearsal struct {
 	remounted string
 }
 
-// Rehearsal gives the same host, on which a change fails as it would for real but has no effect.
+// Rehearsal returns the same host, on which a change fails as it would for real but has no effect.
 // Of a program that is run for its effect, it only checks that the host has it.
 func (h *Host) Rehearsal(copies string) *Host {
 	return &Host{root: h.root, launcher: h.launcher, rehearsal: &rehearsal{real: h, copies: copies}}

@@ -11,7 +11,7 @@ type File struct {
 	extents []Extent
 }
 
-// Locate gives the runs of the image that hold a range of the file, cut off at the file's end.
+// Locate returns the runs of the image that hold a range of the file, cut off at the file's end.
 func (f File) Locate(offset, length int64) []Extent {
 	var runs []Extent
 	for _, extent := range f.extents {

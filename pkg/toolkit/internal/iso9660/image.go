@@ -91,7 +91,7 @@ func (t *treeReader) readDescriptors() (primary []byte, err error) {
 	return primary, nil
 }
 
-// Find gives a regular file. The name and any links on the way are taken from the image's root,
+// Find returns a regular file. The name and any links on the way are taken from the image's root,
 // above which there is nothing.
 func (i *Image) Find(name string) (File, bool) {
 	name = path.Clean("/" + name)

@@ -41,7 +41,7 @@ func (t *treeReader) readRockRidge(of record) (rockRidge, error) {
 	return entry, errBadRecord
 }
 
-// parse reads one area of fields, and gives the area in which they go on, if any.
+// parse reads one area of fields, and returns the area in which they go on, if any.
 func (r *rockRidge) parse(area []byte) (next Extent) {
 	const headerSize = 4
 	for len(area) >= headerSize && area[2] >= headerSize && int(area[2]) <= len(area) {

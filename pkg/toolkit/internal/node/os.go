@@ -109,7 +109,8 @@ func (w *Work) checkStatePartition() step.Step {
 		var fetched bool
 		err := osupgrade.CheckRoom(ctx, w.host, func(ctx context.Context) (string, error) {
 			has, err := w.hasRootFS(ctx)
-			if fetched = !has; fetched && err == nil {
+			fetched = !has
+			if fetched && err == nil {
 				err = w.fetchRootFS(ctx)
 			}
 			return w.rootFS(), err

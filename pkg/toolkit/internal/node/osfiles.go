@@ -39,7 +39,7 @@ func (w *Work) elementalExtraction() (bundle.Extraction, error) {
 }
 
 // hasRootFS reports whether the OS image is there, whole, and of the ISO that the repo serves.
-// It deletes one that is not. While the repo is down, the receipt alone vouches for it.
+// It deletes one that is not. While the repo is down, the receipt alone is trusted.
 func (w *Work) hasRootFS(ctx context.Context) (bool, error) {
 	file, err := w.host.Stat(w.rootFS())
 	if file == nil || err != nil {
@@ -139,7 +139,7 @@ func (w *Work) stageOS() step.Step {
 	}}
 }
 
-// leaveForLater forgives the failure of an early fetch, which post-drain will try again.
+// leaveForLater only logs the failure of an early fetch, which post-drain will try again.
 func (w *Work) leaveForLater(ctx context.Context, job *step.Job, err error) error {
 	if err != nil && ctx.Err() == nil {
 		job.Log.WithError(errors.Join(err, w.host.RemoveIn(w.dir, isPartial))).Warn("Leaving the OS image for later")

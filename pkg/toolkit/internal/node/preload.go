@@ -47,7 +47,7 @@ type archiveWork struct {
 	load  func(context.Context, *step.Job, bundle.Entry) error
 }
 
-// loadImages begins with the largest archives, so that the others pass in their shadow.
+// loadImages begins with the largest archives, so that the small ones load beside them.
 func (w *Work) loadImages(ctx context.Context, job *step.Job) error {
 	loaders := map[bundle.Group]func(context.Context, *step.Job, bundle.Entry) error{
 		bundle.Common: w.importCommon, bundle.RKE2: w.importAndStageRKE2, bundle.Agent: w.stageAgent,

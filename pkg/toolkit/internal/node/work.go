@@ -26,7 +26,7 @@ type Work struct {
 	// toolkit is the running program.
 	toolkit   string
 	retryTime time.Duration
-	// space gives the free and the total bytes of the file system that holds a directory.
+	// space returns the free and the total bytes of the file system that holds a directory.
 	space func(dir string) (free, total uint64, err error)
 
 	// These are set by the step readRelease.
@@ -52,7 +52,8 @@ func (w *Work) step(name string, run func(context.Context, *step.Job) error) ste
 		case errors.Is(err, bundle.ErrUnusable), errors.Is(err, host.ErrNoProgram):
 			return step.Permanent(err)
 		case isHostFailure(err):
-			if failures++; failures == 1 {
+			failures++
+			if failures == 1 {
 				firstFailure = time.Now()
 			}
 			if failures >= hostTries && time.Since(firstFailure) >= w.retryTime {

@@ -47,7 +47,7 @@ func (m marker) write(h *host.Host) error {
 	return h.Write(MarkerFile, string(content)+"\n")
 }
 
-// readMarker gives the zero marker if elemental has never run.
+// readMarker returns the zero marker if elemental has never run.
 func readMarker(h *host.Host) (marker, error) {
 	var m marker
 	content, err := h.Read(MarkerFile)
@@ -72,7 +72,7 @@ func readMarker(h *host.Host) (marker, error) {
 	return m, err
 }
 
-// activeImage gives 0 if there is none. Elemental builds the new image beside it and renames it last.
+// activeImage returns 0 if there is none. Elemental builds the new image beside it and renames it last.
 func activeImage(h *host.Host) (uint64, error) {
 	info, err := h.Stat(stateDir + "/cOS/active.img")
 	if info == nil || err != nil {

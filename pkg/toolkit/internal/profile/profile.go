@@ -57,7 +57,7 @@ type Transition struct {
 	source, target *semver.Version
 }
 
-// ForTarget finds the profile for a target, and gives false if its line has none.
+// ForTarget finds the profile for a target, and returns false if its line has none.
 func ForTarget(target string) (Transition, bool) {
 	version, released := release.ParseVersion(target)
 	if !released {
@@ -71,7 +71,7 @@ func ForTarget(target string) (Transition, bool) {
 	return Transition{}, false
 }
 
-// For gives the upgrade between two versions, or says why this toolkit cannot do it.
+// For returns the upgrade between two versions, or says why this toolkit cannot do it.
 func For(source, target string) (Transition, error) {
 	transition, found := ForTarget(target)
 	if !found {

@@ -29,7 +29,7 @@ type container struct {
 
 func (c container) pod() Pod { return Pod{Namespace: c.Labels.Namespace, Name: c.Labels.Pod} }
 
-// jobContainer gives nil if the runtime does not know it. A Job's containers are never restarted.
+// jobContainer returns nil if the runtime does not know it. A Job's containers are never restarted.
 func (c cri) jobContainer(ctx context.Context, pod Pod) (*container, error) {
 	return c.find(ctx, func(found *container) bool {
 		return found.pod() == pod && found.Labels.Container == contract.JobContainer

@@ -19,7 +19,7 @@ const (
 	reportLimit   = 30 * time.Second
 )
 
-// awaitReport gives the kubelet time to tell the API server, which may be one of this host's static
+// awaitReport returns the kubelet time to tell the API server, which may be one of this host's static
 // pods, that the pod has succeeded. It waits the whole limit if that cannot be confirmed.
 func awaitReport(ctx context.Context, h *host.Host, pod Pod, limit time.Duration) error {
 	limited, cancel := context.WithTimeout(ctx, limit)

@@ -110,7 +110,8 @@ func (r *restoration) startAll(ctx context.Context) (blockers []v1beta1.Blocker,
 		if a := r.vms[id]; a == nil || a.stop.Instance != stops[id].Instance {
 			r.vms[id] = &attempt{}
 		}
-		if r.vms[id].stop = stops[id]; !r.vms[id].settled {
+		r.vms[id].stop = stops[id]
+		if !r.vms[id].settled {
 			open = append(open, vms.Stopped{ID: id, Node: r.job.NodeName, Stop: stops[id]})
 		}
 	}
@@ -145,7 +146,8 @@ func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed permis
 	default:
 		a.asked = time.Now()
 		err := vms.Start(ctx, r.job.Client, vm.Ref().Namespace, vm.Ref().Name)
-		if a.started = err == nil; err != nil {
+		a.started = err == nil
+		if err != nil {
 			a.waitsFor = err.Error()
 		}
 		if !a.refused && (apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)) {
@@ -159,7 +161,7 @@ func (r *restoration) start(ctx context.Context, vm *vms.Stopped, allowed permis
 	}
 }
 
-// read gives the node's listed VMs.
+// read returns the node's listed VMs.
 func (r *restoration) read(ctx context.Context) (map[string]record.Stop, permission, error) {
 	job, stops := r.job, map[string]record.Stop{}
 	current, err := job.Record(ctx)

@@ -116,7 +116,7 @@ func (j *Job) Plan(ctx context.Context) (*v1beta1.UpgradePlan, error) {
 	return plan, nil
 }
 
-// Record reads the record, and gives record.ErrNotHeld unless this Job's plan holds it.
+// Record reads the record, and returns record.ErrNotHeld unless this Job's plan holds it.
 func (j *Job) Record(ctx context.Context) (*record.Record, error) {
 	current, err := j.Records.LoadHeld(ctx, j.PlanUID)
 	if err == nil && j.Rehearsing() {

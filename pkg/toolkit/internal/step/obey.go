@@ -30,7 +30,7 @@ func Disruptive(step Step) Step {
 	}}
 }
 
-// CalledOff gives a blocker if the plan has ended or is about to.
+// CalledOff returns a blocker if the plan has ended or is about to.
 func CalledOff(plan *v1beta1.UpgradePlan) []v1beta1.Blocker {
 	if upgradeplan.Running(plan) {
 		return nil

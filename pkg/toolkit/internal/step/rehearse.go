@@ -71,7 +71,7 @@ func (r *rehearsal) replay(onto *record.Record) {
 // lastingRefusals is how many tries, over about 3 s, outlast the refusals of an API server that is starting.
 const lastingRefusals = 6
 
-// refusal gives the finding for an answer to the request itself, and nil for trouble that passes.
+// refusal returns the finding for an answer to the request itself, and nil for trouble that passes.
 func (r *rehearsal) refusal(err error) *Finding {
 	var answer apierrors.APIStatus
 	if r == nil || !errors.As(err, &answer) {

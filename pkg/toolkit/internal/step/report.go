@@ -155,7 +155,7 @@ func (r *report) publishInBackground(ctx context.Context) (stop func()) {
 	}
 }
 
-// finish stores the last report. The manager cannot do without the word on rebooting, so that is
+// finish stores the last report. The manager cannot do without the report of the reboot, so that is
 // tried for as long as it takes, and is the only report whose loss is an error.
 func (r *report) finish(ctx context.Context, failure error) error {
 	r.mutex.Lock()

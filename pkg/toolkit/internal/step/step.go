@@ -22,7 +22,7 @@ type Step struct {
 	finishing bool
 }
 
-// If gives the steps when the condition holds, and none otherwise.
+// If returns the steps when the condition holds, and none otherwise.
 func If(condition bool, steps ...Step) []Step {
 	if !condition {
 		return nil
@@ -120,7 +120,8 @@ func (j *Job) retry(ctx context.Context, step Step) error {
 			return ctx.Err()
 		}
 		if refusal := j.rehearsal.refusal(err); refusal != nil {
-			if refusals++; refusals == lastingRefusals {
+			refusals++
+			if refusals == lastingRefusals {
 				return *refusal
 			}
 		}

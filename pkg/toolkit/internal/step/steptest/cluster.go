@@ -57,7 +57,7 @@ type collection struct {
 	namespace string
 }
 
-// New gives a cluster with a plan, its record and a Job to report on. When the test ends, every
+// New returns a cluster with a plan, its record and a Job to report on. When the test ends, every
 // object of the kinds that it has put goes.
 func New(t *testing.T) *Cluster {
 	t.Helper()
@@ -191,7 +191,7 @@ func (c *Cluster) UpdateRecord(change func(*record.Record)) {
 	require.NoError(c.t, err)
 }
 
-// Events gives each event as "type reason source: message".
+// Events returns each event as "type reason source: message".
 func (c *Cluster) Events() []string {
 	c.t.Helper()
 	events, err := kube.Events.In(c.Client, metav1.NamespaceDefault).List(c.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.kind=UpgradePlan"})

@@ -22,7 +22,7 @@ type KubeVirt struct {
 	granted []string
 }
 
-// KubeVirt gives a double whose Intercept serves a pod.
+// KubeVirt returns a double whose Intercept serves a pod.
 func (c *Cluster) KubeVirt() *KubeVirt { return &KubeVirt{cluster: c} }
 
 // RunVM puts a running VM on a node. Spec is the fields of a YAML mapping.

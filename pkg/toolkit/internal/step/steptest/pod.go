@@ -112,7 +112,7 @@ func (p *Pod) Write(line []byte) (int, error) {
 	return p.log.Write(line)
 }
 
-// Log gives what the pod has logged.
+// Log returns what the pod has logged.
 func (p *Pod) Log() string {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
