@@ -53,7 +53,8 @@ upgrade. A write of the OS that has begun is finished, without the reboot.`,
 			default:
 				s.say("Aborting plan %s. It ends as Failed once its Jobs have stopped.", plan.Name)
 			}
-			if result.StoppedVMs = plan.Status.StoppedVMs; wait {
+			result.StoppedVMs = plan.Status.StoppedVMs
+			if wait {
 				if result.StoppedVMs, err = s.awaitEnd(ctx, plan); err != nil {
 					return err
 				}
@@ -129,9 +130,9 @@ func (s session) deleteSeen(ctx context.Context, plan *v1beta1.UpgradePlan) erro
 		SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error())
 }
 
-// awaitEnd gives the VMs that the plan left off.
+// awaitEnd returns the VMs that the plan left off.
 func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopped []v1beta1.StoppedVM, _ error) {
-	var manager lookout
+	var manager managerProbe
 	said := map[string]bool{}
 	sayOnce := func(text string) {
 		if !said[text] {
@@ -149,7 +150,8 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopp
 		}
 		stopped = plan.Status.StoppedVMs
 		for _, blocker := range plan.Status.Blockers {
-			if !upgradeplan.Finished(plan) && blocker.Reason != reasons.VMStopped && (blocker.Reason == reasons.JobStopping || plan.Status.CurrentPhase.Terminal()) {
+			delaysEnd := blocker.Reason == reasons.JobStopping || plan.Status.CurrentPhase.Terminal() && blocker.Reason != reasons.VMStopped
+			if delaysEnd && !upgradeplan.Finished(plan) {
 				sayOnce("Waiting: " + oneLine(blocker))
 			}
 		}

@@ -71,14 +71,14 @@ func (a *archive) addPlan(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	a.addYAML("plan.yaml", plan, nil)
 
 	events, err := kube.Events.In(a.client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(plan.UID)})
-	slices.SortFunc(events, byAge)
+	slices.SortFunc(events, kube.ByAge)
 	for _, event := range events {
 		event.ManagedFields = nil
 	}
 	a.addYAML("events.yaml", events, err)
 
-	if upgrade, err := record.NewStore(a.client).Load(ctx); upgrade != nil || err != nil {
-		a.addYAML("record.yaml", upgrade, err)
+	if rec, err := record.NewStore(a.client).Load(ctx); rec != nil || err != nil {
+		a.addYAML("record.yaml", rec, err)
 	}
 }
 

@@ -55,7 +55,7 @@ credentials and the query out of every URL.`,
 			if packing {
 				return s.writeArchive(ctx, plan, archive)
 			}
-			printer := &logPrinter{session: s, plan: plan, node: bareName(node, "node", "nodes", "no"), streams: map[string]*stream{}}
+			printer := &logPrinter{session: s, plan: plan, node: withoutKind(node, "node", "nodes", "no"), streams: map[string]*stream{}}
 			return printer.run(ctx, follow)
 		}),
 	}
@@ -92,10 +92,6 @@ func (j planJob) lostLog() string {
 	return "the pod is gone, and its log with it: a drain removes a node's finished pods"
 }
 
-func byAge[T metav1.Object](a, b T) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
-}
-
 // jobsOf lists the manager's Jobs and those that system-upgrade-controller ran for the plan, oldest first.
 func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []planJob, _ error) {
 	for _, namespace := range []string{contract.HarvesterNamespace, contract.RancherNamespace} {
@@ -107,7 +103,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 		if err != nil {
 			return nil, fmt.Errorf("list the plan's pods: %w", err)
 		}
-		slices.SortFunc(pods, byAge)
+		slices.SortFunc(pods, kube.ByAge)
 		podsOf := map[types.UID][]*corev1.Pod{}
 		for _, pod := range pods {
 			if owner := metav1.GetControllerOf(pod); owner != nil {
@@ -127,7 +123,7 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 		}
 		all = append(all, withKeptLogs(here, kept)...)
 	}
-	slices.SortFunc(all, byAge)
+	slices.SortFunc(all, kube.ByAge)
 	return all, nil
 }
 
@@ -136,7 +132,8 @@ func withKeptLogs(jobs []planJob, kept []joblog.Log) []planJob {
 	for _, log := range kept {
 		i := slices.IndexFunc(jobs, func(job planJob) bool { return job.Name == log.Job })
 		if i < 0 {
-			i, jobs = len(jobs), append(jobs, planJob{Job: &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
+			i = len(jobs)
+			jobs = append(jobs, planJob{Job: &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
 				Name: log.Job, CreationTimestamp: log.Kept,
 				Labels:      map[string]string{contract.ComponentLabel: log.Work},
 				Annotations: map[string]string{contract.NodeAnnotation: log.Node},
@@ -243,11 +240,10 @@ func (p *logPrinter) follow(ctx context.Context) error {
 }
 
 func (p *logPrinter) streamOf(pod *corev1.Pod) *stream {
-	key := pod.Name
-	if p.streams[key] == nil {
-		p.streams[key] = &stream{}
+	if p.streams[pod.Name] == nil {
+		p.streams[pod.Name] = &stream{}
 	}
-	return p.streams[key]
+	return p.streams[pod.Name]
 }
 
 func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log *stream, follow bool) error {

@@ -61,11 +61,11 @@ func (s session) allPlans(ctx context.Context) ([]*v1beta1.UpgradePlan, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the cluster's plans: %w", err)
 	}
-	progress.Sort(plans)
+	slices.SortFunc(plans, kube.ByAge)
 	return plans, nil
 }
 
-// findPlan gives the plan of the name in args, or else the current one.
+// findPlan returns the plan of the name in args, or else the current one.
 func (s session) findPlan(ctx context.Context, args []string) (*v1beta1.UpgradePlan, error) {
 	plans, err := s.allPlans(ctx)
 	if err != nil {
@@ -88,7 +88,7 @@ func (s session) editPlan(ctx context.Context, args []string, change func(*v1bet
 		unchangeable = change(plan)
 		return unchangeable
 	})
-	if unchangeable == nil && isRefusal(err) {
+	if unchangeable == nil && kube.IsRefusal(err) {
 		return nil, refusal(err.Error())
 	}
 	return plan, err
@@ -102,14 +102,14 @@ func choosePlan(plans []*v1beta1.UpgradePlan, args []string) (*v1beta1.UpgradePl
 	case len(args) == 0:
 		return current, nil
 	}
-	name := bareName(args[0], "upgradeplan", "upgradeplans", "up", "ups")
+	name := withoutKind(args[0], "upgradeplan", "upgradeplans", "up", "ups")
 	if i := slices.IndexFunc(plans, func(plan *v1beta1.UpgradePlan) bool { return plan.Name == name }); i >= 0 {
 		return plans[i], nil
 	}
 	return nil, fmt.Errorf("there is no plan %q; the current one is %s, and kubectl upgradeplan history lists all", args[0], current.Name)
 }
 
-// reread gives a plan as it is now, or nil if it is gone. It lists, because a Get cannot tell a
+// reread returns a plan as it is now, or nil if it is gone. It lists, because a Get cannot tell a
 // deleted plan from an API server that has just started and does not serve the kind yet.
 func (s session) reread(ctx context.Context, plan *v1beta1.UpgradePlan) (*v1beta1.UpgradePlan, error) {
 	found, err := s.plans.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + plan.Name})
@@ -123,8 +123,8 @@ func childrenOf(plan *v1beta1.UpgradePlan) metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: contract.PlanLabel + "=" + contract.LabelValue(plan.Name)}
 }
 
-// bareName tidies a name, which may come with its kind, as kubectl's -o name prints it.
-func bareName(typed string, kinds ...string) string {
+// withoutKind tidies a name, which may come with its kind, as kubectl's -o name prints it.
+func withoutKind(typed string, kinds ...string) string {
 	typed = strings.ToLower(strings.TrimSpace(typed))
 	resource, name, found := strings.Cut(typed, "/")
 	if kind, _, _ := strings.Cut(resource, "."); found && slices.Contains(kinds, kind) {
@@ -136,7 +136,7 @@ func bareName(typed string, kinds ...string) string {
 func typedNodes(args []string) sets.Set[string] {
 	nodes := sets.New[string]()
 	for _, word := range textutil.Words(strings.Join(args, " ")) {
-		nodes.Insert(bareName(word, "node", "nodes", "no"))
+		nodes.Insert(withoutKind(word, "node", "nodes", "no"))
 	}
 	return nodes
 }
@@ -146,8 +146,3 @@ func unknownNodes(unknown, known sets.Set[string]) error {
 }
 
 func some(names sets.Set[string]) string { return textutil.List(sets.List(names), 10) }
-
-// isRefusal reports whether the API server understood a write and declined it.
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsAlreadyExists(err)
-}

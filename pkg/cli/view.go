@@ -30,14 +30,14 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 	for _, notice := range plan.Notices {
 		sections = append(sections, wrapLines("Note: ", notice))
 	}
-	var held []v1beta1.Blocker
+	var kept []v1beta1.Blocker
 	// The view begins with the stopped VMs, so a few of their blockers are enough.
 	perVM := map[string]int{reasons.VMStopped: 1, reasons.VMNotRunning: 3}
 	for _, blocker := range plan.Blockers {
 		room, limited := perVM[blocker.Reason]
 		switch {
-		case isHeld(blocker):
-			held = append(held, blocker)
+		case isKeptForResume(blocker):
+			kept = append(kept, blocker)
 		case limited && room == 0:
 		case limited:
 			perVM[blocker.Reason]--
@@ -46,7 +46,7 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 			sections = append(sections, blockerText(blocker, now))
 		}
 	}
-	sections = append(sections, heldText(held))
+	sections = append(sections, keptText(kept))
 	if step := nextStep(plan); step != "" {
 		sections = append(sections, wrap("", step))
 	}
@@ -116,9 +116,6 @@ func nodeTable(nodes []progress.Node, most int) string {
 		return ""
 	}
 	// The nodes that need a look keep their rows.
-	urgency := func(node progress.Node) int {
-		return -slices.Index([]bool{node.Failed(), node.UnderWay(), node.Paused, !node.Upgraded(), true}, true)
-	}
 	byUrgency := slices.Clone(nodes)
 	slices.SortStableFunc(byUrgency, func(a, b progress.Node) int { return cmp.Compare(urgency(b), urgency(a)) })
 	folded, counts := map[string]bool{}, map[string]int{}
@@ -147,6 +144,20 @@ func nodeTable(nodes []progress.Node, most int) string {
 	return text.String()
 }
 
+func urgency(node progress.Node) int {
+	switch {
+	case node.Failed():
+		return 4
+	case node.UnderWay():
+		return 3
+	case node.Paused:
+		return 2
+	case !node.Upgraded():
+		return 1
+	}
+	return 0
+}
+
 func note(node progress.Node) string {
 	if node.Paused {
 		return "paused"
@@ -171,11 +182,11 @@ func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
 }
 
-func isHeld(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
+func isKeptForResume(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
 
-func heldText(held []v1beta1.Blocker) string {
+func keptText(kept []v1beta1.Blocker) string {
 	var text strings.Builder
-	for _, blocker := range held {
+	for _, blocker := range kept {
 		text.WriteString("  " + strings.TrimLeft(wrap("    ", blocker.Object.String()+": "+blocker.Message), " "))
 	}
 	return prefixed("Held for the next plan:\n", text.String())
@@ -187,7 +198,7 @@ func nextStep(plan progress.Summary) string {
 	switch {
 	case plan.State != progress.Failed || !plan.Finished:
 		return ""
-	case slices.ContainsFunc(plan.Blockers, isHeld):
+	case slices.ContainsFunc(plan.Blockers, isKeptForResume):
 		return "The cluster is between releases. To finish: kubectl upgradeplan retry"
 	case cleanup.State != progress.Pending:
 		return "The cluster runs " + plan.To + ". Only the removal of old images is unfinished."
@@ -236,7 +247,7 @@ func took(span progress.Span) string {
 
 const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 
-// brief gives seconds in their two largest units.
+// brief returns seconds in their two largest units.
 func brief(seconds int64) string {
 	switch {
 	case seconds < minute:

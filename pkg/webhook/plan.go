@@ -18,6 +18,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
@@ -45,13 +46,13 @@ func (v *Validator) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan, d
 	if options.SkipWebhook.On(plan) {
 		return []string{"the plan skips the admission checks; disk space and certificates are still checked when it starts"}, nil
 	}
-	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, DryRun: dryRun, Mirrors: v.mirrors})
+	report := checks.Run(ctx, v.client, checks.Request{Plan: plan, Stage: checks.Admission, DryRun: dryRun, Caches: v.caches})
 	return warningsOf(slices.Concat(report.Unchecked(), report.Warnings())), invalid(plan, report.Blockers())
 }
 
 // editPlan admits nothing unchecked, since nothing checks an edit again.
 func (v *Validator) editPlan(ctx context.Context, before, after *v1beta1.UpgradePlan) ([]string, error) {
-	report := checks.Edit(ctx, v.client, before, checks.Request{Plan: after, Mirrors: v.mirrors})
+	report := checks.Edit(ctx, v.client, before, checks.Request{Plan: after, Caches: v.caches})
 	if unchecked := report.Unchecked(); len(unchecked) > 0 {
 		return nil, unavailable(errors.New(unchecked[0].Message))
 	}
@@ -77,12 +78,13 @@ func (v *Validator) deletePlan(ctx context.Context, plan *v1beta1.UpgradePlan) e
 	if plan.DeletionTimestamp != nil || plan.Status.CurrentPhase.Terminal() {
 		return nil
 	}
-	switch plan.Status.CurrentPhase {
-	case v1beta1.PhaseClusterUpgrading, v1beta1.PhaseClusterUpgraded:
+	switch order := upgradeplan.Order(plan.Status.CurrentPhase); {
+	case order < upgradeplan.Order(v1beta1.PhaseClusterUpgrading):
+	case order < upgradeplan.Order(v1beta1.PhaseNodeUpgrading):
 		return refuse(clusterBusy + wayOut)
-	case v1beta1.PhaseNodeUpgrading:
+	case order < upgradeplan.Order(v1beta1.PhaseNodeUpgraded):
 		return refuse(nodesBusy + wayOut)
-	case v1beta1.PhaseNodeUpgraded:
+	case order == upgradeplan.Order(v1beta1.PhaseNodeUpgraded):
 		current, err := v.records.Load(ctx)
 		if err != nil {
 			return unavailable(err)

@@ -24,12 +24,10 @@ import (
 )
 
 const (
-	apiServerService  = "kubernetes"
-	apiServerPort     = 6443
-	handshakePatience = 4 * time.Second
+	apiServerService = "kubernetes"
+	apiServerPort    = 6443
+	handshakeTimeout = 4 * time.Second
 )
-
-var endpointSlices = kube.Kind[discoveryv1.EndpointSlice]{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice", Resource: "endpointslices"}
 
 // certificateSurvey is what the API servers presented.
 type certificateSurvey struct {
@@ -85,7 +83,7 @@ var certificates = &input{what: "the API servers' certificates", read: func(ctx 
 }}
 
 func apiServerAddresses(ctx context.Context, client *kube.Client) ([]string, error) {
-	list, err := endpointSlices.In(client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + apiServerService})
+	list, err := kube.EndpointSlices.In(client, metav1.NamespaceDefault).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + apiServerService})
 	addresses := sets.New[string]()
 	for _, slice := range list {
 		port := int32(apiServerPort)
@@ -101,9 +99,9 @@ func apiServerAddresses(ctx context.Context, client *kube.Client) ([]string, err
 	return sets.List(addresses), err
 }
 
-// handshake gives nil if the address does not answer.
+// handshake returns nil if the address does not answer.
 func handshake(ctx context.Context, address string) *tls.ConnectionState {
-	ctx, cancel := context.WithTimeout(ctx, handshakePatience)
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	// Nothing is sent, and the point is to see the certificates even when they are no longer valid.
 	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
@@ -133,7 +131,7 @@ func checkCertificates(s *snapshot) (found Findings) {
 	// A value that cannot be read gives the usual window here, and is refused by checkOptions.
 	days, _ := options.CertificateDays(s.Plan)
 	if survey.earliest.Before(s.now.AddDate(0, 0, days)) {
-		found = append(found, blocker(object, rotateCertificates,
+		found = append(found, blocker(object, foreign.RotateCertificates,
 			"earliest expiring cert for default/kubernetes ClusterIP is %s, it will expire in %d days. Please rotate RKE2 certificates",
 			survey.earliest.UTC(), days).overriddenBy(annotate(options.CertificateWindow.Key, "<fewer days>")))
 	}
@@ -143,5 +141,3 @@ func checkCertificates(s *snapshot) (found Findings) {
 	}
 	return found
 }
-
-const rotateCertificates = foreign.RotateCertificates

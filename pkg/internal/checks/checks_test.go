@@ -93,7 +93,7 @@ func TestResumes(t *testing.T) {
 }
 
 func TestFreeAddresses(t *testing.T) {
-	pool := &ipPool{}
+	pool := &foreign.IPPool{}
 	pool.Spec.Range, pool.Spec.Allocations = "192.0.2.0/28", map[string]struct{}{"9": {}, "10": {}}
 	for want, n := range map[int]network{
 		12:  {Range: "192.0.2.5/28"},
@@ -101,7 +101,7 @@ func TestFreeAddresses(t *testing.T) {
 		254: {Range: "198.51.100.0/24"},
 		0:   {Range: "192.0.2.1/32"},
 	} {
-		free, err := n.free([]*ipPool{pool})
+		free, err := n.free([]*foreign.IPPool{pool})
 		require.NoError(t, err)
 		assert.Equal(t, want, free, "%+v", n)
 	}
@@ -175,5 +175,12 @@ func TestRoomForANodesVMs(t *testing.T) {
 			}
 		}
 		assert.Equal(t, c.want, severities(checkVMCapacity(s)), name)
+	}
+}
+
+func TestTheOldestSourceIncludesItsReleaseCandidates(t *testing.T) {
+	for version, findings := range map[string]int{"v1.7.0": 1, "v1.7.1-rc2": 0, "v1.7.1": 0, "master-head": 0} {
+		setting := parse[foreign.Setting](t, "{metadata: {name: server-version}, value: %s}", version)
+		assert.Len(t, checkSourceVersion(&snapshot{settings: []*foreign.Setting{setting}}), findings, version)
 	}
 }

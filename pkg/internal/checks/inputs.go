@@ -11,13 +11,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
-	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
-
-// named is an object of which only the metadata is kept.
-type named struct {
-	metav1.ObjectMeta `json:"metadata"`
-}
 
 // The inputs that are one list or one object. The others stand beside their checks.
 var (
@@ -29,31 +23,29 @@ var (
 	bundles         = listOf(foreign.Bundles, contract.FleetNamespace, func(s *snapshot) *[]*foreign.Bundle { return &s.bundles })
 	addons          = listOf(foreign.Addons, "", func(s *snapshot) *[]*foreign.Addon { return &s.addons })
 	volumes         = largeListOf(foreign.Volumes, contract.LonghornNamespace,
-		func(s *snapshot) (*[]*foreign.Volume, *kube.Mirror[foreign.Volume]) {
-			return &s.volumes, s.Mirrors.volumes
-		})
-	backingImages   = optionalListOf(backingImageKind, contract.LonghornNamespace, func(s *snapshot) *[]*backingImage { return &s.backingImages })
-	longhornNodes   = listOf(longhornNodeKind, contract.LonghornNamespace, func(s *snapshot) *[]*longhornNode { return &s.longhornNodes })
+		func(s *snapshot) *[]*foreign.Volume { return &s.volumes },
+		func(c Caches) *kube.ListCache[foreign.Volume] { return c.volumes })
+	backingImages   = optionalListOf(foreign.BackingImages, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.BackingImage { return &s.backingImages })
+	longhornNodes   = listOf(foreign.LonghornNodes, contract.LonghornNamespace, func(s *snapshot) *[]*foreign.LonghornNode { return &s.longhornNodes })
 	backups         = listOf(foreign.Backups, "", func(s *snapshot) *[]*foreign.Backup { return &s.backups })
 	schedules       = listOf(foreign.BackupSchedules, "", func(s *snapshot) *[]*foreign.BackupSchedule { return &s.schedules })
 	virtualMachines = largeListOf(foreign.VMs, "",
-		func(s *snapshot) (*[]*foreign.VM, *kube.Mirror[foreign.VM]) { return &s.vms, s.Mirrors.vms })
+		func(s *snapshot) *[]*foreign.VM { return &s.vms },
+		func(c Caches) *kube.ListCache[foreign.VM] { return c.vms })
 	instances = largeListOf(foreign.VMIs, "",
-		func(s *snapshot) (*[]*foreign.VMI, *kube.Mirror[foreign.VMI]) {
-			return &s.instances, s.Mirrors.instances
-		})
+		func(s *snapshot) *[]*foreign.VMI { return &s.instances },
+		func(c Caches) *kube.ListCache[foreign.VMI] { return c.instances })
 	podLoads = largeListOf(foreign.PodLoads, "",
-		func(s *snapshot) (*[]*foreign.PodLoad, *kube.Mirror[foreign.PodLoad]) {
-			return &s.loads, s.Mirrors.loads
-		})
-	quotas = listOf(vms.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
+		func(s *snapshot) *[]*foreign.PodLoad { return &s.loads },
+		func(c Caches) *kube.ListCache[foreign.PodLoad] { return c.loads })
+	quotas = listOf(kube.Quotas, "", func(s *snapshot) *[]*corev1.ResourceQuota { return &s.quotas })
 
 	kubeVirt = oneOf(foreign.KubeVirts, contract.HarvesterNamespace, foreign.KubeVirtName,
 		func(s *snapshot) **foreign.KubeVirt { return &s.kubeVirt })
 	provisioningCluster = oneOf(foreign.ProvisioningClusters, contract.FleetNamespace, foreign.LocalCluster,
 		func(s *snapshot) **foreign.ProvisioningCluster { return &s.provisioningCluster })
-	kubeconfigSecret = oneOf(kube.Kind[named](kube.Secrets), contract.FleetNamespace, kubeconfigSecretName,
-		func(s *snapshot) **named { return &s.kubeconfigSecret })
+	kubeconfigSecret = oneOf(kube.Kind[kube.Metadata](kube.Secrets), contract.FleetNamespace, kubeconfigSecretName,
+		func(s *snapshot) **kube.Metadata { return &s.kubeconfigSecret })
 
 	upgradeRecord = &input{what: "the upgrade record", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		if s.Stage != Initialize {
@@ -85,12 +77,12 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 }
 
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
-// from a mirror, or else from the API server's cache, which costs half of what etcd does. Either may
+// from a cache, or else from the API server's cache, which costs half of what etcd does. Either may
 // be a moment behind, which is safe because Initialize reads everything again, from etcd.
-func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapshot) (*[]*T, *kube.Mirror[T])) *input {
+func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snapshot) *[]*T, cacheOf func(Caches) *kube.ListCache[T]) *input {
 	const many = 100
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
-		field, mirror := parts(s)
+		field, cache := fieldOf(s), cacheOf(s.Caches)
 		objects := kind.In(client, namespace)
 		if s.Stage == Initialize {
 			*field, err = objects.List(ctx, metav1.ListOptions{})
@@ -101,7 +93,7 @@ func largeListOf[T any](kind kube.Kind[T], namespace string, parts func(*snapsho
 			return err
 		}
 		var filled bool
-		if *field, filled = mirror.List(); !filled {
+		if *field, filled = cache.List(); !filled {
 			*field, err = objects.List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		}
 		return err

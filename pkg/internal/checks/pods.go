@@ -1,9 +1,7 @@
 package checks
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -55,7 +53,7 @@ func checkPods(s *snapshot) (found Findings) {
 		if ready.False() && ready.Reason != "PodCompleted" && !contract.IsOurs(p.Metadata.Labels) && p.Metadata.Deleted == nil {
 			found = append(found, warning(kube.Pods.Ref(p.Metadata.Namespace, p.Metadata.Name),
 				"repair or remove it; an unready pod under a disruption budget holds up a drain",
-				"the pod is not ready: %s", excerpt(cmp.Or(ready.Message, ready.Reason, "it gives no reason"))))
+				"the pod is not ready: %s", excerpt(ready.Why())))
 		}
 	}
 	return found
@@ -63,7 +61,7 @@ func checkPods(s *snapshot) (found Findings) {
 
 // privilegedPods has admission judge, in a dry run, a pod like those that the upgrade runs on hosts.
 var privilegedPods = &input{what: "the answer to a dry run of a privileged pod", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-	trial, err := json.Marshal(&corev1.Pod{
+	trial := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "upgrade-check-"},
 		Spec: corev1.PodSpec{
 			HostPID: true, HostNetwork: true, RestartPolicy: corev1.RestartPolicyNever,
@@ -73,14 +71,10 @@ var privilegedPods = &input{what: "the answer to a dry run of a privileged pod",
 				SecurityContext: &corev1.SecurityContext{Privileged: ptr.To(true)},
 			}},
 		},
-	})
-	if err != nil {
-		return err
 	}
 	s.podRefusals = map[string]string{}
 	for _, namespace := range []string{contract.HarvesterNamespace, contract.RancherNamespace} {
-		err := client.REST().Post().AbsPath("/api/v1/namespaces", namespace, "pods").Param("dryRun", metav1.DryRunAll).
-			SetHeader("Content-Type", "application/json").Body(trial).Do(ctx).Error()
+		err := kube.Pods.In(client, namespace).TryCreate(ctx, trial)
 		if err != nil && !refusedByPolicy(err) {
 			return err
 		}

@@ -3,7 +3,6 @@ package checks
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ type rancherParts struct {
 	provisioningCluster *foreign.ProvisioningCluster
 	controlPlane        *foreign.ControlPlane
 	capiCluster         *foreign.CAPICluster
-	kubeconfigSecret    *named
+	kubeconfigSecret    *kube.Metadata
 	machinePlans        []*metav1.PartialObjectMetadata
 	budgetHolds         []budgets.Hold
 }
@@ -39,18 +38,9 @@ var (
 		func(s *snapshot) **foreign.ControlPlane { return &s.controlPlane })
 
 	// machinePlans leaves out the Secrets' data, which is large and holds the cluster's join token.
-	machinePlans = &input{what: "the machine-plan Secrets", read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-		body, err := client.REST().Get().AbsPath("/api/v1/namespaces", contract.FleetNamespace, "secrets").
-			Param("fieldSelector", "type="+foreign.MachinePlanSecretType).
-			SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-		if err != nil {
-			return err
-		}
-		var list struct {
-			Items []*metav1.PartialObjectMetadata `json:"items"`
-		}
-		err = json.Unmarshal(body, &list)
-		s.machinePlans = list.Items
+	machinePlans = &input{what: "the machine-plan Secrets", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
+		ofType := metav1.ListOptions{FieldSelector: "type=" + foreign.MachinePlanSecretType}
+		s.machinePlans, err = kube.Secrets.In(client, contract.FleetNamespace).ListMetadata(ctx, ofType)
 		return err
 	}}
 	budgetHolds = &input{what: "the disruption budgets", read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
@@ -173,7 +163,7 @@ func checkClusterAPI(s *snapshot) (found Findings) {
 	return found
 }
 
-// checkDisruptionBudgets only warns: a budget is its owner's word, and may open before the node's turn.
+// checkDisruptionBudgets only warns: a budget is its owner's choice, and may open before the node's turn.
 func checkDisruptionBudgets(s *snapshot) (found Findings) {
 	// A single node is not drained.
 	if len(s.nodes) == 1 {

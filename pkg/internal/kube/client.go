@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -28,7 +29,7 @@ type Client struct {
 
 // NewClient connects with the given configuration.
 func NewClient(config *rest.Config) (*Client, error) {
-	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(WithPersistentReads(config)))
+	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(WithRetriedReads(config)))
 	if err != nil {
 		return nil, fmt.Errorf("connect to the API server: %w", err)
 	}
@@ -63,7 +64,7 @@ func (k Kind[T]) Ref(namespace, name string) v1beta1.ObjectReference {
 	return v1beta1.ObjectReference{Kind: k.Kind, Namespace: namespace, Name: name}
 }
 
-// In gives the objects in a namespace. An empty one means cluster scope, or every namespace.
+// In returns the objects in a namespace. An empty one means cluster scope, or every namespace.
 func (k Kind[T]) In(client *Client, namespace string) Resource[T] {
 	return Resource[T]{kind: k, client: client, namespace: namespace}
 }
@@ -73,6 +74,8 @@ type Resource[T any] struct {
 	kind      Kind[T]
 	client    *Client
 	namespace string
+	// accept, if set, is the form in which replies are asked for.
+	accept string
 }
 
 // Get reads one object.
@@ -80,7 +83,7 @@ func (r Resource[T]) Get(ctx context.Context, name string) (*T, error) {
 	return decode[T](r.request("GET").Name(name).Do(ctx))
 }
 
-// Find reads one object, and gives nil if it is gone. A kind that is not served is an error.
+// Find reads one object, and returns nil if it is gone. A kind that is not served is an error.
 func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 	object, err := r.Get(ctx, name)
 	return object, IgnoreNotFound(err)
@@ -91,16 +94,35 @@ func (r Resource[T]) Find(ctx context.Context, name string) (*T, error) {
 func (r Resource[T]) List(ctx context.Context, options metav1.ListOptions) (objects []*T, _ error) {
 	const pageSize = 500
 	onePage := options.Limit > 0
-	for options.Limit = cmp.Or(options.Limit, pageSize); ; {
+	options.Limit = cmp.Or(options.Limit, pageSize)
+	for {
 		page, err := r.page(ctx, options)
 		if err != nil {
 			return nil, err
 		}
-		if objects = append(objects, page.Items...); onePage || page.Continue == "" {
+		objects = append(objects, page.Items...)
+		if onePage || page.Continue == "" {
 			return objects, nil
 		}
 		options.Continue, options.ResourceVersion = page.Continue, ""
 	}
+}
+
+// ListMetadata is List for a caller that needs only the metadata. The API server sends nothing else.
+func (r Resource[T]) ListMetadata(ctx context.Context, options metav1.ListOptions) ([]*Metadata, error) {
+	partial := Kind[Metadata](r.kind).In(r.client, r.namespace)
+	partial.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	return partial.List(ctx, options)
+}
+
+// Names lists the objects' names.
+func (r Resource[T]) Names(ctx context.Context) (sets.Set[string], error) {
+	objects, err := r.ListMetadata(ctx, metav1.ListOptions{})
+	names := sets.New[string]()
+	for _, object := range objects {
+		names.Insert(object.Name)
+	}
+	return names, err
 }
 
 type page[T any] struct {
@@ -129,6 +151,12 @@ func (r Resource[T]) Create(ctx context.Context, object *T) (*T, error) {
 	return send[T](ctx, r.request("POST"), object)
 }
 
+// TryCreate is a dry run of Create: admission judges the object, and nothing is stored.
+func (r Resource[T]) TryCreate(ctx context.Context, object *T) error {
+	_, err := send[struct{}](ctx, r.request("POST").Param("dryRun", metav1.DryRunAll), object)
+	return err
+}
+
 // MergePatch applies a JSON merge patch, given as any value that marshals to one.
 func (r Resource[T]) MergePatch(ctx context.Context, name string, patch any, subresource ...string) (*T, error) {
 	request := r.request("PATCH").Name(name).SubResource(subresource...)
@@ -154,7 +182,7 @@ func (r Resource[T]) request(verb string) *rest.Request {
 	}
 	return r.client.rest.Verb(verb).AbsPath(root).
 		NamespaceIfScoped(r.namespace, r.namespace != "").Resource(r.kind.Resource).
-		SetHeader("Accept", "application/json").SetHeader("Content-Type", "application/json")
+		SetHeader("Accept", cmp.Or(r.accept, "application/json")).SetHeader("Content-Type", "application/json")
 }
 
 func send[T any](ctx context.Context, request *rest.Request, body any) (*T, error) {

@@ -3,29 +3,13 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Untyped is an object whose shape is its owner's business.
 type Untyped map[string]any
-
-// Retry repeats an attempt for about a second at most, while its error is worth another try. It is
-// not client-go's helper, which reports an attempt that was cancelled or timed out as a success.
-func Retry(worthAnotherTry func(error) bool, attempt func() error) (err error) {
-	backoff := wait.Backoff{Steps: 10, Duration: 5 * time.Millisecond, Factor: 1.5, Jitter: 1}
-	_ = wait.ExponentialBackoff(backoff, func() (bool, error) {
-		err = attempt()
-		return err == nil || !worthAnotherTry(err), nil
-	})
-	return err
-}
-
-// RetryOnConflict repeats a read-modify-write that lost to another writer.
-func RetryOnConflict(attempt func() error) error { return Retry(apierrors.IsConflict, attempt) }
 
 // Edit reads an object, lets change alter it, and patches just the difference, starting over if
 // someone else wrote in between. It writes nothing when nothing changed. A merge patch replaces a
@@ -44,7 +28,7 @@ func (r Resource[T]) Edit(ctx context.Context, name string, change func(*T) erro
 }
 
 // EditSeen is Edit for a decision that rests on one version of the object, perhaps from a cache.
-// It gives a Conflict if the object has changed since, and leaves seen as it is.
+// It returns a Conflict if the object has changed since, and leaves seen as it is.
 func (r Resource[T]) EditSeen(ctx context.Context, seen *T, change func(*T) error, subresource ...string) (*T, error) {
 	before, err := json.Marshal(seen)
 	if err != nil {
@@ -80,7 +64,7 @@ func (r Resource[T]) EditSeen(ctx context.Context, seen *T, change func(*T) erro
 	return r.MergePatch(ctx, header.Metadata.Name, json.RawMessage(patch), subresource...)
 }
 
-// Difference gives the merge patch from a JSON document to a value, or nil if they are equal.
+// Difference returns the merge patch from a JSON document to a value, or nil if they are equal.
 func Difference(before []byte, after any) ([]byte, error) {
 	encoded, err := json.Marshal(after)
 	if err != nil {

@@ -102,8 +102,8 @@ type Node struct {
 	Vetted       bool  `json:"vetted,omitempty"`
 }
 
-// ProgressOf gives a node's progress, and whether the record knows the node. A host that was
-// installed afresh under a known name is a stranger: what its predecessor had done is not done.
+// ProgressOf returns a node's progress, and whether the record knows the node. A host that was
+// installed afresh under a known name counts as unknown: it has none of its predecessor's progress.
 func (r *Record) ProgressOf(node metav1.Object) (Node, bool) {
 	progress, known := r.Nodes[node.GetName()]
 	if progress.UID != "" && progress.UID != node.GetUID() {
@@ -155,4 +155,9 @@ func put[V any](m *map[string]V, key string, value V) {
 		*m = map[string]V{}
 	}
 	(*m)[key] = value
+}
+
+// ConvertsUpgrades reports whether a new built-in Upgrade will become a plan, and not be run by Harvester.
+func (r *Record) ConvertsUpgrades() bool {
+	return r != nil && r.Embedded && (r.TargetEmbeds || !r.Steps[StepCommitted])
 }

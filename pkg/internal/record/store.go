@@ -50,18 +50,27 @@ type Store struct {
 	configMaps kube.Resource[corev1.ConfigMap]
 }
 
-// NewStore gives the cluster's store.
+// NewStore returns the cluster's store.
 func NewStore(client *kube.Client) Store {
 	return Store{client: client, configMaps: kube.ConfigMaps.In(client, contract.HarvesterNamespace)}
 }
 
-// Load reads the record. It gives nil when no upgrade is under way.
+// Load reads the record. It returns nil when no upgrade is under way.
 func (s Store) Load(ctx context.Context) (*Record, error) {
 	configMap, err := s.configMaps.Find(ctx, Name)
 	if configMap == nil {
 		return nil, err
 	}
 	return Parse(configMap)
+}
+
+// LoadHeld reads the record, and returns ErrNotHeld unless the plan with that UID holds it.
+func (s Store) LoadHeld(ctx context.Context, plan types.UID) (*Record, error) {
+	current, err := s.Load(ctx)
+	if err == nil && !current.HeldBy(&metav1.ObjectMeta{UID: plan}) {
+		return nil, ErrNotHeld
+	}
+	return current, err
 }
 
 // Create begins an upgrade. Of any number of callers, all but one get AlreadyExists.
@@ -81,7 +90,7 @@ func (s Store) Create(ctx context.Context, record Record) (*Record, error) {
 	return Parse(configMap)
 }
 
-// Write changes the version of the record that was seen, and gives a Conflict if there is a newer
+// Write changes the version of the record that was seen, and returns a Conflict if there is a newer
 // one. It keeps the fields of other releases, and writes nothing if nothing changed.
 func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*Record, error) {
 	edited, err := Parse(seen.stored)
@@ -115,12 +124,9 @@ func (s Store) Write(ctx context.Context, seen *Record, change func(*Record)) (*
 func (s Store) Update(ctx context.Context, plan types.UID, change func(*Record)) (*Record, error) {
 	var result *Record
 	err := kube.RetryOnConflict(func() error {
-		current, err := s.Load(ctx)
+		current, err := s.LoadHeld(ctx, plan)
 		if err != nil {
 			return err
-		}
-		if current == nil || current.Plan.UID != plan {
-			return ErrNotHeld
 		}
 		result, err = s.Write(ctx, current, change)
 		return err

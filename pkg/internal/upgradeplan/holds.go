@@ -12,7 +12,7 @@ import (
 )
 
 // Holds returns what keeps a node's disruption from beginning, and when a closed window opens.
-// A wish that cannot be read holds every node.
+// A pause list or window that cannot be read holds every node.
 func Holds(plan *v1beta1.UpgradePlan, node string, now time.Time) (blockers []v1beta1.Blocker, opens time.Time) {
 	if paused, err := options.PausedNodes(plan); paused.Has(node) {
 		blockers = append(blockers, v1beta1.Blocker{

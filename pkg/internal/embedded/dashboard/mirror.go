@@ -71,7 +71,7 @@ func (u *upgrade) guard() {
 	}
 }
 
-// leaving reports whether a Harvester without the bridge is about to start, or may have.
+// leaving reports whether a Harvester that does not embed the manager is about to start, or may have.
 func (p *pass) leaving() bool {
 	if p.record == nil || p.record.Release == nil || p.record.TargetEmbeds {
 		return false
@@ -82,7 +82,7 @@ func (p *pass) leaving() bool {
 			// A prepared plan may wait for days, and stays in view until it may go on.
 			return false
 		}
-		return p.record.HeldBy(plan) && !phase.Terminal() && position(phase) >= position(v1beta1.PhaseImagePreloaded)
+		return p.record.HeldBy(plan) && !phase.Terminal() && upgradeplan.Order(phase) >= upgradeplan.Order(v1beta1.PhaseImagePreloaded)
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -43,7 +42,7 @@ func (p *pass) sourceVersion(ctx context.Context) (string, error) {
 
 func (u *upgrade) open(plan, source string) {
 	u.annotate(marker, plan)
-	u.setState(stages[0].state)
+	u.setState(wordsFor[v1beta1.PhaseInitializing].during)
 	u.Status.PreviousVersion = source
 	u.Status.Conditions.set(completed, metav1.ConditionUnknown, "", "")
 	if ptr.Deref(u.Spec.LogEnabled, true) {
@@ -53,7 +52,7 @@ func (u *upgrade) open(plan, source string) {
 	}
 }
 
-// createPlan gives the plan that an Upgrade asks for, or else the reason why it will have none.
+// createPlan returns the plan that an Upgrade asks for, or else the reason why it will have none.
 func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.UpgradePlan, refusal string, err error) {
 	if u.Annotations[planUIDAnnotation] != "" {
 		return nil, fmt.Sprintf("UpgradePlan %q was deleted", u.Annotations[marker]), nil
@@ -66,7 +65,7 @@ func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.Upgrad
 	switch {
 	case err == nil:
 		return created, "", nil
-	case !isRefusal(err):
+	case !kube.IsRefusal(err):
 		return nil, "", fmt.Errorf("create plan %s: %w", plan.Name, err)
 	}
 	// An earlier try whose reply was lost may have got through since the plans were listed.
@@ -79,12 +78,6 @@ func (p *pass) createPlan(ctx context.Context, u *upgrade) (plan *v1beta1.Upgrad
 		reason = own
 	}
 	return nil, reason, nil
-}
-
-// isRefusal tells a verdict from an API server or a webhook that is restarting.
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) ||
-		apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)
 }
 
 // plan translates the Upgrade. The manager adds the defaults of the upgrade-config setting.

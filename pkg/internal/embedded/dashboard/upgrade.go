@@ -43,7 +43,7 @@ const (
 
 var (
 	upgradeKind = kube.Kind[upgrade](foreign.Upgrades)
-	logKind     = kube.Kind[upgradeLog]{Group: upgradeKind.Group, Version: upgradeKind.Version, Kind: "UpgradeLog", Resource: "upgradelogs"}
+	logKind     = kube.Kind[upgradeLog](foreign.UpgradeLogs)
 )
 
 // upgrade is what the dashboard reads and writes of Harvester's Upgrade.
@@ -79,7 +79,7 @@ func (u *upgrade) isRequest() bool {
 	return !u.isMirror() && u.Unclaimed() && u.Status.Conditions.status(completed) == ""
 }
 
-// isOpen reports whether the Upgrade is ours and has no verdict yet.
+// isOpen reports whether the Upgrade is ours and has not ended.
 func (u *upgrade) isOpen() bool {
 	return u.DeletionTimestamp == nil && (u.isRequest() || u.isMirror() && u.Status.Conditions.status(completed) == metav1.ConditionUnknown)
 }

@@ -1,21 +1,22 @@
 package installer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
 const (
@@ -29,7 +30,7 @@ const (
 // lookupFunc is the chart's way to read an object. It gives an empty map if there is none.
 type lookupFunc func(apiVersion, kind, namespace, name string) (map[string]any, error)
 
-// render gives the objects of the chart's templates that match a pattern, but for the CRDs. It
+// render returns the objects of the chart's templates that match a pattern, but for the CRDs. It
 // knows as much of Helm as our chart uses, so that the chart stays the one source of these objects.
 // The overrides are laid over the default values.
 func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.Unstructured, error) {
@@ -47,23 +48,17 @@ func render(pattern string, overrides any, lookup lookupFunc) ([]*unstructured.U
 	}
 	var objects []*unstructured.Unstructured
 	for _, file := range files {
-		var text strings.Builder
+		var text bytes.Buffer
 		if err := templates.ExecuteTemplate(&text, path.Base(file), scope); err != nil {
 			return nil, err
 		}
-		for decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(text.String())); ; {
-			object := &unstructured.Unstructured{}
-			if err := decoder.Decode(&object.Object); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return nil, fmt.Errorf("%s: %w", file, err)
-			}
-			if kind := object.GetKind(); kind != "" && kind != "CustomResourceDefinition" {
-				objects = append(objects, object)
-			}
+		rendered, err := kube.DecodeYAML(text.Bytes())
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
 		}
+		objects = append(objects, rendered...)
 	}
-	return objects, nil
+	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kube.CRDs.Kind }), nil
 }
 
 // chartScope is the value of "." in a template.

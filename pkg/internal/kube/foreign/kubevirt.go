@@ -22,6 +22,8 @@ var (
 	VMs        = kubeVirtKind[VM]("VirtualMachine", "virtualmachines")
 	VMIs       = kubeVirtKind[VMI]("VirtualMachineInstance", "virtualmachineinstances")
 	Migrations = kubeVirtKind[Migration]("VirtualMachineInstanceMigration", "virtualmachineinstancemigrations")
+
+	CDIs = kube.Kind[CDI]{Group: "cdi.kubevirt.io", Version: "v1beta1", Kind: "CDI", Resource: "cdis"}
 )
 
 const (
@@ -41,8 +43,16 @@ type KubeVirt struct {
 		} `json:"configuration"`
 	} `json:"spec"`
 	Status struct {
-		Phase           string `json:"phase,omitempty"`
-		ObservedVersion string `json:"observedKubeVirtVersion,omitempty"`
+		Phase           string     `json:"phase,omitempty"`
+		ObservedVersion string     `json:"observedKubeVirtVersion,omitempty"`
+		Conditions      Conditions `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// CDI is the installation of KubeVirt's importer of disk images.
+type CDI struct {
+	Status struct {
+		Conditions Conditions `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -92,7 +102,7 @@ func (v *VM) WillStart() bool {
 	}
 }
 
-// OffSince gives the time at which KubeVirt saw the last VMI go, as text. While the VM's status
+// OffSince returns the time at which KubeVirt saw the last VMI go, as text. While the VM's status
 // still shows a VMI, that is empty and shown is true.
 func (v *VM) OffSince() (since string, shown bool) {
 	ready := meta.FindStatusCondition(v.Status.Conditions, "Ready")
@@ -110,7 +120,7 @@ func (v *VM) QuotaRefusal() string {
 	return v.Annotations["harvesterhci.io/insufficient-resource-quota"]
 }
 
-// Halted reports whether the last word to the VM was to stop.
+// Halted reports whether the VM was last told to stop.
 func (v *VM) Halted() bool {
 	if requests := v.Status.Requests; len(requests) > 0 {
 		return requests[len(requests)-1].Action == "Stop"

@@ -11,18 +11,22 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// LonghornKind describes one of Longhorn's kinds.
-func LonghornKind[T any](kind, resource string) kube.Kind[T] {
+func longhornKind[T any](kind, resource string) kube.Kind[T] {
 	return kube.Kind[T]{Group: "longhorn.io", Version: "v1beta2", Kind: kind, Resource: resource}
 }
 
 // Longhorn's kinds.
 var (
-	Volumes          = LonghornKind[Volume]("Volume", "volumes")
-	Engines          = LonghornKind[Engine]("Engine", "engines")
-	Replicas         = LonghornKind[Replica]("Replica", "replicas")
-	InstanceManagers = LonghornKind[InstanceManager]("InstanceManager", "instancemanagers")
-	LonghornSettings = LonghornKind[Setting]("Setting", "settings")
+	Volumes          = longhornKind[Volume]("Volume", "volumes")
+	Engines          = longhornKind[Engine]("Engine", "engines")
+	Replicas         = longhornKind[Replica]("Replica", "replicas")
+	InstanceManagers = longhornKind[InstanceManager]("InstanceManager", "instancemanagers")
+	LonghornSettings = longhornKind[Setting]("Setting", "settings")
+
+	LonghornNodes        = longhornKind[LonghornNode]("Node", "nodes")
+	EngineImages         = longhornKind[EngineImage]("EngineImage", "engineimages")
+	BackingImages        = longhornKind[BackingImage]("BackingImage", "backingimages")
+	BackingImageManagers = longhornKind[kube.Metadata]("BackingImageManager", "backingimagemanagers")
 )
 
 // Longhorn's DaemonSet, and the setting that decides which replicas hold a drain.
@@ -31,7 +35,7 @@ const (
 	DrainPolicySetting = "node-drain-policy"
 )
 
-// TaintsAgainst gives the node's taints that keep a new pod of the DaemonSet off it. Those that only
+// TaintsAgainst returns the node's taints that keep a new pod of the DaemonSet off it. Those that only
 // mirror the node's conditions or its cordon are left out: they go with their cause.
 func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
@@ -41,7 +45,7 @@ func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Tain
 	})
 }
 
-// Untaint gives the taints in words, and the command that takes them off the node.
+// Untaint returns the taints in words, and the command that takes them off the node.
 func Untaint(node string, taints []corev1.Taint) (list, command string) {
 	var names []string
 	for _, taint := range taints {
@@ -59,8 +63,8 @@ type Volume struct {
 	Status            VolumeStatus `json:"status"`
 }
 
-// HoldsV2Engine reports whether the volume keeps the v2 instance managers of its nodes from being replaced.
-func (v *Volume) HoldsV2Engine() bool {
+// UsesV2Engine reports whether the volume keeps the v2 instance managers of its nodes from being replaced.
+func (v *Volume) UsesV2Engine() bool {
 	return v.Spec.DataEngine == "v2" && v.Status.State != "detached"
 }
 
@@ -163,3 +167,54 @@ type InstanceManagerStatus struct {
 // Instance is an entry of which only the name matters.
 // +kubebuilder:object:generate=true
 type Instance struct{}
+
+// LonghornNode is Longhorn's view of a storage node and its disks.
+type LonghornNode struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Scheduling
+		Disks map[string]Scheduling `json:"disks"`
+	} `json:"spec"`
+	Status struct {
+		Conditions Conditions `json:"conditions"`
+		Disks      map[string]struct {
+			Conditions Conditions `json:"conditions"`
+		} `json:"diskStatus"`
+	} `json:"status"`
+}
+
+// Scheduling is what a Longhorn node and each of its disks are asked to do with replicas.
+type Scheduling struct {
+	AllowScheduling   bool `json:"allowScheduling"`
+	EvictionRequested bool `json:"evictionRequested"`
+}
+
+// TakesReplicas reports whether scheduling is on for the node and for one of its disks.
+func (n *LonghornNode) TakesReplicas() bool {
+	for _, disk := range n.Spec.Disks {
+		if disk.AllowScheduling {
+			return n.Spec.AllowScheduling
+		}
+	}
+	return false
+}
+
+// EngineImage deploys one version of Longhorn's engine to the nodes.
+type EngineImage struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Image string `json:"image"`
+	} `json:"spec"`
+	Status struct {
+		State      string     `json:"state"`
+		Conditions Conditions `json:"conditions"`
+	} `json:"status"`
+}
+
+// BackingImage is a file that volumes are based on.
+type BackingImage struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Copies int `json:"minNumberOfCopies"`
+	} `json:"spec"`
+}

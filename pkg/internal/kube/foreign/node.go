@@ -18,6 +18,10 @@ const (
 	DrainTaint = "kubevirt.io/drain"
 )
 
+// DefaultGCThreshold is the use of its disk, in percent, at which a kubelet by default removes
+// the images that no container uses, the preloaded ones among them.
+const DefaultGCThreshold = 85
+
 // IsManaged reports whether the node is one of Harvester's.
 func IsManaged(node *corev1.Node) bool { return node.Labels[ManagedLabel] == "true" }
 
@@ -35,7 +39,7 @@ func IsReady(node *corev1.Node) bool {
 	return ReadyCondition(node).Status == corev1.ConditionTrue
 }
 
-// ReadyCondition gives the node's Ready condition, or the zero condition.
+// ReadyCondition returns the node's Ready condition, or the zero condition.
 func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {

@@ -12,9 +12,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// Quotas are Kubernetes' ResourceQuotas.
-var Quotas = kube.Kind[corev1.ResourceQuota]{Version: "v1", Kind: "ResourceQuota", Resource: "resourcequotas"}
-
 // rancherQuotaLabel marks the quota that Rancher keeps for a project's namespace.
 const rancherQuotaLabel = "resourcequota.management.cattle.io/default-resource-quota"
 
@@ -64,7 +61,7 @@ func QuotaShortage(quota *corev1.ResourceQuota, guests []*Guest, stays func(*Gue
 	if ranchers {
 		remedy = fmt.Sprintf("raise the quota of namespace %s to %s in Rancher, which undoes an edit of the ResourceQuota", quota.Namespace, strings.ReplaceAll(hard, `"`, ""))
 	}
-	return fmt.Sprintf("ResourceQuota %s has no room for another pod: %s", key(quota), strings.Join(parts, "; ")), remedy
+	return fmt.Sprintf("ResourceQuota %s has no room for another pod: %s", kube.Key(quota), strings.Join(parts, "; ")), remedy
 }
 
 // coversLaunchers leaves out a quota whose scopes may not take in a VM's pod.

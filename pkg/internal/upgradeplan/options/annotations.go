@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -52,7 +53,19 @@ var (
 	toolkitImage      = Annotation{Key: contract.Prefix + "upgrade-toolkit-image"}
 )
 
-// find gives the key that is set and its tidied value. A blank value counts as none.
+// The annotations that Harvester's built-in Upgrade has no counterpart for.
+var (
+	Abort            = Switch{Annotation: Annotation{Key: contract.AbortAnnotation}}
+	Paused           = Switch{Annotation: Annotation{Key: contract.PausedAnnotation}}
+	SkipHealthGate   = Switch{Annotation: Annotation{Key: contract.SkipHealthGateAnnotation}}
+	SuspendSchedules = Switch{Annotation: Annotation{Key: contract.SuspendSchedulesAnnotation}}
+
+	patience        = Annotation{Key: contract.PatienceAnnotation}
+	hostJobDeadline = Annotation{Key: contract.HostJobDeadlineAnnotation}
+	releaseVMs      = Annotation{Key: contract.ReleaseVMsAnnotation}
+)
+
+// find returns the key that is set and its tidied value. A blank value counts as none.
 func (a Annotation) find(object metav1.Object) (key, value string) {
 	for _, key := range []string{a.Key, a.Legacy} {
 		if value := tidy(object.GetAnnotations()[key]); value != "" {
@@ -113,8 +126,8 @@ func CertificateDays(plan metav1.Object) (int, error) {
 	return days, nil
 }
 
-// PausedNodes gives the nodes that the spec, the operator's orders or the legacy pause map hold back.
-// If the map cannot be read, it gives the others and an error.
+// PausedNodes returns the nodes that the spec, the operator's orders or the legacy pause map hold back.
+// If the map cannot be read, it returns the others and an error.
 func PausedNodes(plan *v1beta1.UpgradePlan) (sets.Set[string], error) {
 	paused := sets.New(OrdersOf(plan).PausedNodes...)
 	if option := plan.Spec.NodeUpgradeOption; option != nil {
@@ -181,4 +194,22 @@ func Problems(plan *v1beta1.UpgradePlan) []error {
 		problems = append(problems, byText[text])
 	}
 	return problems
+}
+
+func (a Annotation) checkDuration(plan metav1.Object) error {
+	key, value := a.find(plan)
+	if duration, err := time.ParseDuration(value); value != "" && (err != nil || duration <= 0) {
+		return invalid(key, value, "a duration such as 45m")
+	}
+	return nil
+}
+
+func checkReleasedVMs(plan metav1.Object) error {
+	for vm := range contract.ReleasedVMs(plan) {
+		if namespace, name, _ := strings.Cut(vm, "/"); !isObjectName(namespace) || !isObjectName(name) {
+			key, value := releaseVMs.find(plan)
+			return invalid(key, value, "a list of VMs such as default/db,default/web")
+		}
+	}
+	return nil
 }

@@ -22,7 +22,7 @@ func OrdersOf(plan *v1beta1.UpgradePlan) v1beta1.Orders {
 		orders.Abort = abort
 	}
 	if Paused.isSet(plan) {
-		// A wish that cannot be read holds the plan.
+		// A value that cannot be read holds the plan.
 		paused, err := Paused.Read(plan)
 		orders.Paused = paused || err != nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
@@ -136,7 +137,7 @@ func stateOf(plan *v1beta1.UpgradePlan) State {
 	switch {
 	case status.CurrentPhase.Terminal():
 		return State(status.CurrentPhase)
-	case plan.DeletionTimestamp != nil || options.OrdersOf(plan).Abort:
+	case !upgradeplan.Running(plan):
 		return Aborting
 	case status.CurrentPhase == "":
 		return Pending
@@ -158,16 +159,16 @@ func entered(plan *v1beta1.UpgradePlan, phase v1beta1.Phase) time.Time {
 }
 
 func phasesOf(plan *v1beta1.UpgradePlan, ended, now time.Time) []Phase {
-	stages := upgradeplan.Phases
-	list := make([]Phase, len(stages))
+	phases := upgradeplan.Phases
+	list := make([]Phase, len(phases))
 	state := Running
 	if plan.Status.CurrentPhase.Terminal() {
 		state = State(plan.Status.CurrentPhase)
 	}
-	// The last phase that began shares the plan's fate, and each earlier one ended as the next began.
-	for i, stage := range slices.Backward(stages) {
-		list[i] = Phase{Name: stage.Name, State: Pending, active: stage.Active}
-		if started := entered(plan, stage.Active); !started.IsZero() {
+	// The last phase that began has the plan's state, and each earlier one ended as the next began.
+	for i, phase := range slices.Backward(phases) {
+		list[i] = Phase{Name: phase.Name, State: Pending, active: phase.Active}
+		if started := entered(plan, phase.Active); !started.IsZero() {
 			list[i].State, list[i].Span = state, span(started, ended, now)
 			state, ended = Succeeded, started
 		}
@@ -204,26 +205,18 @@ func (s Summary) percent() int {
 	return min(99, int(100*done/all))
 }
 
-// Sort puts plans in the order in which they were created.
-func Sort(plans []*v1beta1.UpgradePlan) {
-	slices.SortFunc(plans, func(a, b *v1beta1.UpgradePlan) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-}
-
-// Current gives the plan that is at work, or else the one that ended last. It is nil without plans.
+// Current returns the plan that is at work, or else the one that ended last. It is nil without plans.
 func Current(plans []*v1beta1.UpgradePlan) *v1beta1.UpgradePlan {
 	if len(plans) == 0 {
 		return nil
 	}
 	return slices.MaxFunc(plans, func(a, b *v1beta1.UpgradePlan) int {
-		return cmp.Or(cmp.Compare(liveliness(a), liveliness(b)), lastMove(a).Compare(lastMove(b)),
-			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(activityRank(a), activityRank(b)), lastMove(a).Compare(lastMove(b)), kube.ByAge(a, b))
 	})
 }
 
-// liveliness ranks a plan that is past its claim on the cluster above one that may yet be refused.
-func liveliness(plan *v1beta1.UpgradePlan) int {
+// activityRank ranks a plan that is past its claim on the cluster above one that may yet be refused.
+func activityRank(plan *v1beta1.UpgradePlan) int {
 	switch {
 	case upgradeplan.Finished(plan):
 		return 0

@@ -32,14 +32,14 @@ kube-state-metrics:
 `
 
 func waitForAddonCRD(ctx context.Context, job *step.Job) error {
-	return awaited[metadataOnly]{
-		kind: crds, name: foreign.Addons.GVR().GroupResource().String(),
+	return awaited[kube.Metadata]{
+		kind: kube.CRDs, name: foreign.Addons.GVR().GroupResource().String(),
 		reason: reasons.CRDMissing, remedy: "look at ManagedChart " + crdChart + ", which installs it",
-	}.until(ctx, job, func(*metadataOnly) string { return "" })
+	}.until(ctx, job, func(*kube.Metadata) string { return "" })
 }
 
 // upgradeAddon never switches an add-on on or off.
-func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile.Addon) error {
+func (u *upgrader) upgradeAddon(ctx context.Context, job *step.Job, addon profile.Addon) error {
 	switch addon.Update {
 	case profile.Monitoring:
 		return changeAddon(ctx, job, addon, u.release.MonitoringChart, func(values string) (string, error) {
@@ -75,7 +75,7 @@ func (u *upgrade) upgradeAddon(ctx context.Context, job *step.Job, addon profile
 	return changeAddon(ctx, job, addon, version, editValues)
 }
 
-func (u *upgrade) shippedAddon(ctx context.Context, addon profile.Addon) (*unstructured.Unstructured, error) {
+func (u *upgrader) shippedAddon(ctx context.Context, addon profile.Addon) (*unstructured.Unstructured, error) {
 	file := addonManifest(addon.Name)
 	objects, err := u.manifest(ctx, file)
 	if err != nil {

@@ -22,16 +22,16 @@ const strandedAfter = 15 * time.Minute
 // It judges by the Bundle: the chart's status is a late copy, which stays Ready when Rancher cannot
 // find the new version, and its observedGeneration counts the Bundle's changes.
 func waitForChart(ctx context.Context, job *step.Job, name, version string, limit time.Duration) error {
-	bundleName := "mcc-" + name
+	bundleName := foreign.BundleName(name)
 	blocked := func(message, remedy string) []v1beta1.Blocker {
 		return []v1beta1.Blocker{{Reason: reasons.ChartNotReady, Object: chartRef(name), Message: message, Remedy: remedy}}
 	}
 	return job.Wait(ctx, step.Wait{
-		On: []step.Source{
-			step.Object(foreign.ManagedCharts, contract.FleetNamespace, name),
-			step.Object(chartBundles, contract.FleetNamespace, bundleName),
+		On: []kube.Source{
+			kube.WatchOne(foreign.ManagedCharts, contract.FleetNamespace, name),
+			kube.WatchOne(foreign.Bundles, contract.FleetNamespace, bundleName),
 		},
-		Every: refreshPatience,
+		Every: refreshInterval,
 		Limit: limit,
 		Check: func(ctx context.Context) ([]v1beta1.Blocker, error) {
 			chart, err := charts(job).Get(ctx, name)
@@ -42,7 +42,7 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 				}
 				return nil, required(chartRef(name), err)
 			}
-			bundle, err := chartBundles.In(job.Client, contract.FleetNamespace).Find(ctx, bundleName)
+			bundle, err := foreign.Bundles.In(job.Client, contract.FleetNamespace).Find(ctx, bundleName)
 			if err != nil {
 				return nil, err
 			}
@@ -66,7 +66,7 @@ func waitForChart(ctx context.Context, job *step.Job, name, version string, limi
 				defined := chart.Status.Conditions.Get("Defined")
 				if defined.False() {
 					// The last refresh may have reached the old server of the charts.
-					err = refreshAgain(ctx, job, harvesterCharts, refreshPatience)
+					err = refreshAgain(ctx, job, harvesterCharts, refreshInterval)
 				}
 				return blocked(withDetail("Rancher has not taken up version "+spec.Version, defined.Message),
 					"if this lasts, look at Rancher's log, and at the pod of harvester-cluster-repo in cattle-system"), err

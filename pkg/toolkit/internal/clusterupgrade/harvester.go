@@ -16,11 +16,12 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/replicas"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/step"
 )
 
 // applyCDI applies the CRD that the main chart needs before it is upgraded.
-func (u *upgrade) applyCDI(ctx context.Context, job *step.Job) error {
+func (u *upgrader) applyCDI(ctx context.Context, job *step.Job) error {
 	objects, err := u.manifest(ctx, cdiManifest)
 	if err != nil {
 		return err
@@ -38,7 +39,7 @@ func (u *upgrade) applyCDI(ctx context.Context, job *step.Job) error {
 
 // checkPinnedImages finds values that would keep Harvester at its old version without a word, or
 // KubeVirt, which is awaited.
-func (u *upgrade) checkPinnedImages(ctx context.Context, job *step.Job) error {
+func (u *upgrader) checkPinnedImages(ctx context.Context, job *step.Job) error {
 	chart, err := charts(job).Get(ctx, harvesterChart)
 	if err != nil {
 		return required(chartRef(harvesterChart), err)
@@ -77,8 +78,8 @@ type storageFacts struct {
 	drainPolicy, detachWhenCordoned string
 }
 
-func (u *upgrade) upgradeHarvester(ctx context.Context, job *step.Job) error {
-	classes, err := storageClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
+func (u *upgrader) upgradeHarvester(ctx context.Context, job *step.Job) error {
+	classes, err := kube.StorageClasses.In(job.Client, "").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (u *upgrade) upgradeHarvester(ctx context.Context, job *step.Job) error {
 		return class.Name != "harvester-longhorn" && class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
 	})}
 	settings := foreign.LonghornSettings.In(job.Client, contract.LonghornNamespace)
-	if facts.drainPolicy, err = settingValue(ctx, settings, "node-drain-policy"); err != nil {
+	if facts.drainPolicy, err = settingValue(ctx, settings, foreign.DrainPolicySetting); err != nil {
 		return err
 	}
 	if facts.detachWhenCordoned, err = settingValue(ctx, settings, "detach-manually-attached-volumes-when-cordoned"); err != nil {
@@ -117,7 +118,7 @@ func (f storageFacts) editValues(values map[string]any) error {
 	// With Longhorn's own defaults for these two, a drain can wait for ever.
 	const policy, detach = "nodeDrainPolicy", "detachManuallyAttachedVolumesWhenCordoned"
 	if get(policy) == "" && f.drainPolicy == "block-if-contains-last-replica" {
-		set(policy, "allow-if-replica-is-stopped")
+		set(policy, replicas.LenientDrainPolicy)
 	}
 	if (get(detach) == "" || get(detach) == "false") && f.detachWhenCordoned == "false" {
 		set(detach, true)
@@ -129,7 +130,7 @@ func (f storageFacts) editValues(values map[string]any) error {
 	return errors.Join(errs...)
 }
 
-func (u *upgrade) waitForKubeVirt(ctx context.Context, job *step.Job) error {
+func (u *upgrader) waitForKubeVirt(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.KubeVirt]{
 		kind: foreign.KubeVirts, namespace: contract.HarvesterNamespace, name: foreign.KubeVirtName,
 		reason: reasons.KubeVirtNotUpgraded, remedy: "look at its conditions and at the pods of virt-operator",

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -15,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/profile"
@@ -97,7 +96,7 @@ func badImage(image, format string, args ...any) error {
 	}
 }
 
-func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
+func (u *upgrader) readRelease(ctx context.Context, _ *step.Job) (err error) {
 	if u.release, err = u.iso.repo.Release(ctx); errors.Is(err, bundle.ErrUnusable) {
 		return step.Permanent(err)
 	}
@@ -105,7 +104,7 @@ func (u *upgrade) readRelease(ctx context.Context, _ *step.Job) (err error) {
 }
 
 // checkReleaseFiles finds a release that lacks something before anything has changed.
-func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
+func (u *upgrader) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 	// Each takes a pass over an archive of its own.
 	passes, passing := errgroup.WithContext(ctx)
 	passes.Go(func() error { _, err := u.helm(passing); return err })
@@ -123,9 +122,9 @@ func (u *upgrade) checkReleaseFiles(ctx context.Context, _ *step.Job) error {
 	return nil
 }
 
-// helm gives the Helm program and the chart that Rancher ships together.
-func (u *upgrade) helm(ctx context.Context) (helm, error) {
-	image := "rancher/system-agent-installer-rancher:" + u.release.Rancher
+// helm returns the Helm program and the chart that Rancher ships together.
+func (u *upgrader) helm(ctx context.Context) (helm, error) {
+	image := bundle.InstallerImage(u.release.Rancher)
 	dir, err := u.iso.installer.fetch(ctx, u.iso.repo, bundle.Agent, image, helmFile, rancherChart)
 	if err != nil {
 		return helm{}, err
@@ -146,10 +145,10 @@ func (u *upgrade) helm(ctx context.Context) (helm, error) {
 	return h, err
 }
 
-func (u *upgrade) upgradeImage() string { return "rancher/harvester-upgrade:" + u.release.Harvester }
+func (u *upgrader) upgradeImage() string { return bundle.UpgradeImage(u.release.Harvester) }
 
 // manifest reads the objects of a file in the release's own upgrade image.
-func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
+func (u *upgrader) manifest(ctx context.Context, file string) ([]*unstructured.Unstructured, error) {
 	image := u.upgradeImage()
 	dir, err := u.iso.upgrade.fetch(ctx, u.iso.repo, bundle.Common, image, cdiManifest, addonManifest("*"))
 	if err != nil {
@@ -161,28 +160,12 @@ func (u *upgrade) manifest(ctx context.Context, file string) ([]*unstructured.Un
 	} else if err != nil {
 		return nil, err
 	}
-	objects, err := decodeObjects(content)
+	objects, err := kube.DecodeYAML(content)
+	if err == nil && len(objects) == 0 {
+		err = errors.New("it has no object")
+	}
 	if err != nil {
 		return nil, badImage(image, "has a %s that is not a manifest: %v", file, err)
 	}
 	return objects, nil
-}
-
-func decodeObjects(content []byte) ([]*unstructured.Unstructured, error) {
-	var objects []*unstructured.Unstructured
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(content))
-	for {
-		var object *unstructured.Unstructured
-		err := decoder.Decode(&object)
-		switch {
-		case errors.Is(err, io.EOF) && len(objects) == 0:
-			return nil, errors.New("it has no object")
-		case errors.Is(err, io.EOF):
-			return objects, nil
-		case err != nil:
-			return nil, err
-		case object != nil:
-			objects = append(objects, object)
-		}
-	}
 }

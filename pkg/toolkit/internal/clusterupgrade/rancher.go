@@ -30,7 +30,7 @@ const (
 	rancherOld     = "old"
 )
 
-func (u *upgrade) noteRancherVersion(ctx context.Context, job *step.Job) error {
+func (u *upgrader) noteRancherVersion(ctx context.Context, job *step.Job) error {
 	history, deployed, err := readRancher(ctx, job)
 	switch {
 	case err != nil:
@@ -56,7 +56,7 @@ func ifRancherIsOld(steps ...step.Step) []step.Step {
 	return steps
 }
 
-// readRancher gives the release's history and the revision that is in force.
+// readRancher returns the release's history and the revision that is in force.
 func readRancher(ctx context.Context, job *step.Job) (helmrelease.History, *helmrelease.Content, error) {
 	history, err := helmrelease.Read(ctx, job.Client, contract.RancherNamespace, rancherRelease)
 	if err != nil {
@@ -87,11 +87,11 @@ func rancherTag(values map[string]any) string {
 	return cmp.Or(textValue(values, "rancherImageTag"), textValue(values, "image", "tag"))
 }
 
-func (u *upgrade) rancherUpgraded(history helmrelease.History, values map[string]any) bool {
+func (u *upgrader) rancherUpgraded(history helmrelease.History, values map[string]any) bool {
 	return history.Last().Status == helmrelease.Deployed && rancherTag(values) == u.release.Rancher
 }
 
-func (u *upgrade) upgradeRancher(ctx context.Context, job *step.Job) error {
+func (u *upgrader) upgradeRancher(ctx context.Context, job *step.Job) error {
 	if err := u.unstickRancher(ctx, job); err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func (u *upgrade) upgradeRancher(ctx context.Context, job *step.Job) error {
 }
 
 // unstickRancher ends an operation that is pending, since Helm begins no other beside it.
-func (u *upgrade) unstickRancher(ctx context.Context, job *step.Job) error {
+func (u *upgrader) unstickRancher(ctx context.Context, job *step.Job) error {
 	return u.waitForRelease(ctx, job, contract.RancherNamespace, rancherRelease, func(last *helmrelease.Revision) (string, error) {
 		if !last.Pending() {
 			return "", nil
@@ -176,7 +176,7 @@ func editRancherValues(values map[string]any, target profile.Profile, tag string
 	return errors.Join(errs...)
 }
 
-// mergeFeatures gives the flags that the release needs, then the user's other ones.
+// mergeFeatures returns the flags that the release needs, then the user's other ones.
 func mergeFeatures(present string, target profile.Profile) string {
 	name := func(feature string) string { return strings.TrimSpace(strings.Split(feature, "=")[0]) }
 	features := slices.Clone(target.RancherFeatures)
@@ -190,9 +190,9 @@ func mergeFeatures(present string, target profile.Profile) string {
 	return strings.Join(features, ",")
 }
 
-func (u *upgrade) waitForRancherVersion(ctx context.Context, job *step.Job) error {
+func (u *upgrader) waitForRancherVersion(ctx context.Context, job *step.Job) error {
 	return awaited[foreign.Setting]{
-		kind: rancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
+		kind: foreign.RancherSettings, name: "server-version", reason: reasons.RancherNotUpgraded,
 		remedy: "look at Rancher's log: kubectl -n cattle-system logs deployment/rancher",
 	}.until(ctx, job, func(setting *foreign.Setting) string {
 		if setting.Value != u.release.Rancher {

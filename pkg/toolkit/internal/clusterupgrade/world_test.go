@@ -49,7 +49,7 @@ type world struct {
 	*steptest.Cluster
 	t       *testing.T
 	helm    string
-	upgrade profile.Upgrade
+	upgrade profile.Transition
 	release *release.Release
 	// files are those of the ISO's images, by image.
 	files map[string]map[string]string
@@ -75,7 +75,7 @@ func newWorld(t *testing.T, source, target string) *world {
 	}}
 	t.Setenv("TMPDIR", t.TempDir())
 	w.buildImages()
-	w.Sweep(helmChartConfigs.GVR(), metav1.NamespaceSystem)
+	w.Sweep(foreign.HelmChartConfigs.GVR(), metav1.NamespaceSystem)
 	w.Sweep(foreign.Bundles.GVR(), contract.FleetNamespace)
 	w.Sweep(foreign.SUCPlans.GVR(), contract.RancherNamespace)
 

@@ -31,7 +31,7 @@ type Settings struct {
 	ToolkitImage                     string
 	CAPIWindow                       time.Duration
 	StaleImages                      []string
-	KeepOS, NoHealing, RecordOnly    bool
+	KeepOS, NoHealing                bool
 }
 
 // SettingsFrom reads the environment. The plan's name and UID and the variables listed must be set.
@@ -48,7 +48,6 @@ func SettingsFrom(getenv func(string) string, required ...string) (Settings, err
 	settings := Settings{
 		PlanName:     getenv(contract.EnvPlanName),
 		PlanUID:      types.UID(getenv(contract.EnvPlanUID)),
-		RecordOnly:   getenv(contract.EnvRecordOnly) == "true",
 		UpgradeID:    getenv(contract.EnvUpgradeID),
 		RepoURL:      getenv(contract.EnvRepoURL),
 		Source:       getenv(contract.EnvSourceVersion),
@@ -117,12 +116,9 @@ func (j *Job) Plan(ctx context.Context) (*v1beta1.UpgradePlan, error) {
 	return plan, nil
 }
 
-// Record reads the record, and gives record.ErrNotHeld unless this Job's plan holds it.
+// Record reads the record, and returns record.ErrNotHeld unless this Job's plan holds it.
 func (j *Job) Record(ctx context.Context) (*record.Record, error) {
-	current, err := j.Records.Load(ctx)
-	if err == nil && (current == nil || current.Plan.UID != j.PlanUID) {
-		return nil, record.ErrNotHeld
-	}
+	current, err := j.Records.LoadHeld(ctx, j.PlanUID)
 	if err == nil && j.Rehearsing() {
 		j.rehearsal.replay(current)
 	}

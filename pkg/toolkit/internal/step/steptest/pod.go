@@ -21,8 +21,8 @@ import (
 
 const (
 	jobName = "toolkit"
-	// patience allows for a machine that is very busy.
-	patience = 3 * time.Minute
+	// timeout allows for a machine that is very busy.
+	timeout = 3 * time.Minute
 )
 
 // Interceptor stands between a pod and the API server.
@@ -46,7 +46,6 @@ type PodSpec struct {
 	Node       string
 	CAPIWindow time.Duration
 	NoHealing  bool
-	RecordOnly bool
 	Intercept  Interceptor
 	// KillAfter, if set, kills the pod once so many writes have landed, before it sees the last reply.
 	KillAfter int
@@ -78,7 +77,7 @@ func (c *Cluster) Start(spec PodSpec, steps ...step.Step) *Pod {
 	log.SetOutput(pod)
 	log.SetLevel(logrus.DebugLevel)
 	job, err := step.NewJob(config, step.Settings{
-		PlanName: c.PlanName, PlanUID: Get(c, kube.UpgradePlans, "", c.PlanName).UID, RecordOnly: spec.RecordOnly, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
+		PlanName: c.PlanName, PlanUID: Get(c, kube.UpgradePlans, "", c.PlanName).UID, UpgradeID: "first", PodNamespace: contract.HarvesterNamespace, JobName: jobName,
 		NodeName: spec.Node, CAPIWindow: spec.CAPIWindow, NoHealing: spec.NoHealing, ToolkitImage: "rancher/harvester-upgrade-toolkit:test",
 	}, log)
 	require.NoError(c.t, err)
@@ -113,7 +112,7 @@ func (p *Pod) Write(line []byte) (int, error) {
 	return p.log.Write(line)
 }
 
-// Log gives what the pod has logged.
+// Log returns what the pod has logged.
 func (p *Pod) Log() string {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
@@ -131,7 +130,7 @@ func (p *Pod) Result() error {
 	p.cluster.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		require.FailNow(p.cluster.t, "the steps do not end", p.Log())
 	}
 	return p.err
@@ -147,7 +146,7 @@ func (p *Pod) Succeeds() {
 func (p *Pod) Until(what string, condition func() bool) {
 	t := p.cluster.t
 	t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(timeout)
 	for !condition() {
 		select {
 		case <-p.done:

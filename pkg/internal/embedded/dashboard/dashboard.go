@@ -26,8 +26,8 @@ func Run(ctx context.Context, config *rest.Config) error {
 		return err
 	}
 	return watchloop.Loop{
-		Name:    "bridge to the dashboard",
-		Sources: []watchloop.Source{watchloop.Plans, watchloop.Record, {Resource: upgradeKind.GVR(), Namespace: contract.HarvesterNamespace}},
+		Name:    "loop for the dashboard",
+		Sources: []kube.Source{watchloop.Plans, watchloop.Record, kube.WatchAll(upgradeKind, contract.HarvesterNamespace)},
 		Pass: func(ctx context.Context) error {
 			p := &pass{client: client, live: upgradeKind.In(client, contract.HarvesterNamespace)}
 			if err := p.read(ctx); err != nil {
@@ -35,7 +35,7 @@ func Run(ctx context.Context, config *rest.Config) error {
 			}
 			return p.run(ctx)
 		},
-	}.Run(ctx, config)
+	}.Run(ctx, client)
 }
 
 // pass is one look at all Upgrades and plans. They are few, so it reads them live and is never stale.
@@ -99,7 +99,7 @@ func (p *pass) supersede(ctx context.Context, u *upgrade) error {
 	return nil
 }
 
-// chooseLatest gives the Upgrade that the dashboard should show, among those that are open.
+// chooseLatest returns the Upgrade that the dashboard should show, among those that are open.
 // A second press of the button, which will be refused, must not hide the upgrade that runs.
 func (p *pass) chooseLatest() *upgrade {
 	acts := func(u *upgrade) bool { plan := p.planOf(u); return plan != nil && p.record.HeldBy(plan) }
@@ -113,10 +113,11 @@ func (p *pass) chooseLatest() *upgrade {
 	return nil
 }
 
-// planOf gives the plan that an Upgrade mirrors, or nil. A name is no proof: it may be used again.
+// planOf returns the plan that an Upgrade mirrors, or nil. A name is no proof: it may be used again.
 func (p *pass) planOf(u *upgrade) *v1beta1.UpgradePlan {
 	for _, plan := range p.plans {
-		if seen := u.Annotations[planUIDAnnotation]; seen == string(plan.UID) || seen == "" && plan.Annotations[upgradeUIDAnnotation] == string(u.UID) {
+		askedFor := plan.Annotations[upgradeUIDAnnotation] == string(u.UID)
+		if seen := u.Annotations[planUIDAnnotation]; seen == string(plan.UID) || seen == "" && askedFor {
 			return plan
 		}
 	}
