@@ -149,7 +149,7 @@ func (c check) evaluate(s *snapshot) Findings {
 		findings[i].Check = c.name
 		// They quote the cluster's objects, and kubectl prints them as they are.
 		findings[i].Message, findings[i].Remedy = options.Scrub(findings[i].Message), options.Scrub(findings[i].Remedy)
-		if c.is(advisory) || c.is(lenient) && s.resuming() {
+		if c.is(advisory) || c.is(lenient) && s.resuming() && s.Stage != BetweenNodes {
 			findings[i].Severity = Warning
 		}
 	}

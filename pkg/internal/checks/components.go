@@ -103,7 +103,8 @@ func checkSystemWorkloads(s *snapshot) (found Findings) {
 			found = append(found, blocker(object, repair, "none of its pods is available, and the upgrade needs it").downIf(true))
 		case d.isComponent() && status.Conditions.Get("Available").False():
 			found = append(found, warning(object, repair, "%d of its %d pods are available", status.AvailableReplicas, d.Spec.Replicas).downIf(status.AvailableReplicas == 0))
-		case d.isComponent() && status.Conditions.Get("Progressing").False():
+		// Between nodes, a rollout may need the next one, which is cordoned.
+		case d.isComponent() && status.Conditions.Get("Progressing").False() && s.Stage != BetweenNodes:
 			found = append(found, warning(object, repair, "its rollout is stuck: %s", excerpt(status.Conditions.Get("Progressing").Message)))
 		}
 	}

@@ -127,6 +127,10 @@ func checkDiskSpace(s *snapshot) (found Findings) {
 			continue
 		}
 		expected := k.used + newImagesSize
+		if s.Repeated {
+			// The images are there, unless the kubelet has passed its threshold and removed them.
+			expected = k.used
+		}
 		if excess := expected - k.capacity*float64(k.gcThreshold)/100; excess > 0 {
 			remedy := fmt.Sprintf("free %.1f GiB under /usr/local on the node, for example unused images with crictl rmi", math.Ceil(excess/gibibyte*10)/10)
 			found = append(found, blocker(nodeRef(k.node), remedy,

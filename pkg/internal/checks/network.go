@@ -96,9 +96,14 @@ func checkStorageNetwork(s *snapshot) Findings {
 				"the range %s has %d free addresses, and Longhorn's new pods need %d", n.Range, free, needed))
 		}
 	}
+	forISO := 1
+	if s.Repeated {
+		// The ISO's volume has its address by now.
+		forISO = 0
+	}
 	switch {
 	case storage.Range != "" && rwx.Shared:
-		require(storageNetworkSetting, storage, s.addressing.managers+1)
+		require(storageNetworkSetting, storage, s.addressing.managers+forISO)
 	case storage.Range != "":
 		require(storageNetworkSetting, storage, s.addressing.managers)
 	case rwx.Shared:
@@ -106,7 +111,7 @@ func checkStorageNetwork(s *snapshot) Findings {
 			"RWX volumes, the ISO's among them, are to share a storage network that is not set"))
 	}
 	if !rwx.Shared && rwx.Network.Range != "" {
-		require(rwxNetworkSetting, rwx.Network, 1)
+		require(rwxNetworkSetting, rwx.Network, forISO)
 	}
 	return found
 }

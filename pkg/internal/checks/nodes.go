@@ -20,7 +20,7 @@ var nodeChecks = []check{
 	{name: "hostnames", traits: essential, needs: needs(nodes), run: checkHostnames},
 	{name: "machines", traits: lenient, needs: needs(nodes, machines), run: checkMachines},
 	{name: "witness", traits: lenient, needs: needs(nodes), run: checkWitness},
-	{name: "disk-space", traits: essential | lenient | once, needs: needs(kubelets, upgradeRecord), run: ifHalfUpgraded(checkDiskSpace, keepImages), skip: switchedOff(options.SkipDiskCheck)},
+	{name: "disk-space", traits: essential | lenient, needs: needs(kubelets, upgradeRecord), run: ifHalfUpgraded(checkDiskSpace, keepImages), skip: switchedOff(options.SkipDiskCheck)},
 	{name: "clocks", traits: advisory, needs: needs(kubelets), run: checkClocks},
 	{name: "certificates", traits: essential | lenient, needs: needs(certificates, upgradeRecord), run: ifHalfUpgraded(checkCertificates, rotateLater)},
 }

@@ -42,7 +42,9 @@ type Record struct {
 	StaleImages    []string `json:"staleImages,omitempty"`
 	CleanupSkipped string   `json:"cleanupSkipped,omitempty"`
 	// Unhealthy identifies the components that were so before anything changed.
-	Unhealthy []string `json:"unhealthy,omitempty"`
+	// HealthNoted tells an empty list from one that the record's first writer did not keep.
+	Unhealthy   []string `json:"unhealthy,omitempty"`
+	HealthNoted bool     `json:"healthNoted,omitempty"`
 
 	// Waited is set from when the operator holds a plan that could still be undone until the checks have
 	// been repeated. Rechecks counts those times. Each is followed by another preload and inspection.

@@ -54,6 +54,7 @@ var storageCases = map[string]fieldCase{
 		r.patch(t, plans, r.current, `metadata: {annotations: {%spatience: 1s}}`, ours)
 		r.awaitPlan(t, r.current, "Stalled", func(p *upgradePlan) bool { return p.condition("Stalled").Reason == "ImporterFailing" })
 	}, ended: tellsOnce("UpgradeStalled")},
+	"orphaned-engine/refused": {says: []string{"it is not deleted, since that was refused", "kubectl delete pdb"}},
 	"orphaned-engine": {
 		says:  []string{"PodDisruptionBudget longhorn-system/instance-manager-", "node node-1", "pvc-deleted-e-0"},
 		ended: tellsOnce("DisruptionBudgetDeleted"),

@@ -55,7 +55,7 @@ func TestKubectlUpgradesThreeNodes(t *testing.T) {
 		assert.Equal(t, raised, c.field(t, clusters, "local", "spec.rkeConfig.provisionGeneration"))
 		assert.Equal(t, "600", c.plan(t, name).Annotations[ours+"replica-replenishment-wait-interval"])
 		for _, condition := range status.Conditions {
-			assert.Positive(t, condition.ObservedGeneration, condition.Type)
+			assert.Equal(t, condition.Type != "Ready", condition.ObservedGeneration > 0, condition.Type)
 		}
 	})
 	t.Run("printer columns", func(t *testing.T) {

@@ -19,6 +19,7 @@ func TestWorkersGoTogetherInsideTheWindow(t *testing.T) {
 	c := start(t, fmt.Sprintf(`
 nodes: [{role: management}, {role: worker}, {role: worker}, {role: worker}]
 vms: [{name: vm, node: node-2, replicas: 4}]
+planAnnotations: {management.harvesterhci.io/suspend-backup-schedules: "true"}
 plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}`,
 		closed.Format("15:04"), closed.Add(time.Minute).Format("15:04")))
 	workers := c.nodeNames()[1:]
@@ -29,6 +30,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 			assert.ErrorContains(t, err, "must be a number from 1, or a percentage from 1% to 100%", value)
 		}
 	})
+	c.create(t, backupSchedules, "hourly", `spec: {cron: "0 * * * *", retain: 4, maxFailure: 2, vmbackup: {type: snapshot, source: {kind: VirtualMachine, name: vm}}}`)
 	c.createPlan(t, "up")
 	closedWindow := c.field(t, plans, "up", "spec.nodeUpgradeOption.window")
 	opens := "opens at " + closed.Add(24*time.Hour).Format(time.RFC3339)
@@ -36,6 +38,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		assert.Contains(t, c.awaitBlocker(t, "up", "OutsideWindow"), opens)
 		assert.EqualValues(t, "ImagePreloaded", c.plan(t, "up").Status.CurrentPhase)
 		assert.Equal(t, []string{"up-inspect-cluster"}, c.names(t, jobs, ours+"upgrade-plan"))
+		assert.NotEqual(t, "true", c.field(t, backupSchedules, "hourly", "spec.suspend"))
 	})
 	clusterJob := c.HoldPods("", "cluster-upgrade", "", "")
 	defer clusterJob.Release()
@@ -51,6 +54,15 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		c.patch(t, nodes, "node-4", `spec: {unschedulable: false}`)
 		c.awaitSignal(t, "up", "the cluster's Job", clusterJob.Reached())
 		assert.Contains(t, c.Host("node-3").Images(), lost)
+		assert.Equal(t, "true", c.field(t, backupSchedules, "hourly", "spec.suspend"))
+	})
+	stage(t, "the cluster's Job is not made while the plan is paused", func(t *testing.T) {
+		c.annotate(t, "up", "paused", "true")
+		c.remove(t, jobs, "up-cluster-upgrade")
+		c.awaitBlocker(t, "up", "PlanPaused")
+		assert.Nil(t, c.find(t, jobs, "up-cluster-upgrade"))
+		c.annotate(t, "up", "paused", "false")
+		c.awaitPlan(t, "up", "the Job", func(*upgradePlan) bool { return c.find(t, jobs, "up-cluster-upgrade") != nil })
 	})
 	stage(t, "no node is cordoned once the window has closed again", func(t *testing.T) {
 		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {window: %s}}`, closedWindow)

@@ -95,5 +95,8 @@ func TestStoryGitOps(t *testing.T) {
 		c.kubectl(t, "", "wait", "--for=condition=Ready", "up/second", "--timeout=10m")
 		assert.EqualValues(t, "Succeeded", c.plan(t, "second").Status.CurrentPhase)
 		c.assertCleanEnd(t, "second")
+
+		c.patch(t, plans, "second", `spec: {force: true}`)
+		c.kubectl(t, "", "wait", "--for=condition=Ready", "up/second", "--timeout=1m")
 	})
 }

@@ -58,8 +58,9 @@ func (g *HealthGate) SoakNotBegun() bool {
 
 // Blockers returns what keeps the next node from starting, and notes on the finished nodes since when
 // the cluster has been healthy. broken is asked for the unhealthy components only if they matter.
-func (g *HealthGate) Blockers(next string, rec *record.Record, t *timers.Timers, broken func() []v1beta1.Blocker) []v1beta1.Blocker {
-	if g.finished == nil {
+func (g *HealthGate) Blockers(next *Node, rec *record.Record, t *timers.Timers, broken func() []v1beta1.Blocker) []v1beta1.Blocker {
+	// A node that Rancher asks for again is cordoned, so its own VMs could never start.
+	if g.finished == nil || slices.Contains(g.finished, next) {
 		return nil
 	}
 	var trouble []v1beta1.Blocker
@@ -69,7 +70,7 @@ func (g *HealthGate) Blockers(next string, rec *record.Record, t *timers.Timers,
 		}
 	}
 	for i := range trouble {
-		trouble[i].Reason, trouble[i].Node = reasons.HealthGate, next
+		trouble[i].Reason, trouble[i].Node = reasons.HealthGate, next.Name
 		trouble[i].Message = fmt.Sprintf("the node is next, but after %s: %s", g.After(), trouble[i].Message)
 		trouble[i].Remedy += "; or go on regardless: kubectl upgradeplan set --skip-health-gate"
 	}
@@ -89,7 +90,7 @@ func (g *HealthGate) Blockers(next string, rec *record.Record, t *timers.Timers,
 	}
 	t.RecheckIn(ends.Sub(t.Now()))
 	return []v1beta1.Blocker{{
-		Reason: reasons.Soaking, Object: kube.Nodes.Ref("", next), Node: next,
+		Reason: reasons.Soaking, Object: kube.Nodes.Ref("", next.Name), Node: next.Name,
 		Message: fmt.Sprintf("the node is next, and starts at %s if the cluster stays healthy", ends.UTC().Format(time.RFC3339)),
 		Remedy:  "to go on sooner: kubectl upgradeplan set --soak 0",
 	}}

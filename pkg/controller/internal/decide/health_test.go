@@ -15,6 +15,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 )
 
+var next = &Node{Observation: nodestate.Observation{Name: "next"}}
+
 func TestWhatTheHealthGateWaitsFor(t *testing.T) {
 	done := record.Node{State: v1beta1.NodePostDrained}
 	for name, c := range map[string]struct {
@@ -39,7 +41,7 @@ func TestWhatTheHealthGateWaitsFor(t *testing.T) {
 		_, timers := stoppedClock()
 		last := &Node{Observation: nodestate.Observation{Name: "last", Progress: c.last}}
 		got := ""
-		for _, blocker := range NewHealthGate(plan, []*Node{last}).Blockers("next", rec, timers, brokenIf(c.broken)) {
+		for _, blocker := range NewHealthGate(plan, []*Node{last}).Blockers(next, rec, timers, brokenIf(c.broken)) {
 			got += blocker.Reason + " " + blocker.Object.String()
 			assert.Equal(t, "next", blocker.Node, name)
 		}
@@ -63,9 +65,17 @@ func TestTheSoakBeginsAgainWhenSomethingBreaksAndOutlivesTheManager(t *testing.T
 	} {
 		clock, timers := stoppedClock()
 		clock.SetTime(noon.Add(time.Duration(step.minute) * time.Minute))
-		blockers := NewHealthGate(plan, []*Node{last}).Blockers("next", withSteps(), timers, brokenIf(step.broken))
+		blockers := NewHealthGate(plan, []*Node{last}).Blockers(next, withSteps(), timers, brokenIf(step.broken))
 		assert.Equal(t, step.want, reasonsOf(blockers), "minute %d", step.minute)
 	}
+}
+
+func TestANodeThatIsAskedForAgainDoesNotWaitForItself(t *testing.T) {
+	rec := withSteps()
+	rec.AddStoppedVM("again", "default/pinned", record.Stop{})
+	again := &Node{Observation: nodestate.Observation{Name: "again", Progress: record.Node{State: v1beta1.NodePostDrained}}}
+	_, timers := stoppedClock()
+	assert.Empty(t, NewHealthGate(planWithSoak(0), []*Node{again}).Blockers(again, rec, timers, brokenIf(false)))
 }
 
 func planWithSoak(soak time.Duration) *v1beta1.UpgradePlan {

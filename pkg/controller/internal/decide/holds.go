@@ -21,9 +21,10 @@ func BeforeCluster(plan *v1beta1.UpgradePlan, rec *record.Record, t *timers.Time
 	return blockers
 }
 
-// BeforeRollout returns what keeps a plan from asking for the rollout, on which Rancher cordons the first node.
-func BeforeRollout(plan *v1beta1.UpgradePlan, t *timers.Timers) []v1beta1.Blocker {
-	closed, opens := upgradeplan.WindowHold(plan, "the nodes are next", t.Now())
+// BeforeDisruption returns what keeps a plan that is past its approval from starting the cluster's Job, or
+// from asking for the rollout, on which Rancher cordons the first node. next says which it is.
+func BeforeDisruption(plan *v1beta1.UpgradePlan, next string, t *timers.Timers) []v1beta1.Blocker {
+	closed, opens := upgradeplan.WindowHold(plan, next, t.Now())
 	recheckAt(t, opens)
 	return slices.Concat(upgradeplan.PauseHold(plan), closed)
 }

@@ -29,7 +29,7 @@ func TestWhatHoldsTheWholePlan(t *testing.T) {
 		for i, blockers := range [][]v1beta1.Blocker{
 			BeforeCluster(plan, withSteps(), timers),
 			BeforeCluster(plan, withSteps(record.StepCommitted, record.StepClusterUpgraded), timers),
-			BeforeRollout(plan, timers),
+			BeforeDisruption(plan, "the nodes are next", timers),
 		} {
 			got[i] = strings.Join(reasonsOf(blockers), ",")
 		}

@@ -169,6 +169,8 @@ func (s planStatus) summarize() {
 	s.Orders = options.OrdersOf(plan)
 	if s.CurrentPhase != "" {
 		s.set(v1beta1.ConditionReady, s.CurrentPhase == v1beta1.PhaseSucceeded, string(s.CurrentPhase), "")
+		// kubectl wait would ignore the condition of a finished plan whose manifest has been applied again.
+		meta.FindStatusCondition(s.Conditions, v1beta1.ConditionReady).ObservedGeneration = 0
 		s.Summary = progress.Columns(plan, s.pass.NodeCount())
 	}
 }

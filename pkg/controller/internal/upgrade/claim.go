@@ -90,14 +90,15 @@ func claimRecord(ctx context.Context, p *Pass) (Outcome, error) {
 
 	status := p.Plan.Status
 	fresh := record.Record{
-		ID:         string(p.Plan.UID),
-		Plan:       p.asHolder(),
-		Source:     status.PreviousVersion,
-		SingleNode: status.SingleNode,
-		Repo:       contract.RepoName(p.Plan.Name),
-		OneVMHost:  countNodes(p.nodes, foreign.HostsVMs) == 1,
-		Embedded:   p.Installer != nil,
-		Unhealthy:  p.Scratch.checks.report.Unhealthy(),
+		ID:          string(p.Plan.UID),
+		Plan:        p.asHolder(),
+		Source:      status.PreviousVersion,
+		SingleNode:  status.SingleNode,
+		Repo:        contract.RepoName(p.Plan.Name),
+		OneVMHost:   countNodes(p.nodes, foreign.HostsVMs) == 1,
+		Embedded:    p.Installer != nil,
+		Unhealthy:   p.Scratch.checks.report.Unhealthy(),
+		HealthNoted: true,
 	}
 	if fresh.Image, err = options.ImageName(p.Plan); err != nil {
 		return failed(err.Error()), nil

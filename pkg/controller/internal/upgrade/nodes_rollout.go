@@ -29,7 +29,7 @@ func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
 		return done(), nil
 	}
 	if !started {
-		if holds := decide.BeforeRollout(p.Plan, p.Timers); holds != nil {
+		if holds := decide.BeforeDisruption(p.Plan, "the nodes are next", p.Timers); holds != nil {
 			return waiting(holds...), nil
 		}
 		if outcome, err := prepareRollout(ctx, p); err != nil || !outcome.Done() {

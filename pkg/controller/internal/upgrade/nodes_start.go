@@ -33,14 +33,14 @@ func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, er
 		if held := queue.Blockers(n); held != nil {
 			if gate.SoakNotBegun() {
 				// The soak runs during a pause too.
-				gate.Blockers(n.Name, p.Record, p.Timers, broken)
+				gate.Blockers(n, p.Record, p.Timers, broken)
 			}
 			blockers = append(blockers, held...)
 			continue
 		}
 		// An interrupted node is out of service already.
 		if !n.Progress.Interrupted {
-			if unhealthy := gate.Blockers(n.Name, p.Record, p.Timers, broken); unhealthy != nil {
+			if unhealthy := gate.Blockers(n, p.Record, p.Timers, broken); unhealthy != nil {
 				blockers = append(blockers, unhealthy...)
 				continue
 			}
@@ -66,12 +66,12 @@ func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, er
 }
 
 // brokenComponents names the components that were healthy at the start, and are not after some nodes.
-// While other nodes are away, their pods are missing too, so only an outage counts.
+// While other nodes are away, their pods are missing too, so only an outage counts. So it does if the start is unknown.
 func brokenComponents(ctx context.Context, p *Pass, after string, othersAway bool) []v1beta1.Blocker {
 	return timers.Poll(p.Timers, fmt.Sprint("the health after ", after, othersAway), healthPace, func() ([]v1beta1.Blocker, error) {
 		report := checks.Run(ctx, p.Cluster.Client, checks.Request{Plan: p.Plan, Stage: checks.BetweenNodes, Record: p.Record})
 		findings := report.NewSince(p.Record.Unhealthy)
-		if othersAway {
+		if othersAway || !p.Record.HealthNoted {
 			findings = findings.Outages()
 		}
 		return findingBlockers(reasons.HealthGate, findings), nil

@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
@@ -14,10 +15,17 @@ func upgradeCluster(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.Steps[record.StepClusterUpgraded] {
 		return done(), nil
 	}
+	wanted := p.targetPods().ClusterJob(contract.ComponentClusterUpgrade, p.CAPIWindow, p.DisableHealing)
+	// The manager may have been away since the phase was entered.
+	if p.Cluster.Jobs.Get(wanted.Namespace, wanted.Name) == nil {
+		if holds := decide.BeforeDisruption(p.Plan, "the cluster is next", p.Timers); holds != nil {
+			return waiting(holds...), nil
+		}
+	}
 	if err := p.finishStep(ctx, record.StepCommitted); err != nil {
 		return Outcome{}, err
 	}
-	job, err := ensure(ctx, p, p.Cluster.Jobs, p.targetPods().ClusterJob(contract.ComponentClusterUpgrade, p.CAPIWindow, p.DisableHealing))
+	job, err := ensure(ctx, p, p.Cluster.Jobs, wanted)
 	if err != nil {
 		return Outcome{}, err
 	}

@@ -91,7 +91,7 @@ func findingBlockers(reason string, findings checks.Findings) []v1beta1.Blocker 
 // checkAndClaim lets the plan act on the cluster: it passes the checks, and then claims the record.
 func checkAndClaim(ctx context.Context, p *Pass) (Outcome, error) {
 	if p.Record.HeldBy(p.Plan) {
-		return done(), nil
+		return done(), suspendSchedulesUnlessHeld(ctx, p)
 	}
 	if outcome, err := awaitOtherPlans(ctx, p); err != nil || !outcome.Done() {
 		return outcome, err
@@ -113,5 +113,5 @@ func checkAndClaim(ctx context.Context, p *Pass) (Outcome, error) {
 		return outcome, err
 	}
 	tellWarnings(p)
-	return done(), nil
+	return done(), suspendSchedulesUnlessHeld(ctx, p)
 }

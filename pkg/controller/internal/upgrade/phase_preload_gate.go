@@ -21,6 +21,10 @@ func awaitGoAhead(ctx context.Context, p *Pass) (Outcome, error) {
 	if holds := decide.BeforeCluster(p.Plan, p.Record, p.Timers); holds != nil {
 		return holdFor(ctx, p, holds)
 	}
+	// Before the checks, so that no backup begins after them.
+	if err := suspendSchedules(ctx, p); err != nil {
+		return Outcome{}, err
+	}
 	if p.Record.Waited {
 		if outcome := preflightVerdict(p); !outcome.Done() {
 			return outcome, nil
@@ -30,9 +34,6 @@ func awaitGoAhead(ctx context.Context, p *Pass) (Outcome, error) {
 		unhealthy := p.Scratch.checks.report.Unhealthy()
 		// The write brings the next pass.
 		return waiting(), p.writeRecord(ctx, func(r *record.Record) { r.Waited, r.Rechecks, r.Unhealthy = false, r.Rechecks+1, unhealthy })
-	}
-	if err := suspendSchedules(ctx, p); err != nil {
-		return Outcome{}, err
 	}
 	return awaitMirrorsGone(ctx, p)
 }

@@ -14,8 +14,17 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
+
+// suspendSchedulesUnlessHeld lets the backups of a plan that will wait go on until the wait is over.
+func suspendSchedulesUnlessHeld(ctx context.Context, p *Pass) error {
+	if holds, _ := upgradeplan.CommitHolds(p.Plan, p.Timers.Now()); holds != nil {
+		return nil
+	}
+	return suspendSchedules(ctx, p)
+}
 
 // suspendSchedules suspends the backup schedules if the operator asked for that. A backup keeps its
 // VM from migrating and from stopping. The same schedules are resumed with all else that is undone.
