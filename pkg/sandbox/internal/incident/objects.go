@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/ptr"
 
@@ -42,14 +44,36 @@ func (p *Player) find(ctx context.Context, objects scenario.Objects) ([]object, 
 	return slices.DeleteFunc(found.Items, func(o object) bool { return !matches(&o, objects.Match) }), nil
 }
 
-// matches reports whether merging the content into the object would change nothing.
+// matches reports whether the object has the content.
 func matches(o *object, content json.RawMessage) bool {
 	if content == nil {
 		return true
 	}
-	original, _ := o.MarshalJSON() // it came as JSON
-	merged, err := jsonpatch.MergePatch(original, content)
-	return err == nil && jsonpatch.Equal(original, merged)
+	var wanted any
+	return utiljson.Unmarshal(content, &wanted) == nil && has(o.Object, wanted)
+}
+
+// has takes a list's items in any order, because several controllers may add to one list.
+func has(value, wanted any) bool {
+	switch wanted := wanted.(type) {
+	case map[string]any:
+		fields, isMap := value.(map[string]any)
+		for key, field := range wanted {
+			if !has(fields[key], field) {
+				return false
+			}
+		}
+		return isMap
+	case []any:
+		items, isList := value.([]any)
+		for _, item := range wanted {
+			if !slices.ContainsFunc(items, func(other any) bool { return reflect.DeepEqual(item, other) }) {
+				return false
+			}
+		}
+		return isList && len(items) == len(wanted)
+	}
+	return value == wanted
 }
 
 // each fails if there is no such object, which may yet come.

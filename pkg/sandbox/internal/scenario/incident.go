@@ -58,7 +58,7 @@ type Objects struct {
 	Kind       string `json:"kind"`
 	Namespace  string `json:"namespace,omitempty"`
 	Name       string `json:"name,omitempty"`
-	// Match is content that they have. A null stands for an absent field.
+	// Match is content that they have. A null stands for an absent field, and a list's order does not count.
 	Match json.RawMessage `json:"match,omitempty"`
 }
 
