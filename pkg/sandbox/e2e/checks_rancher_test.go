@@ -1,9 +1,5 @@
 package e2e
 
-import (
-	"errors"
-)
-
 var rkeControlPlanes = kind{"rke.cattle.io/v1", "RKEControlPlane", "fleet-local"}
 
 // plannerWaiting has the planner say a message, in which %s is node-2's Machine.
@@ -22,12 +18,7 @@ func leavingDrainRequest(r *rig) {
 func addingClosedBudget(r *rig) {
 	r.add(defaultPods, "ledger", `metadata: {labels: {app: ledger}}, spec: {nodeName: node-1, containers: [{name: c, image: i}]}`)
 	r.add(kind{"policy/v1", "PodDisruptionBudget", "default"}, "ledger", `spec: {minAvailable: 1, selector: {matchLabels: {app: ledger}}}`)
-	r.await(r.t, "the pod to run", func() error {
-		if r.field(r.t, defaultPods, "ledger", "status.phase") != "Running" {
-			return errors.New("it does not")
-		}
-		return nil
-	})
+	r.awaitField(r.t, defaultPods, "ledger", "status.phase", "Running")
 }
 
 var rancherFaults = []fault{

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -107,6 +108,12 @@ func (r *rig) hide(k kind, name string) {
 		}
 		_, err := r.resource(k).Create(r.t.Context(), object, metav1.CreateOptions{})
 		require.NoError(r.t, err)
+		if k.name == "DaemonSet" {
+			// Its pods went with it. The old status would hide that only until its controller looks.
+			ready, _, _ := unstructured.NestedInt64(object.Object, "status", "numberReady")
+			r.awaitField(r.t, k, name, "status.numberReady", strconv.FormatInt(ready, 10))
+			return
+		}
 		content, err := json.Marshal(object)
 		require.NoError(r.t, err)
 		r.merge(k, name, content)

@@ -86,6 +86,16 @@ func (c *cluster) field(t *testing.T, k kind, name, path string) string {
 	return string(encoded)
 }
 
+func (c *cluster) awaitField(t *testing.T, k kind, name, path, want string) {
+	t.Helper()
+	c.await(t, fmt.Sprintf("%s of %s %s to be %q", path, k.name, name, want), func() error {
+		if value := c.field(t, k, name, path); value != want {
+			return fmt.Errorf("it is %q", value)
+		}
+		return nil
+	})
+}
+
 // names lists the objects that match a label selector.
 func (c *cluster) names(t *testing.T, k kind, selector string) (names []string) {
 	t.Helper()
