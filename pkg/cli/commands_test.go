@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -177,16 +179,18 @@ func TestCommands(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, controlplane.Apply(t.Context(), plane.Config(), crd))
 	}
-	for name, test := range map[string]func(bench){
+	tests := map[string]func(bench){
 		"bad input": testBadInput, "start": testStart, "start from a URL": testStartFromURL, "pause": testPause, "retry": testRetry,
 		"empty values": testEmptyValues, "dry run": testDryRun, "invalid upgrade-config": testInvalidConfig, "scrubbing": testScrubbing, "no manager": testNoManager, "stopped VMs": testStoppedVMs,
 		"abort": testAbort, "watch": testWatch, "completion": testCompletion,
-	} {
+	}
+	// They share a cluster, so chance must not choose their order.
+	for _, name := range slices.Sorted(maps.Keys(tests)) {
 		t.Run(name, func(t *testing.T) {
 			b := b
 			b.T = t
 			b.clear()
-			test(b)
+			tests[name](b)
 		})
 	}
 }

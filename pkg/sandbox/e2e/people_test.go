@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,7 +74,6 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	create := func(t *testing.T, name string) func() {
 		return func() { c.create(t, plans, name, `spec: {version: v1.8.0}`) }
 	}
-	const impatient = `metadata: {annotations: {` + ours + `patience: 3s}}`
 
 	stage(t, "a paused VM is refused", func(t *testing.T) {
 		assert.ErrorContains(t, c.CreatePlan(t.Context(), "refused"), "unpause the VM")
@@ -117,7 +117,7 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 	stage(t, "a plan that resumes obeys its pause and its window", func(t *testing.T) {
 		ids := c.vmIDs(t)
 		day := time.Now().UTC().AddDate(0, 0, 3).Weekday()
-		c.create(t, plans, "held", `%s, spec: {version: v1.8.0, nodeUpgradeOption: {pauseNodes: [node-1], window: {days: [%s], start: "01:00", end: "02:00"}}}`, impatient, day)
+		c.create(t, plans, "held", `spec: {version: v1.8.0, nodeUpgradeOption: {pauseNodes: [node-1], window: {days: [%s], start: "01:00", end: "02:00"}}}`, day)
 		c.awaitBlocker(t, "held", "NodePaused")
 		assert.Equal(t, "UpgradePaused", c.plan(t, "held").state("node-1"))
 		c.patch(t, plans, "held", `spec: {nodeUpgradeOption: {pauseNodes: []}}`)
@@ -133,14 +133,17 @@ vms: [{name: db}, {name: frozen, paused: true}, {name: late, stopped: true}, {na
 		c.askKubeVirt(t, "virtualmachines", "late", "start")
 		c.awaitVMs(t, "late")
 		hold.Release()
-		// With the VM gone again, only the time tells that the host has given up.
 		c.await(t, "the host's refusal", func() error {
-			if !strings.Contains(tail(filepath.Join(c.dir, "logs", "hosts", "node-1.log"), 20), "Not rebooting") {
-				return errors.New("the reboot unit has not decided")
+			log, err := os.ReadFile(filepath.Join(c.dir, "logs", "hosts", "node-1.log"))
+			if err == nil && !strings.Contains(string(log), "Not rebooting") {
+				err = errors.New("the reboot unit has not decided")
 			}
-			return nil
+			return err
 		})
 		c.askKubeVirt(t, "virtualmachines", "late", "stop")
+		// With the VM gone again, only the time tells that the host has given up. That time is cut
+		// short only now, so that the moves above need not beat it.
+		c.annotate(t, "held", "patience", "3s")
 
 		plan := c.awaitFailure(t, "held", "did not reboot")
 		assert.Zero(t, node.Reboots())
