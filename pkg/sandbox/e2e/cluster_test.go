@@ -97,14 +97,6 @@ func (c *cluster) connect(t *testing.T, config *rest.Config) {
 	c.original = c.temporaryFields(t)
 }
 
-// soakOnly skips a test that is too long for every run.
-func soakOnly(t *testing.T) {
-	t.Helper()
-	if os.Getenv("SOAK") != "true" {
-		t.Skip("scripts/soak runs this test")
-	}
-}
-
 // stage runs a subtest that later ones build on, and ends the test if it fails.
 func stage(t *testing.T, name string, run func(t *testing.T)) {
 	t.Helper()

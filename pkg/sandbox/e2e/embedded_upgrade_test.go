@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/fakeharvester/dashboard"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
 const dedicatedManager = "harvester-upgrade-manager-controller-manager"
@@ -188,7 +189,7 @@ func TestHandOverByToolkitTagKeepsTheButton(t *testing.T) {
 
 // The replica that does not remove the manager must not be refused anything on its way out.
 func TestHandOverToTwoReplicas(t *testing.T) {
-	soakOnly(t)
+	testenv.SoakOnly(t)
 	c := start(t, `{nodes: [{}, {}, {}], manager: {embedded: true}, plan: {upgrade: hotfix}}`)
 	c.createPlan(t, "up")
 	c.awaitPhase(t, "up", "ClusterUpgrading")

@@ -48,7 +48,7 @@ func TestAllFaultsTogetherChangeNothing(t *testing.T) {
 }
 
 func TestEachFaultChangesNothing(t *testing.T) {
-	soakOnly(t)
+	testenv.SoakOnly(t)
 	t.Parallel()
 	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("SOAK_SEEDS"), "1"))
 	require.NoError(t, err, "SOAK_SEEDS")

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/incident"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
@@ -46,7 +47,7 @@ func TestFieldFailures(t *testing.T) {
 }
 
 func TestEachFieldFailureAlone(t *testing.T) {
-	soakOnly(t)
+	testenv.SoakOnly(t)
 	t.Parallel()
 	for _, name := range scenario.Names() {
 		t.Run(name, func(t *testing.T) { playScenarios(t, name) })

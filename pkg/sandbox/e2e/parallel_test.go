@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 )
 
@@ -62,7 +63,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 // Each node has 128Gi. A worker's VMs fit on the management node only with another worker's help, and
 // two workers' VMs fit on no two nodes.
 func TestWorkersGoOnlyAsFarAsTheirVMsFit(t *testing.T) {
-	soakOnly(t)
+	testenv.SoakOnly(t)
 	c := start(t, `
 nodes: [{role: management}, {role: worker}, {role: worker}, {role: worker}]
 vms:

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 )
 
@@ -257,7 +258,7 @@ vms: [{name: gpu-a, node: `+first+`, hostDevice: true}, {name: gpu-b, node: `+se
 }
 
 func TestAPlanThatLosesItsRecordWhileVMsAreOffDoesNotSucceed(t *testing.T) {
-	soakOnly(t)
+	testenv.SoakOnly(t)
 	c := start(t, `{nodes: [{}], vms: [{name: db}]}`)
 	c.HoldPods("", "restore-vm", "", "")
 	c.createPlan(t, "up")

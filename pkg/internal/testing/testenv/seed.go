@@ -2,7 +2,6 @@ package testenv
 
 import (
 	"flag"
-	"os"
 	"testing"
 )
 
@@ -10,7 +9,7 @@ import (
 // given with -rapid.seed wins, and with SOAK=true each run draws a new one.
 func SeedProperties(t testing.TB) {
 	t.Helper()
-	if os.Getenv("SOAK") == "true" || flag.Lookup("rapid.seed").Value.String() != "0" {
+	if soaking() || flag.Lookup("rapid.seed").Value.String() != "0" {
 		return
 	}
 	if err := flag.Set("rapid.seed", "1"); err != nil {

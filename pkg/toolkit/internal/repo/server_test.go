@@ -25,6 +25,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
 )
@@ -129,6 +130,7 @@ func TestServesAPaddedISOWithItsChecksum(t *testing.T) {
 }
 
 func TestServesAFileOfSeveralExtents(t *testing.T) {
+	testenv.SoakOnly(t)
 	const size = 4<<30 + 3<<20 + 17
 	dir := t.TempDir()
 	files := fixture.Release("v1.8.0")
