@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
@@ -31,7 +33,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 			assert.ErrorContains(t, err, "must be a number from 1, or a percentage from 1% to 100%", value)
 		}
 	})
-	c.create(t, backupSchedules, "hourly", `spec: {cron: "0 * * * *", retain: 4, maxFailure: 2, vmbackup: {type: snapshot, source: {kind: VirtualMachine, name: vm}}}`)
+	c.create(t, backupSchedules, "hourly", scheduleSpec)
 	c.createPlan(t, "up")
 	closedWindow := c.field(t, plans, "up", "spec.nodeUpgradeOption.window")
 	opens := "opens at " + closed.Add(24*time.Hour).Format(time.RFC3339)
@@ -59,7 +61,8 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 	})
 	stage(t, "the cluster's Job is not made while the plan is paused", func(t *testing.T) {
 		c.annotate(t, "up", "paused", "true")
-		c.remove(t, jobs, "up-cluster-upgrade")
+		withPods := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
+		require.NoError(t, c.resource(jobs).Delete(t.Context(), "up-cluster-upgrade", withPods))
 		c.awaitBlocker(t, "up", "PlanPaused")
 		assert.Nil(t, c.find(t, jobs, "up-cluster-upgrade"))
 		c.annotate(t, "up", "paused", "false")
