@@ -163,7 +163,7 @@ func (s session) awaitEnd(ctx context.Context, plan *v1beta1.UpgradePlan) (stopp
 	case last == nil:
 		s.say("Plan %s is gone.%s", plan.Name, lastSeenOff(stopped))
 	default:
-		fmt.Fprint(s.forPeople(), stoppedText(stopped, true))
+		fmt.Fprint(s.forPeople(), stoppedText(stopped, true, 20))
 		s.say("Plan %s has ended as %s. %s", plan.Name, last.Status.CurrentPhase, nextStep(progress.Summarize(last, progress.Evidence{}, last.CreationTimestamp.Time)))
 	}
 	return stopped, nil

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
@@ -116,10 +117,15 @@ func (j *journal) show(f frame) error {
 		if node.Upgraded() && f.SecondsLeft != nil {
 			detail = fmt.Sprintf(" (%d%%, %s)", f.Percent, timeLeft(f.Summary))
 		}
-		state(strings.TrimSpace(fmt.Sprintf("node %s %s %s", node.Name, node.State, node.Reason)), detail)
+		state("node "+node.Name+" "+nodeWords(f.Summary, node), detail)
 	}
 	for _, blocker := range f.Blockers {
-		state("blocker "+oneLine(blocker), prefixed(". Remedy: ", blocker.Remedy))
+		switch {
+		case !progress.Routine(blocker, f.State, f.now):
+			state("blocker "+oneLine(blocker), prefixed(". Remedy: ", blocker.Remedy))
+		case blocker.Reason != reasons.NodeNotBack:
+			state(doing(blocker), "")
+		}
 	}
 	if f.State != progress.Running || f.Message != "" {
 		state("plan "+f.Name+" "+string(f.State)+prefixed(": ", strings.Join(strings.Fields(f.Message), " ")), "")
@@ -148,11 +154,13 @@ func (s *screen) show(f frame) error {
 		clearScreen = "\x1b[H\x1b[2J"
 		upLines     = "\r\x1b[%dA"
 		clearLine   = "\x1b[2K"
+		clearRight  = "\x1b[K"
 		clearBelow  = "\x1b[J"
 	)
 	var text strings.Builder
 	width, height := s.size()
-	lines := fit(f, max(1, width), max(3, height))
+	width = max(1, width)
+	lines := fit(f, width, max(3, height))
 	switch resized := width != s.width || height != s.height; {
 	case s.drawn == nil:
 	case resized:
@@ -161,9 +169,13 @@ func (s *screen) show(f frame) error {
 	case slices.Equal(lines, s.drawn):
 		return nil
 	default:
-		fmt.Fprintf(&text, upLines, len(s.drawn))
+		fmt.Fprintf(&text, upLines, rowsOf(strings.Join(s.drawn, "\n")+"\n", width))
 	}
 	for _, line := range lines {
+		// The terminal breaks a long line itself, so that a command can still be copied in one piece.
+		if length := len([]rune(line)); length > width && length%width != 0 {
+			line += clearRight
+		}
 		text.WriteString(clearLine + line + "\n")
 	}
 	s.width, s.height, s.drawn = width, height, lines
@@ -176,30 +188,27 @@ func (s *screen) show(f frame) error {
 func fit(f frame, width, height int) []string {
 	const fewestNodes = 3
 	room := height - 1
-	draw := func(nodes int) (lines []string) {
-		text := view(f.Summary, f.now, nodes)
+	draw := func(nodes int) string {
 		if f.stale {
-			text = wrap("", outageNotice) + text
+			return wrap("", outageNotice) + view(f.Summary, f.now, nodes)
 		}
-		for line := range strings.Lines(text) {
-			runes := []rune(strings.TrimSuffix(line, "\n"))
-			for ; len(runes) > width; runes = runes[width:] {
-				lines = append(lines, string(runes[:width]))
-			}
-			lines = append(lines, string(runes))
-		}
-		return lines
+		return view(f.Summary, f.now, nodes)
 	}
+	split := func(text string) []string { return strings.Split(strings.TrimSuffix(text, "\n"), "\n") }
 	if f.Finished {
-		return draw(len(f.Nodes))
+		return split(draw(len(f.Nodes)))
 	}
 	nodes := min(len(f.Nodes), room)
-	lines := draw(nodes)
-	for ; len(lines) > room && nodes > fewestNodes; lines = draw(nodes) {
+	text := draw(nodes)
+	for ; rowsOf(text, width) > room && nodes > fewestNodes; text = draw(nodes) {
 		nodes--
 	}
-	if len(lines) > room {
-		lines = append(lines[:room-1], textutil.Truncate("... and more: kubectl upgradeplan status shows it all", width))
+	lines := split(text)
+	if rowsOf(text, width) <= room {
+		return lines
 	}
-	return lines
+	for len(lines) > 0 && rowsOf(strings.Join(lines, "\n")+"\n", width) >= room {
+		lines = lines[:len(lines)-1]
+	}
+	return append(lines, textutil.Truncate("... and more: kubectl upgradeplan status", width))
 }

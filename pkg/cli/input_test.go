@@ -75,7 +75,7 @@ func testScrubbing(b bench) {
 	}
 	clean("pause node-2 -o yaml")
 	b.move("one", v1beta1.PhaseFailed)
-	for _, line := range []string{"status", "status -o json", "status -o yaml", "status --watch", "history", "history -o json"} {
+	for _, line := range []string{"status", "status --full", "status -o json", "status -o yaml", "status --watch", "history", "history -o json"} {
 		clean(line)
 	}
 	assert.True(b, json.Valid([]byte(b.expect(0, "", "status -o json"))))

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -28,16 +27,16 @@ import (
 func (s session) approveNext(ctx context.Context, plan *v1beta1.UpgradePlan) (said string, _ error) {
 	var (
 		rec            *record.Record
-		nodes, secrets []*metav1.PartialObjectMetadata
+		nodes, secrets []*kube.Metadata
 		reads          errgroup.Group
 	)
 	reads.Go(func() (err error) { rec, err = record.NewStore(s.client).Load(ctx); return err })
 	reads.Go(func() (err error) {
-		nodes, err = s.listMetadata(ctx, "", kube.Nodes.Resource, "labelSelector", foreign.ManagedLabel+"=true")
+		nodes, err = kube.Nodes.In(s.client, "").ListMetadata(ctx, metav1.ListOptions{LabelSelector: foreign.ManagedLabel + "=true"})
 		return err
 	})
 	reads.Go(func() (err error) {
-		secrets, err = s.listMetadata(ctx, contract.FleetNamespace, kube.Secrets.Resource, "fieldSelector", "type="+foreign.MachinePlanSecretType)
+		secrets, err = kube.Secrets.In(s.client, contract.FleetNamespace).ListMetadata(ctx, metav1.ListOptions{FieldSelector: "type=" + foreign.MachinePlanSecretType})
 		return err
 	})
 	if err := reads.Wait(); err != nil {
@@ -61,29 +60,16 @@ func (s session) approveNext(ctx context.Context, plan *v1beta1.UpgradePlan) (sa
 	}
 }
 
-func (s session) listMetadata(ctx context.Context, namespace, resource, selector, selected string) ([]*metav1.PartialObjectMetadata, error) {
-	body, err := s.client.REST().Get().AbsPath("/api/v1").NamespaceIfScoped(namespace, namespace != "").Resource(resource).Param(selector, selected).
-		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var list struct {
-		Items []*metav1.PartialObjectMetadata
-	}
-	err = json.Unmarshal(body, &list)
-	return list.Items, err
-}
-
 // nextNode returns the node that an earlier plan left in mid-turn, else one that Rancher has asked for,
 // else the one that it will ask for. It goes through its tiers, and through each by the Machines' names.
-func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*metav1.PartialObjectMetadata) string {
+func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*kube.Metadata) string {
 	const interrupted, asked, later = 0, 1, 2
 	type candidate struct {
 		name, machine string
 		rank          int
 		tier          rancher.Tier
 	}
-	secretOf, outOfTurn := map[string]*metav1.PartialObjectMetadata{}, sets.New[string]()
+	secretOf, outOfTurn := map[string]*kube.Metadata{}, sets.New[string]()
 	for _, secret := range secrets {
 		secretOf[secret.Labels[foreign.MachineNameLabel]] = secret
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
+	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
 const lineWidth = 80
@@ -74,11 +76,11 @@ func toYAML(value any) ([]byte, error) {
 }
 
 // wrap breaks text into lines that begin with the label and then line up under its end.
-// A word is never split, so that names can be copied.
+// A word is never split, nor a command, so that they can be copied.
 func wrap(label, text string) string {
 	var out strings.Builder
 	line, indent := label, strings.Repeat(" ", len(label))
-	for i, word := range strings.Fields(text) {
+	for i, word := range unbreakables(text) {
 		switch {
 		case i == 0:
 			line += word
@@ -90,6 +92,29 @@ func wrap(label, text string) string {
 		}
 	}
 	return out.String() + line + "\n"
+}
+
+var (
+	programs = []string{"kubectl", "helm", "journalctl"}
+	// prose are the words with which our sentences go on after a command.
+	prose = textutil.Words("and or to on in if is for then when which shows lists says names takes ends creates holds starts approves")
+)
+
+// unbreakables splits a text into words, but keeps each command in one piece. A command ends at punctuation or at prose.
+func unbreakables(text string) (pieces []string) {
+	inCommand := false
+	for _, word := range strings.Fields(text) {
+		quoted := inCommand && strings.Count(pieces[len(pieces)-1], "'")%2 == 1
+		if quoted || inCommand && !slices.Contains(prose, word) {
+			pieces[len(pieces)-1] += " " + word
+		} else {
+			pieces, inCommand = append(pieces, word), slices.Contains(programs, strings.TrimLeft(word, "("))
+		}
+		if strings.ContainsAny(word[len(word)-1:], ".,;:)") && strings.Count(pieces[len(pieces)-1], "'")%2 == 0 {
+			inCommand = false
+		}
+	}
+	return pieces
 }
 
 // A command in a remedy begins the remedy or follows a colon or a semicolon, and ends at "; ".

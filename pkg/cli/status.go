@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,8 +30,8 @@ const (
 
 func statusCommand(cluster connection) *cobra.Command {
 	var (
-		watch  bool
-		output format
+		watch, full bool
+		output      format
 	)
 	command := &cobra.Command{
 		Use:   "status [NAME]",
@@ -49,32 +50,46 @@ exits 0 if the plan succeeded, and 1 if it failed or was deleted.`,
 			if watch {
 				return s.watch(ctx, plan, output)
 			}
-			summary, view := s.describePlan(ctx, plan)
-			return output.print(s.OutOrStdout(), summary, view)
+			summary, text := s.describePlan(ctx, plan)
+			if !full {
+				text = view(summary, time.Now(), len(summary.Nodes))
+			}
+			return output.print(s.OutOrStdout(), summary, text)
 		}),
 	}
 	cluster.takesPlanName(command)
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "follow the plan to its end")
+	command.Flags().BoolVar(&full, "full", false, "shorten nothing, and give even the waits of normal progress their remedies")
+	command.MarkFlagsMutuallyExclusive("watch", "full")
 	output.addFlag(command)
 	return command
 }
 
+// describePlan returns a plan's summary, and its full view.
 func (s session) describePlan(ctx context.Context, plan *v1beta1.UpgradePlan) (progress.Summary, string) {
+	manager := make(chan *progress.Manager, 1)
+	go func() { manager <- s.findManager(ctx, plan) }()
 	// Someone who may read only plans still gets the view, without the nodes' times.
 	evidence, _ := s.evidence(ctx, plan)
 	now := time.Now()
 	summary := progress.Summarize(plan, evidence, now)
-	summary.Manager = s.findManager(ctx, plan)
-	return summary, view(summary, now, len(summary.Nodes))
+	summary.Manager = <-manager
+	return summary, fullView(summary, now)
 }
 
-func (s session) evidence(ctx context.Context, plan *v1beta1.UpgradePlan) (evidence progress.Evidence, err error) {
+func (s session) evidence(ctx context.Context, plan *v1beta1.UpgradePlan) (evidence progress.Evidence, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	if evidence.Jobs, err = kube.Jobs.In(s.client, contract.HarvesterNamespace).List(ctx, childrenOf(plan)); err != nil {
-		return evidence, err
-	}
-	evidence.Nodes, err = kube.Nodes.In(s.client, "").List(ctx, metav1.ListOptions{LabelSelector: foreign.ManagedLabel + "=true"})
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		evidence.Jobs, err = kube.Jobs.In(s.client, contract.HarvesterNamespace).List(ctx, childrenOf(plan))
+		return err
+	})
+	reads.Go(func() (err error) {
+		evidence.Nodes, err = kube.Nodes.In(s.client, "").List(ctx, metav1.ListOptions{LabelSelector: foreign.ManagedLabel + "=true"})
+		return err
+	})
+	err := reads.Wait()
 	return evidence, err
 }
 

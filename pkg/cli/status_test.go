@@ -105,7 +105,8 @@ func testStoppedVMs(b bench) {
 	_, lines = aborted()
 	assert.Contains(b, lines, "default/vm-00  node-2  since 2026-05-02 22:05:00 UTC")
 
-	assert.Regexp(b, `^Still off when the plan ended: 30 VMs\n(  default/vm.*\n){20}  and 10 more`, b.expect(0, "", "status"))
+	assert.Regexp(b, `^Still off when the plan ended: 30 VMs\n(  default/vm.*\n){10}  and 20 more`, b.expect(0, "", "status"))
+	assert.Regexp(b, `^Still off when the plan ended: 30 VMs\n(  default/vm.*\n){20}  and 10 more`, b.expect(0, "", "status --full"))
 	for _, format := range []string{"json", "yaml"} {
 		document := b.expect(0, "", "status -o "+format)
 		assert.Regexp(b, `^\W*stoppedVMs`, document)

@@ -9,15 +9,14 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 )
 
-// stoppedText names the VMs that are off. The list of a finished plan is as it was at its end.
-func stoppedText(vms []v1beta1.StoppedVM, finished bool) string {
+// stoppedText names so many of the VMs that are off. The list of a finished plan is as it was at its end.
+func stoppedText(vms []v1beta1.StoppedVM, finished bool, most int) string {
 	if len(vms) == 0 {
 		return ""
 	}
-	// A plan at work needs the rest of the screen.
-	heading, most := "Off because of the upgrade", 5
+	heading := "Off because of the upgrade"
 	if finished {
-		heading, most = "Still off when the plan ended", 20
+		heading = "Still off when the plan ended"
 	}
 	var rows [][]string
 	for _, vm := range vms[:min(most, len(vms))] {
@@ -25,7 +24,7 @@ func stoppedText(vms []v1beta1.StoppedVM, finished bool) string {
 	}
 	text := fmt.Sprintf("%s: %s\n%s", heading, count(len(vms), "VM"), table(rows))
 	if len(vms) > most {
-		text += fmt.Sprintf("  and %d more: kubectl upgradeplan status -o yaml lists all\n", len(vms)-most)
+		text += fmt.Sprintf("  and %d more: kubectl upgradeplan status -o yaml\n", len(vms)-most)
 	}
 	return text
 }

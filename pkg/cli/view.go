@@ -11,14 +11,39 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
-	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
-// view draws a plan in 80 columns of ASCII, with a row for at most so many nodes.
+// view draws a plan in 80 columns of ASCII, with a row for at most so many nodes. Only a command makes a longer line.
 func view(plan progress.Summary, now time.Time, mostNodes int) string {
-	sections := []string{stoppedText(plan.StoppedVMs, plan.Finished), managerText(plan.Manager), headline(plan), phaseTable(plan.Phases), nodeTable(plan.Nodes, mostNodes)}
+	if plan.State == progress.Failed {
+		return failureView(plan, now)
+	}
+	var routine []v1beta1.Blocker
+	plan.Blockers = slices.DeleteFunc(slices.Clone(plan.Blockers), func(blocker v1beta1.Blocker) bool {
+		if !progress.Routine(blocker, plan.State, now) {
+			return false
+		}
+		routine = append(routine, blocker)
+		return true
+	})
+	return draw(plan, now, nodeTable(plan, mostNodes), activity(routine))
+}
+
+// fullView leaves nothing out, and gives every wait its remedy.
+func fullView(plan progress.Summary, now time.Time) string {
+	return draw(plan, now, nodeTable(plan, len(plan.Nodes)))
+}
+
+// draw puts the middle sections between the phases and the blockers.
+func draw(plan progress.Summary, now time.Time, middle ...string) string {
+	mostVMs := 5
+	if plan.Finished {
+		mostVMs = 20
+	}
+	sections := append([]string{stoppedText(plan.StoppedVMs, plan.Finished, mostVMs), managerText(plan.Manager), headline(plan), phaseTable(plan.Phases)}, middle...)
 	switch {
 	case plan.State == progress.Pending:
 		sections = append(sections, "The upgrade manager has not taken up the plan.\n")
@@ -26,9 +51,6 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 		sections = append(sections, wrapLines("Failed: ", plan.Message))
 	case plan.Message != "":
 		sections = append(sections, wrapLines("Error: ", plan.Message))
-	}
-	for _, notice := range plan.Notices {
-		sections = append(sections, wrapLines("Note: ", notice))
 	}
 	var kept []v1beta1.Blocker
 	// The view begins with the stopped VMs, so a few of their blockers are enough.
@@ -46,11 +68,51 @@ func view(plan progress.Summary, now time.Time, mostNodes int) string {
 			sections = append(sections, blockerText(blocker, now))
 		}
 	}
-	sections = append(sections, keptText(kept))
-	if step := nextStep(plan); step != "" {
-		sections = append(sections, wrap("", step))
+	return paragraphs(slices.Concat(sections, []string{keptText(kept)}, notices(plan), []string{wrapLines("", nextStep(plan))})...)
+}
+
+func paragraphs(sections ...string) string {
+	return options.Scrub(strings.Join(slices.DeleteFunc(slices.Clone(sections), func(section string) bool { return section == "" }), "\n"))
+}
+
+func notices(plan progress.Summary) (sections []string) {
+	for _, notice := range plan.Notices {
+		sections = append(sections, wrapLines("Note: ", notice))
 	}
-	return options.Scrub(strings.Join(slices.DeleteFunc(sections, func(section string) bool { return section == "" }), "\n"))
+	return sections
+}
+
+// activity says what a healthy upgrade is busy with, beyond what the nodes' rows say.
+func activity(routine []v1beta1.Blocker) (text string) {
+	const most = 3
+	routine = slices.DeleteFunc(routine, func(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.NodeNotBack })
+	label := "Now: "
+	for _, blocker := range routine[:min(most, len(routine))] {
+		text += wrap(label, doing(blocker))
+		label = strings.Repeat(" ", len(label))
+	}
+	if len(routine) > most {
+		text += wrap(label, fmt.Sprintf("and %d more: kubectl upgradeplan status --full", len(routine)-most))
+	}
+	return text
+}
+
+// doing words a routine wait.
+func doing(blocker v1beta1.Blocker) string {
+	parts := []string{blocker.Node, objectOf(blocker), strings.Join(strings.Fields(blocker.Message), " ")}
+	// The names of the upgrade's own objects mean nothing to the operator.
+	if slices.Contains([]string{reasons.JobRunning, reasons.WaitingForRancher}, blocker.Reason) {
+		parts[1] = ""
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+// objectOf is empty for a blocker that is about its own node.
+func objectOf(blocker v1beta1.Blocker) string {
+	if blocker.Object == kube.Nodes.Ref("", blocker.Node) {
+		return ""
+	}
+	return blocker.Object.String()
 }
 
 func headline(plan progress.Summary) string {
@@ -111,37 +173,25 @@ func phaseTable(list []progress.Phase) string {
 	return text.String()
 }
 
-func nodeTable(nodes []progress.Node, most int) string {
+func nodeTable(plan progress.Summary, most int) string {
+	nodes := plan.Nodes
 	if len(nodes) == 0 {
 		return ""
 	}
 	// The nodes that need a look keep their rows.
 	byUrgency := slices.Clone(nodes)
 	slices.SortStableFunc(byUrgency, func(a, b progress.Node) int { return cmp.Compare(urgency(b), urgency(a)) })
-	folded, counts := map[string]bool{}, map[string]int{}
-	for _, node := range byUrgency[min(most, len(nodes)):] {
-		folded[node.Name] = true
-		counts[cmp.Or(string(node.State), "waiting")]++
-	}
-
-	rows := [][]string{{"NODE", "STATE", "TIME", "NOTE"}}
+	folded := byUrgency[min(most, len(nodes)):]
+	rows := [][]string{{"NODE", "STATE", "TIME"}}
 	for _, node := range nodes {
-		if !folded[node.Name] {
-			rows = append(rows, []string{node.Name, cmp.Or(string(node.State), "-"), took(node.Span), note(node)})
+		if !slices.ContainsFunc(folded, func(other progress.Node) bool { return other.Name == node.Name }) {
+			rows = append(rows, []string{node.Name, nodeWords(plan, node), took(node.Span)})
 		}
 	}
-	var text strings.Builder
-	for line := range strings.Lines(table(rows)) {
-		text.WriteString(textutil.Truncate(strings.TrimSuffix(line, "\n"), lineWidth) + "\n")
+	if len(folded) == 0 {
+		return table(rows)
 	}
-	var rest []string
-	for _, state := range slices.Sorted(maps.Keys(counts)) {
-		rest = append(rest, fmt.Sprint(counts[state], " ", state))
-	}
-	if rest != nil {
-		text.WriteString(wrap("and ", strings.Join(rest, ", ")))
-	}
-	return text.String()
+	return table(rows) + wrap("and ", tally(plan, folded))
 }
 
 func urgency(node progress.Node) int {
@@ -158,12 +208,28 @@ func urgency(node progress.Node) int {
 	return 0
 }
 
-func note(node progress.Node) string {
-	if node.Paused {
-		return "paused"
+// nodeWords is the node's own words, unless its plan has ended, and nothing happens to it any more.
+func nodeWords(plan progress.Summary, node progress.Node) string {
+	switch {
+	case plan.State != progress.Failed || node.Failed() || node.Upgraded():
+		return node.Words()
+	case node.UnderWay():
+		return "interrupted"
 	}
-	// A URL that has been cut short no longer shows where its password ends.
-	return strings.Join(strings.Fields(options.Scrub(cmp.Or(node.Message, node.Reason))), " ")
+	return "not begun"
+}
+
+// tally counts nodes by their state, as in "2 done, 1 waiting".
+func tally(plan progress.Summary, nodes []progress.Node) string {
+	counts := map[string]int{}
+	for _, node := range nodes {
+		counts[nodeWords(plan, node)]++
+	}
+	var parts []string
+	for _, words := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[words], " ", words))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func subject(blocker v1beta1.Blocker) string {
@@ -171,7 +237,7 @@ func subject(blocker v1beta1.Blocker) string {
 }
 
 func oneLine(blocker v1beta1.Blocker) string {
-	return subject(blocker) + prefixed(": ", blocker.Object.String()) + prefixed(": ", strings.Join(strings.Fields(blocker.Message), " "))
+	return subject(blocker) + prefixed(": ", objectOf(blocker)) + prefixed(": ", strings.Join(strings.Fields(blocker.Message), " "))
 }
 
 func blockerText(blocker v1beta1.Blocker, now time.Time) string {
@@ -179,7 +245,7 @@ func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 	if blocker.Since != nil && !reasons.Is(blocker.Reason, reasons.Failure) {
 		text = "Waiting " + brief(int64(now.Sub(blocker.Since.Time).Seconds())) + ": " + text
 	}
-	return text + "\n" + wrapLines("  Object  ", blocker.Object.String()) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
+	return text + "\n" + wrapLines("  Object  ", objectOf(blocker)) + wrapLines("  Why     ", blocker.Message) + wrapRemedy("  Remedy  ", blocker.Remedy)
 }
 
 func isKeptForResume(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -102,6 +103,42 @@ func (s *story) drain(node string) {
 	}}
 }
 
+func (s *story) reboot(message, remedy string) {
+	s.drain("node-2")
+	s.state("node-2", v1beta1.NodeWaitingReboot)
+	s.plan.Status.Blockers = []v1beta1.Blocker{{Reason: "NodeNotBack", Node: "node-2", Since: at(60), Object: kube.Nodes.Ref("", "node-2"), Message: message, Remedy: remedy}}
+	s.condition(v1beta1.ConditionFailoverSuspended, metav1.ConditionTrue,
+		"Until this plan ends, Harvester does not restart the VMs of a node that dies. To have them restarted, make sure that the node is off, and run: "+taint)
+}
+
+const taint = "kubectl taint node NODE node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+
+// fail ends the plan in node-2's Job, with so many VMs off.
+func (s *story) fail(vms int) {
+	const cause = "elemental exited with code 33: no space left on device"
+	s.drain("node-2")
+	status := &s.plan.Status
+	status.NodeUpgradeStatuses["node-2"] = v1beta1.NodeUpgradeStatus{State: v1beta1.NodePostDrainFailed, Message: cause}
+	s.end(v1beta1.PhaseFailed, 58)
+	s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, "node node-2 upgrade failed: "+cause)
+	status.Blockers = []v1beta1.Blocker{{
+		Reason: "VMStopped", Remedy: "start the VM yourself; or, if it needs a node that is in mid-upgrade, finish that: kubectl upgradeplan retry",
+	}, {
+		Reason: "JobFailed", Node: "node-2", Since: at(58), Object: kube.Jobs.Ref("harvester-system", "post-drain-node-2"),
+		Message: "step write-os: " + cause + "\nlast log lines:\n" + strings.Repeat("Copying the image\n", 8) + "\x1b[31mwrite failed\n" + cause,
+		Remedy:  "fix the cause and create a new plan to the same release: kubectl upgradeplan retry",
+	}, {Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"}}
+	for i := range vms {
+		status.StoppedVMs = append(status.StoppedVMs, v1beta1.StoppedVM{Namespace: "default", Name: fmt.Sprint("db-", i), Node: "node-2", Since: *at(52)})
+	}
+}
+
+func (s *story) grow() {
+	for i := 11; i <= 200; i++ {
+		s.state(fmt.Sprint("node-", i), v1beta1.NodeImagePreloaded)
+	}
+}
+
 func (s *story) frame(minute int) frame {
 	return frame{Summary: progress.Summarize(s.plan, s.Evidence, at(minute).Time), now: at(minute).Time}
 }
@@ -123,19 +160,46 @@ func TestStatusView(t *testing.T) {
 			s.condition(v1beta1.ConditionStalled, metav1.ConditionTrue, "")
 			return 125
 		},
-		"failed": func(s *story) int {
-			const cause = "step upgrade-os: elemental exited with code 33: no space left on device"
-			s.drain("node-2")
-			s.plan.Status.NodeUpgradeStatuses["node-2"] = v1beta1.NodeUpgradeStatus{State: v1beta1.NodePostDrainFailed, Message: cause}
-			s.end(v1beta1.PhaseFailed, 58)
-			s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, "node node-2 upgrade failed: "+cause)
+		"rebooting": func(s *story) int {
+			s.reboot("the node is rebooting", "if it lasts, look at the node's console")
+			return 66
+		},
+		"not-back": func(s *story) int {
+			s.reboot("the node has not come back from its reboot; its last heartbeat was at 2026-05-02T22:59:40Z",
+				"look at the node's console, and bring it back; if it is dead for good, power it off, and the upgrade goes on without it after: kubectl delete node node-2")
+			return 81
+		},
+		"health-gate": func(s *story) int {
 			s.plan.Status.Blockers = []v1beta1.Blocker{{
-				Reason: "JobFailed", Node: "node-2", Since: at(58), Object: kube.Jobs.Ref("harvester-system", "post-drain-node-2"),
-				Message: cause + "\nlast log lines:\nCopying the image\n\x1b[31mwrite failed", Remedy: "fix the cause",
-			}, {Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"}}
-			for _, vm := range []string{"db", "web"} {
-				s.plan.Status.StoppedVMs = append(s.plan.Status.StoppedVMs, v1beta1.StoppedVM{Namespace: "default", Name: vm, Node: "node-2", Since: *at(52)})
+				Reason: "HealthGate", Node: "node-2", Since: at(51), Object: kube.Deployments.Ref("cattle-system", "harvester-cluster-repo"),
+				Message: "the node is next, but after node-1: the Deployment is scaled to zero",
+				Remedy:  "kubectl scale deployment harvester-cluster-repo -n cattle-system --replicas=1; or go on regardless: kubectl upgradeplan set --skip-health-gate",
+			}}
+			return 53
+		},
+		"failed":      func(s *story) int { s.fail(2); return 500 },
+		"failed-wide": func(s *story) int { s.fail(40); s.grow(); return 500 },
+		"aborted": func(s *story) int {
+			s.drain("node-2")
+			s.end(v1beta1.PhaseFailed, 58)
+			s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, "the plan was aborted")
+			s.plan.Status.Blockers = []v1beta1.Blocker{{Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"}}
+			return 500
+		},
+		"failed-checks": func(s *story) int {
+			s.plan.Status = v1beta1.UpgradePlanStatus{PreviousVersion: "v1.7.1"}
+			s.enter(v1beta1.PhaseInitializing, 0)
+			s.end(v1beta1.PhaseFailed, 1)
+			var message string
+			for i := range 8 {
+				cause := v1beta1.Blocker{
+					Reason: "CheckFailed", Object: kube.Nodes.Ref("", fmt.Sprint("node-", i+1)),
+					Message: fmt.Sprintf("node-%d is cordoned", i+1), Remedy: fmt.Sprint("kubectl uncordon node-", i+1),
+				}
+				s.plan.Status.Blockers = append(s.plan.Status.Blockers, cause)
+				message += fmt.Sprintf("[nodes, %s] %s. Remedy: %s\n", cause.Object, cause.Message, cause.Remedy)
 			}
+			s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, message)
 			return 500
 		},
 		"finished": func(s *story) int {
@@ -163,7 +227,11 @@ func TestStatusView(t *testing.T) {
 			golden, err := os.ReadFile(path)
 			require.NoError(t, err)
 			assert.Equal(t, string(golden), drawn)
-			assert.NotRegexp(t, `.{81}| \n|\x1b`, drawn)
+			assert.NotRegexp(t, `.{81}| \n|\x1b`, regexp.MustCompile(`(?m)^ *(Remedy +)?kubectl .*`).ReplaceAllString(drawn, "COMMAND"))
+			if f.State == progress.Failed {
+				assert.LessOrEqual(t, rowsOf(drawn, 80), 22)
+				assert.LessOrEqual(t, strings.Count(drawn, "elemental"), 1, "the error is there once")
+			}
 		})
 	}
 }
@@ -185,18 +253,13 @@ func TestTimeLeft(t *testing.T) {
 
 func TestRedrawingKeepsInsideTheScreen(t *testing.T) {
 	s := midway()
-	for i := 11; i <= 200; i++ {
-		s.state(fmt.Sprint("node-", i), v1beta1.NodeImagePreloaded)
-	}
+	s.grow()
 	s.drain("node-150")
 	for _, size := range [][2]int{{80, 24}, {40, 12}, {200, 300}, {1, 3}} {
 		lines := fit(s.frame(55), size[0], size[1])
-		assert.Less(t, len(lines), size[1])
-		for _, line := range lines {
-			assert.LessOrEqual(t, len(line), size[0])
-		}
+		assert.Less(t, rowsOf(strings.Join(lines, "\n")+"\n", size[0]), size[1])
 	}
-	assert.Regexp(t, `(?s)node-150 +PreDraining.*\nand \d+ ImagePreloaded, 1 PostDrained\n.*Remedy`, strings.Join(fit(s.frame(55), 80, 24), "\n"))
+	assert.Regexp(t, `(?s)node-150 +moving VMs.*\nand 1 done, \d+ waiting\n.*Now: node-150`, strings.Join(fit(s.frame(55), 80, 24), "\n"))
 
 	var out strings.Builder
 	terminal := &screen{out: &out, size: func() (int, int) { return 80, 24 }}
@@ -204,4 +267,8 @@ func TestRedrawingKeepsInsideTheScreen(t *testing.T) {
 		require.NoError(t, terminal.show(s.frame(minute)))
 	}
 	assert.Equal(t, 1, strings.Count(out.String(), "\x1b[23A"), "only a changed view is drawn again, over the old one")
+
+	s = midway()
+	s.reboot("the node is rebooting", "")
+	assert.Contains(t, strings.Join(fit(s.frame(61), 60, 50), "\n"), taint, "only the terminal breaks a command")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
@@ -182,4 +183,9 @@ func (f Finding) at(field string) Finding {
 	return f
 }
 
-func annotate(key, value string) string { return "annotate the plan with " + key + "=" + value }
+func annotate(key, value string) string {
+	flag := cmp.Or(map[string]string{
+		contract.WaiveVolumesAnnotation: "--waive-volumes", contract.SuspendSchedulesAnnotation: "--suspend-backup-schedules",
+	}[key], "--annotation")
+	return "annotate the plan with " + key + "=" + value + " (" + flag + ")"
+}

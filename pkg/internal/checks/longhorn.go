@@ -143,7 +143,7 @@ func checkClosedNodes(s *snapshot) (found Findings) {
 		}
 		found = append(found, blocker(longhornNodeRef(node.Name), remedy,
 			"scheduling is off on node %q or its disks, so Longhorn would not rebuild replicas there after its reboot, and the volume of %s wants %d on the %d nodes that take any",
-			node.Name, claimOf(volume), volume.Spec.NumberOfReplicas, open).overriddenBy("list every such volume in the plan's annotation "+contract.WaiveVolumesAnnotation))
+			node.Name, claimOf(volume), volume.Spec.NumberOfReplicas, open).overriddenBy("list every such volume in the plan's annotation "+contract.WaiveVolumesAnnotation+" (--waive-volumes)"))
 	}
 	return found
 }

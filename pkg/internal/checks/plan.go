@@ -125,7 +125,7 @@ func checkUnfinishedUpgrade(s *snapshot) Findings {
 	if err == nil {
 		return nil
 	}
-	finding := blocker(kube.UpgradePlans.Ref("", unfinished.Plan.Name), "create that plan; it skips what is already done", "%v", err)
+	finding := blocker(kube.UpgradePlans.Ref("", unfinished.Plan.Name), "create that plan, which skips what is already done: kubectl upgradeplan retry", "%v", err)
 	if namesNoRelease(s.Request) {
 		finding.Severity = Warning
 	}

@@ -109,7 +109,7 @@ func checkEligibility(s *snapshot) Findings {
 		return nil
 	}
 	return Findings{warning(foreign.Versions.Ref(contract.HarvesterNamespace, name), "upgrade forward, one minor release at a time",
-		"%v; if the ISO says the same, the plan will fail after the download", err).overriddenBy("set spec.force")}
+		"%v; if the ISO says the same, the plan will fail after the download", err).overriddenBy("set spec.force (--force)")}
 }
 
 func checkSourceVersion(s *snapshot) Findings {

@@ -31,7 +31,7 @@ type vmParts struct {
 	placed *vms.Placement
 }
 
-const allowStopping = "set spec.restoreVM to true, to have it stopped for its node's turn and started again"
+const allowStopping = "set spec.restoreVM to true (--restore-vm), to have it stopped for its node's turn and started again"
 
 func (s *snapshot) placement() *vms.Placement {
 	if s.placed == nil {
@@ -149,7 +149,7 @@ func checkVMHotplug(s *snapshot) (found Findings) {
 	for _, vmi := range s.runningInstances() {
 		running[kube.Key(vmi)] = vmi
 	}
-	const override = "set spec.restoreVM to true"
+	const override = "set spec.restoreVM to true (--restore-vm)"
 	for _, vm := range s.vms {
 		object := foreign.VMs.Ref(vm.Namespace, vm.Name)
 		if len(vm.Status.VolumeRequests) > 0 {

@@ -58,7 +58,7 @@ func WindowHold(plan *v1beta1.UpgradePlan, ready string, now time.Time) (blocker
 	if option == nil || option.Window == nil {
 		return nil, opens
 	}
-	const remedy = "to go on sooner, change spec.nodeUpgradeOption.window, or remove it: kubectl upgradeplan set --window="
+	const remedy = "to go on sooner, change the window, or remove it: kubectl upgradeplan set --window="
 	allowed, err := window.Parse(*option.Window)
 	if err != nil {
 		return []v1beta1.Blocker{{Reason: reasons.WindowInvalid, Message: err.Error(), Remedy: remedy}}, opens

@@ -24,7 +24,7 @@ var hostCases = map[string]fieldCase{
 	}},
 	"full-disk/before":         {says: []string{"node-1", "threshold 85%", "GiB"}},
 	"failed-boot/not-rebooted": {shown: blocks("NodeNotRebooted", "node-1", "Node node-1", "upgrade-reboot", "Harvester v1.8.0")},
-	"failed-boot/not-back":     {shown: blocks("NodeNotBack", "node-2", "Node node-2", "console", "has not come back")},
+	"failed-boot/not-back":     {shown: blocks("NodeNotBack", "node-2", "Node node-2", "console", "is rebooting")},
 	"failed-boot/old-os": {
 		shown: func(r *fieldRun, t *testing.T) {
 			r.assertBlocker(t, "BootedOldOS", "node-3", "Node node-3", "create a new plan", "Harvester v1.7.1 instead of Harvester v1.8.0")

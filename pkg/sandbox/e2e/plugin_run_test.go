@@ -154,7 +154,7 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		status := c.succeed(t, "status")
 		assert.Regexp(t, `main: v1\.7\.1 to v1\.8\.0 +Paused`, status)
 		assert.Regexp(t, `about \w+ left once it goes on`, status)
-		assert.Regexp(t, `node-1 +PostDrained +\d\w+\n`, status)
+		assert.Regexp(t, `node-1 +done +\d\w+\n`, status)
 
 		metrics := c.scrapeManager(t)
 		assert.Contains(t, metrics, `harvester_upgrade_plan_phase{phase="NodeUpgrading",plan="main"} 1`)

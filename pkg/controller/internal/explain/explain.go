@@ -20,6 +20,8 @@ type Explainer struct {
 	Timers  *timers.Timers
 	Plan    *v1beta1.UpgradePlan
 	Record  *record.Record
+	// UsualWait is how long a node may be down before it is suspected of being dead.
+	UsualWait time.Duration
 }
 
 // diagnose searches for a wait's cause on the API server, once the wait has lasted a little and then

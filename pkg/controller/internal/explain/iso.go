@@ -13,7 +13,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/jobs"
-	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
 // Importing says how far the ISO's import has got.
@@ -63,7 +62,7 @@ func raiseImporterMemory(importer *corev1.Pod) string {
 
 // importAfresh says how to be rid of a volume with a partial file.
 func (e Explainer) importAfresh() string {
-	abort := fmt.Sprintf("abort the plan: kubectl annotate upgradeplans %s %s=true --overwrite; ", e.Plan.Name, options.Abort.Key)
+	abort := "end the plan: kubectl upgradeplan abort " + e.Plan.Name + "; "
 	if e.Record.Version == nil {
 		return abort + "then import the ISO as a new image, and start a plan with that"
 	}

@@ -75,7 +75,7 @@ func (e Explainer) Idle(ctx context.Context, nodes []*decide.Node) (blockers []v
 	}
 	for _, n := range nodes {
 		if !n.Ready {
-			blockers = append(blockers, nodeDown(n, reasons.NodeNotReady, "the node is not Ready, which can hold Rancher up"))
+			blockers = append(blockers, e.nodeDown(n, reasons.NodeNotReady, "the node is not Ready, which can hold Rancher up"))
 		}
 	}
 	return slices.Concat(blockers, e.rancherPauses(ctx), e.unansweredDrains())

@@ -21,7 +21,7 @@ func (e Explainer) KeptForResume() (blockers []v1beta1.Blocker) {
 	add := func(object v1beta1.ObjectReference, message string) {
 		blockers = append(blockers, v1beta1.Blocker{
 			Reason: reasons.HeldForResume, Object: object, Message: message,
-			Remedy: "create a new plan to " + target + ", which finishes the upgrade",
+			Remedy: "create a new plan to " + target + ", which finishes the upgrade: kubectl upgradeplan retry",
 		})
 	}
 	add(kube.ConfigMaps.Ref(contract.HarvesterNamespace, record.Name), "the record of the unfinished upgrade")

@@ -32,7 +32,7 @@ func (e Explainer) VMNotRunning(vm vms.Stopped, job jobs.Status) v1beta1.Blocker
 	case vm.Fate == vms.Off:
 		blocker.Remedy = fmt.Sprintf("start the VM yourself, or have its Job run again: kubectl delete job -n %s %s", contract.HarvesterNamespace, vm.Stop.Job)
 	}
-	blocker.Remedy += fmt.Sprintf("; or go on without it: kubectl annotate upgradeplans %s --overwrite %s=%s", e.Plan.Name, contract.ReleaseVMsAnnotation, vm.ID)
+	blocker.Remedy += "; or go on without it: kubectl upgradeplan set --release-vms " + vm.ID
 	return blocker
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
 // ErrStale means that a pass rested on an outdated view and must start over. It is no fault.
@@ -84,7 +85,7 @@ func (e *Env) Begin(plan *v1beta1.UpgradePlan, scratch *Scratch) *Pass {
 
 // explain returns an Explainer for the pass as it is now.
 func (p *Pass) explain() explain.Explainer {
-	return explain.Explainer{Cluster: p.Cluster, Timers: p.Timers, Plan: p.Plan, Record: p.Record}
+	return explain.Explainer{Cluster: p.Cluster, Timers: p.Timers, Plan: p.Plan, Record: p.Record, UsualWait: p.atMost(progress.UsualWait)}
 }
 
 // loadRecord reads the record. Only the API server is believed when the plan seems not to hold it.

@@ -21,7 +21,7 @@ func downloadISO(ctx context.Context, p *Pass) (Outcome, error) {
 	}
 	blocker := v1beta1.Blocker{Reason: reasons.ISOImportFailed, Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image)}
 	if image == nil {
-		blocker.Message, blocker.Remedy = "the image does not exist", "import the ISO under that name, and create a new plan"
+		blocker.Message, blocker.Remedy = "the image does not exist", "import the ISO under that name, and create a new plan: kubectl upgradeplan retry"
 		return failedOn(isoFailed, blocker), nil
 	}
 
@@ -32,7 +32,7 @@ func downloadISO(ctx context.Context, p *Pass) (Outcome, error) {
 		return done(), nil
 	case imported.False() || gaveUp.True():
 		blocker.Message = cmp.Or(imported.Message, gaveUp.Message, imported.Reason, "Harvester gave up on the import")
-		blocker.Remedy = "check that the cluster can reach the ISO's URL, and create a new plan"
+		blocker.Remedy = "check that the cluster can reach the ISO's URL, and create a new plan: kubectl upgradeplan retry"
 		return failedOn(isoFailed, blocker), nil
 	}
 	trouble, err := watchImporter(ctx, p, image)

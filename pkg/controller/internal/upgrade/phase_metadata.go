@@ -26,7 +26,7 @@ func populateMetadata(ctx context.Context, p *Pass) (Outcome, error) {
 			p.Plan.Status.ReleaseMetadata = repo.Release
 			return failedOn(problem, v1beta1.Blocker{
 				Reason: reasons.ISOCheckFailed, Object: foreign.Images.Ref(contract.HarvesterNamespace, p.Record.Image), Message: problem,
-				Remedy: "give the Version, or a new image, the URL and the checksum that Harvester publishes for the release's full ISO and this architecture, and create a new plan",
+				Remedy: "give the Version, or a new image, the URL and the checksum that Harvester publishes for the release's full ISO and this architecture, and create a new plan with kubectl upgradeplan start",
 			}), nil
 		}
 		if repo.Development && repo.ToolkitImage == "" {

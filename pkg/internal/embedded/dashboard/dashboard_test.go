@@ -31,6 +31,7 @@ func TestDashboard(t *testing.T) {
 	r.test(t, "annotations are carried over", r.annotations)
 	r.test(t, "a failure is shown, and the button works again", r.failure)
 	r.test(t, "pauses go both ways", r.pauses)
+	r.test(t, "a wait is shown, with a remedy that needs no plugin", r.waits)
 	r.test(t, "a plan made with kubectl is shown", r.kubectlPlan)
 	r.test(t, "a second press does not hide the upgrade that runs", r.secondPress)
 	r.test(t, "a built-in upgrade is left alone", r.builtIn)

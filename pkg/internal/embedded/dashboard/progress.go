@@ -2,6 +2,7 @@ package dashboard
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
@@ -81,10 +81,15 @@ func (u *upgrade) showPhases(plan *v1beta1.UpgradePlan) {
 			state, status, wait = words.during, metav1.ConditionUnknown, waitOf(plan, "")
 		}
 		u.setState(state)
+		if i := u.Status.Conditions.index(words.condition); i >= 0 && slices.Contains(shownConditions, words.condition) {
+			// showNews decides on this message, and a change back and forth would be a write.
+			wait = u.Status.Conditions[i].Message
+		}
 		if words.condition != "" {
 			u.Status.Conditions.set(words.condition, status, "", wait)
 		}
 	}
+	u.showNews(plan)
 	switch plan.Status.CurrentPhase {
 	case v1beta1.PhaseSucceeded:
 		u.setState(stateSucceeded)
@@ -95,7 +100,7 @@ func (u *upgrade) showPhases(plan *v1beta1.UpgradePlan) {
 }
 
 func showNode(status v1beta1.NodeUpgradeStatus, wait string) nodeStatus {
-	shown := nodeStatus{State: cmp.Or(nodeStates[status.State], string(status.State)), Reason: status.Reason, Message: cmp.Or(options.Scrub(status.Message), wait)}
+	shown := nodeStatus{State: cmp.Or(nodeStates[status.State], string(status.State)), Reason: status.Reason, Message: cmp.Or(wait, options.Scrub(status.Message))}
 	switch {
 	case strings.HasSuffix(string(status.State), stateFailed):
 		shown.State = stateFailed
@@ -104,22 +109,6 @@ func showNode(status v1beta1.NodeUpgradeStatus, wait string) nodeStatus {
 		shown.State = imagesPreloaded
 	}
 	return shown
-}
-
-// waitOf returns the first thing that a node waits for, or with no node the plan as a whole.
-func waitOf(plan *v1beta1.UpgradePlan, node string) string {
-	if plan.Status.CurrentPhase.Terminal() {
-		return ""
-	}
-	for _, blocker := range plan.Status.Blockers {
-		if blocker.Node == node && blocker.Object.Kind == foreign.VMs.Kind {
-			return options.Scrub(blocker.Object.String() + ": " + blocker.Message)
-		}
-		if blocker.Node == node {
-			return options.Scrub(blocker.Message)
-		}
-	}
-	return ""
 }
 
 // stoppedVMsOf returns a sentence that names the VMs that are off, if any are.

@@ -19,14 +19,14 @@ func TestWhatAShortVolumeIsTold(t *testing.T) {
 		storage              Storage
 		message, remedy, not string
 	}{
-		"rebuilding":       {storage: storage("a b c", 3, "a:RW b:RW c:WO"), remedy: "let Longhorn finish rebuilding; or accept the risk", not: "kubectl"},
+		"rebuilding":       {storage: storage("a b c", 3, "a:RW b:RW c:WO"), remedy: "let Longhorn finish rebuilding; or accept the risk", not: "kubectl delete"},
 		"failed":           {storage: storage("a b c", 3, "a:RW b:RW c:ERR"), message: "replica r2 on c has failed", remedy: "kubectl delete replicas.longhorn.io -n longhorn-system r2;"},
 		"no place":         {storage: unplaced(storage("a b c", 3, "a:RW b:RW c:ERR")), message: `on c has failed; Longhorn can place no replica, and says "insufficient storage"`, remedy: "waiting will not help"},
 		"fewer would do":   {storage: unplaced(storage("a b c", 3, "a:RW b:RW")), remedy: `v --type merge -p '{"spec":{"numberOfReplicas":2}}';`},
 		"one would not":    {storage: unplaced(storage("a b c", 3, "a:RW")), remedy: "waiting will not help", not: "numberOfReplicas"},
 		"a node is down":   {storage: unplaced(storage("a b c:down", 3, "a:RW b:RW c:ERR")), remedy: "back in service: c;", not: "will not help"},
 		"another is down":  {storage: storage("a b c d:down", 3, "a:RW b:RW c:ERR"), remedy: "kubectl delete replicas.longhorn.io", not: "back in service"},
-		"its node is down": {storage: storage("a b c:down", 3, "a:RW b:RW c:ERR"), remedy: "back in service: c;", not: "kubectl"},
+		"its node is down": {storage: storage("a b c:down", 3, "a:RW b:RW c:ERR"), remedy: "back in service: c;", not: "kubectl delete"},
 		"never placed":     {storage: unplaced(storage("a b w:witness", 3, "a:RW b:ERR")), remedy: "let Longhorn rebuild it", not: "will not help"},
 		"the only replica": {storage: storage("a b c", 1, "a:RW"), remedy: "stop what uses volume v until a is back", not: "accept the risk"},
 	} {

@@ -119,10 +119,9 @@ func placement(replicas []*foreign.Replica, engines []*foreign.Engine) (working,
 }
 
 func shortfall(volume *foreign.Volume, node string, have, need int, outlook Outlook) v1beta1.Blocker {
-	otherwise := fmt.Sprintf("or accept the risk by adding %s to the plan's annotation %s", volume.Name, contract.WaiveVolumesAnnotation)
+	otherwise := "or accept the risk: kubectl upgradeplan set --waive-volumes " + volume.Name
 	if have == 0 {
-		otherwise = fmt.Sprintf("or %s until %s is back, since Longhorn holds the drain for the last running replica, %s or not",
-			StopUsers(volume), node, contract.WaiveVolumesAnnotation)
+		otherwise = fmt.Sprintf("or %s until %s is back, since Longhorn holds the drain for the last running replica, waived or not", StopUsers(volume), node)
 	}
 	return v1beta1.Blocker{
 		Reason: reasons.VolumeReplicasShort,

@@ -101,7 +101,7 @@ func (v Verdict) Blocker() v1beta1.Blocker {
 	switch {
 	case v.Stoppable():
 		blocker.Reason = reasons.VMNotMigratable
-		blocker.Remedy += "; or stop the VM; or set spec.restoreVM to true on the plan, to have it stopped for its node's turn and started again"
+		blocker.Remedy += "; or stop the VM; or set spec.restoreVM, to have it stopped for its node's turn and started again: kubectl upgradeplan set --restore-vm"
 	case v.Lasting() && v.VM != nil:
 		blocker.Reason = reasons.VMPaused
 		blocker.Message += "; and it is paused, so stopping it would lose what it holds in memory"

@@ -22,7 +22,7 @@ func Columns(plan *v1beta1.UpgradePlan, nodes int) v1beta1.Summary {
 	if plan.Status.CurrentPhase == v1beta1.PhaseSucceeded && upgraded == 0 {
 		upgraded = nodes
 	}
-	summary := v1beta1.Summary{Target: targetOf(plan), State: string(stateOf(plan)), Nodes: fmt.Sprintf("%d/%d", upgraded, nodes)}
+	summary := v1beta1.Summary{Target: targetOf(plan), State: string(StateOf(plan)), Nodes: fmt.Sprintf("%d/%d", upgraded, nodes)}
 	if blocker := MainBlocker(plan.Status.Blockers); blocker != nil {
 		summary.Waiting = strings.TrimSpace(blocker.Reason + " " + blocker.Node)
 	}

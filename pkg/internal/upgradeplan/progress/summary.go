@@ -106,7 +106,7 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 	ended := cmp.Or(entered(plan, v1beta1.PhaseSucceeded), entered(plan, v1beta1.PhaseFailed))
 	s := Summary{
 		Name: plan.Name, From: status.PreviousVersion, To: targetOf(plan),
-		State: stateOf(plan), Phase: status.CurrentPhase, Finished: upgradeplan.Finished(plan),
+		State: StateOf(plan), Phase: status.CurrentPhase, Finished: upgradeplan.Finished(plan),
 		Span:   span(plan.CreationTimestamp.Time, ended, now),
 		Phases: phasesOf(plan, ended, now), Blockers: status.Blockers, StoppedVMs: status.StoppedVMs,
 		Nodes: nodesOf(plan, evidence, ended, now),
@@ -132,7 +132,8 @@ func Summarize(plan *v1beta1.UpgradePlan, evidence Evidence, now time.Time) Summ
 	return s
 }
 
-func stateOf(plan *v1beta1.UpgradePlan) State {
+// StateOf returns the plan in a word.
+func StateOf(plan *v1beta1.UpgradePlan) State {
 	status := plan.Status
 	switch {
 	case status.CurrentPhase.Terminal():

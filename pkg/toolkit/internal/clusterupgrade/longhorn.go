@@ -50,7 +50,7 @@ func withoutChart(problem string) step.Finding {
 	return step.Finding{
 		Object:  foreign.ManagedCharts.Ref(contract.FleetNamespace, harvesterChart),
 		Message: problem,
-		Remedy:  "have Fleet deploy the ManagedChart again, with Longhorn enabled in its values, and create a new plan",
+		Remedy:  "have Fleet deploy the ManagedChart again, with Longhorn enabled in its values, and create a new plan: kubectl upgradeplan retry",
 	}
 }
 

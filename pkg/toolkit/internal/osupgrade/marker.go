@@ -57,7 +57,7 @@ func readMarker(h *host.Host) (marker, error) {
 	if json.Unmarshal(content, &m) != nil || m.Format != markerFormat {
 		return m, step.Finding{
 			Message: fmt.Sprintf("%s is not a marker of format %d, so whether the OS has been written is unknown", MarkerFile, markerFormat),
-			Remedy:  "reboot the node once it runs no VM, remove the file and create a new plan",
+			Remedy:  "reboot the node once it runs no VM, remove the file and create a new plan: kubectl upgradeplan retry",
 		}
 	}
 	if m.Completed {
@@ -122,7 +122,7 @@ func (t Target) Progress() (Progress, error) {
 	case last.BootID == boot:
 		err = step.Finding{
 			Message: fmt.Sprintf("%s has been written in this boot, so %s cannot be", last.OS, t.OS),
-			Remedy:  "reboot the node once it runs no VM, and create a new plan",
+			Remedy:  "reboot the node once it runs no VM, and create a new plan: kubectl upgradeplan retry",
 		}
 	case last.Plan == t.Plan && last.OS == t.OS:
 		err = fmt.Errorf("the node rebooted after %s was written, and came back on %s: the new OS did not boot; see %s on the node, and create a new plan to try again",

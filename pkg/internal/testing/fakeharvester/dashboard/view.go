@@ -20,10 +20,12 @@ type View struct {
 	// Running hides the Upgrade button.
 	Running bool
 	// Release and Badge are shown together, or not at all.
-	Release                      map[string]string
-	Badge, Error                 string
-	ImagePercent                 int
-	Repository                   string
+	Release      map[string]string
+	Badge, Error string
+	ImagePercent int
+	Repository   string
+	// Messages are those under the image's bar, the repository and the system services.
+	Messages                     []string
 	Nodes                        map[string]Row
 	NodesPercent, ServicePercent int
 	CanDismiss, CanDownloadLog   bool
@@ -98,6 +100,15 @@ func (d Dashboard) Look(ctx context.Context) (View, error) {
 	}
 	if upgrade.condition("RepoReady").Status == "True" {
 		view.Repository = "Succeeded"
+	}
+	image, repo := upgrade.condition("ImageReady"), upgrade.condition("RepoReady")
+	if image.Status == "True" || state == "Succeeded" {
+		image = condition{}
+	}
+	for _, message := range []string{cmp.Or(image.Message, image.Reason), cmp.Or(repo.Message, repo.Reason), upgrade.condition("SystemServicesUpgraded").Message} {
+		if message != "" {
+			view.Messages = append(view.Messages, message)
+		}
 	}
 	view.ServicePercent = map[string]int{"True": 100, "False": 50, "Unknown": 50}[upgrade.condition("SystemServicesUpgraded").Status]
 

@@ -21,6 +21,6 @@ incidents:
   - patch: {<<: *vm, with: {spec: {runStrategy: RerunOnFailure}}}
   - await: {exists: {<<: *vm, match: {status: {printableStatus: Running}}}}
   shows: {blocker: VMNotMigratable, text: guest CPU}
-  advice: set spec.restoreVM to true on the plan
+  advice: kubectl upgradeplan set --restore-vm
   remedy:
   - patch: {apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, with: {spec: {restoreVM: true}}}

@@ -27,9 +27,11 @@ incidents:
           - <<: *crashing
             lastState: {terminated: {reason: Error, exitCode: 1, message: "Unable to process data: the volume is too small"}}
   shows: {blocker: ImporterFailing}
+  advice: kubectl upgradeplan abort
   remedy:
   - runAdvice: kubectl patch
-  - runAdvice: kubectl annotate
+  # An abort that keeps the plan, for the retry below.
+  - patch: {apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, with: {metadata: {annotations: {management.harvesterhci.io/abort: "true"}}}}
   - await: {ended: true}
   - await:
       exists:
