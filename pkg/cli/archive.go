@@ -41,6 +41,7 @@ func (s session) writeArchive(ctx context.Context, plan *v1beta1.UpgradePlan, na
 	zipped := gzip.NewWriter(&packed)
 	a := &archive{session: s, files: tar.NewWriter(zipped), folder: plan.Name}
 	a.addPlan(ctx, plan)
+	a.addReport(ctx, plan)
 	a.addJobs(ctx, plan)
 	a.addPods(ctx, "manager", contract.ManagerSelector)
 	a.addPods(ctx, "repo", contract.ComponentLabel+"="+contract.ComponentRepo)
@@ -80,6 +81,15 @@ func (a *archive) addPlan(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	if rec, err := record.NewStore(a.client).Load(ctx); rec != nil || err != nil {
 		a.addYAML("record.yaml", rec, err)
 	}
+}
+
+func (a *archive) addReport(ctx context.Context, plan *v1beta1.UpgradePlan) {
+	report, err := a.report(ctx, []string{plan.Name})
+	if a.lacks("report", err) {
+		return
+	}
+	a.add("report.txt", []byte(account(&document{}, report)))
+	a.addYAML("report.yaml", report, nil)
 }
 
 func (a *archive) addJobs(ctx context.Context, plan *v1beta1.UpgradePlan) {

@@ -25,7 +25,7 @@ func Command() *cobra.Command {
 	cluster := connection{flags: genericclioptions.NewConfigFlags(false), warnings: rest.NoWarnings{}}
 	cluster.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(checkCommand(cluster), startCommand(cluster), statusCommand(cluster), pauseCommand(cluster), resumeCommand(cluster),
-		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), logsCommand(cluster))
+		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), reportCommand(cluster), logsCommand(cluster))
 	root.AddCommand(setCommand(cluster))
 	for _, command := range root.Commands() {
 		command.PreRunE = guard

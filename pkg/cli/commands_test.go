@@ -21,6 +21,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
@@ -159,6 +160,7 @@ func (b bench) clear() {
 		require.NoError(b, b.plans.Delete(b.Context(), plan.Name, ""))
 	}
 	require.NoError(b, kube.ConfigMaps.In(b.client, contract.HarvesterNamespace).Delete(b.Context(), record.Name, ""))
+	require.NoError(b, kube.ConfigMaps.In(b.client, contract.HarvesterNamespace).Delete(b.Context(), history.Name, ""))
 }
 
 func TestCommands(t *testing.T) {
@@ -183,6 +185,7 @@ func TestCommands(t *testing.T) {
 		"bad input": testBadInput, "start": testStart, "start from a URL": testStartFromURL, "pause": testPause, "retry": testRetry,
 		"empty values": testEmptyValues, "dry run": testDryRun, "invalid upgrade-config": testInvalidConfig, "scrubbing": testScrubbing, "no manager": testNoManager, "stopped VMs": testStoppedVMs,
 		"steering flags": testSteeringFlags, "whole plan": testWholePlan, "next": testNext, "set": testSet, "declared": testDeclared,
+		"report": testReport, "report at scale": testReportAtScale,
 		"abort": testAbort, "watch": testWatch, "completion": testCompletion,
 	}
 	// They share a cluster, so chance must not choose their order.

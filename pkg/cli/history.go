@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
@@ -29,14 +30,35 @@ func historyCommand(cluster connection) *cobra.Command {
 				summaries[i] = progress.Summarize(plan, progress.Evidence{}, time.Now())
 				summaries[i].Nodes = nil
 			}
-			return output.print(s.OutOrStdout(), summaries, history(summaries))
+			text := planList(summaries)
+			if output == "" {
+				text += deletedPlans(history.Read(ctx, s.client, plans))
+			}
+			return output.print(s.OutOrStdout(), summaries, text)
 		}),
 	}
 	output.addFlag(command)
 	return command
 }
 
-func history(plans []progress.Summary) string {
+// deletedPlans lists those of which only the history is left.
+func deletedPlans(known history.Known) string {
+	var deleted []progress.Summary
+	for _, plan := range known.Plans {
+		if !known.Exists(plan) {
+			deleted = append(deleted, progress.Summary{
+				Name: plan.Name, From: plan.Before.Harvester, To: plan.After.Harvester, State: plan.State, Message: plan.Message,
+				Span: progress.Span{Started: plan.Started, Seconds: int64(plan.Took().Seconds())},
+			})
+		}
+	}
+	if deleted == nil {
+		return ""
+	}
+	return "\nDeleted, but kubectl upgradeplan report NAME still tells of them:\n" + planList(deleted)
+}
+
+func planList(plans []progress.Summary) string {
 	if len(plans) == 0 {
 		return "The cluster has no plans.\n"
 	}

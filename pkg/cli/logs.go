@@ -38,9 +38,9 @@ func logsCommand(cluster connection) *cobra.Command {
 		Short: "Print the logs of a plan's Jobs, or pack them for support",
 		Long: `Print the logs of a plan's Jobs, oldest Job first.
 
---archive writes a .tar.gz with the plan, its events, its Jobs and their logs, and
-the logs of the manager and the repo. It reads no Secret, and leaves the
-credentials and the query out of every URL.`,
+--archive writes a .tar.gz with the plan, its report, its events, its Jobs and
+their logs, and the logs of the manager and the repo. It reads no Secret, and
+leaves the credentials and the query out of every URL.`,
 		Example: `  kubectl upgradeplan logs --node node-2 --follow
   kubectl upgradeplan logs --archive upgrade.tar.gz`,
 		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {

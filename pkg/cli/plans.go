@@ -20,7 +20,10 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
 
-var errNoPlan = errors.New("there is no UpgradePlan; kubectl upgradeplan start creates one")
+var (
+	errNoPlan = errors.New("there is no UpgradePlan; kubectl upgradeplan start creates one")
+	errNoKind = errors.New("the cluster has no UpgradePlan kind: install the upgrade manager, or check --context")
+)
 
 // session is one run of a subcommand against the cluster.
 type session struct {
@@ -57,7 +60,7 @@ func (s session) allPlans(ctx context.Context) ([]*v1beta1.UpgradePlan, error) {
 	plans, err := s.plans.List(ctx, metav1.ListOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, errors.New("the cluster has no UpgradePlan kind: install the upgrade manager, or check --context")
+		return nil, errNoKind
 	case err != nil:
 		return nil, fmt.Errorf("cannot read the cluster's plans: %w", err)
 	}

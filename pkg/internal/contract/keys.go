@@ -114,4 +114,6 @@ const (
 	ControllerEventSource = "upgradeplan-controller"
 	DetectorEventSource   = "vm-live-migrate-detector"
 	RestoreEventSource    = "restore-vm"
+	// OperatorEventSource is the manager too, where it tells of what the operator has decided.
+	OperatorEventSource = "upgradeplan-operator"
 )

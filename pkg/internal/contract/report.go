@@ -24,6 +24,24 @@ type Report struct {
 	BootID string `json:"bootID,omitempty"`
 	// Failure is why the work cannot succeed, however often it is tried.
 	Failure string `json:"failure,omitempty"`
+	// Evacuation is set by a pre-drain that lists its migrations, even if there were none.
+	Evacuation *Evacuation `json:"evacuation,omitempty"`
+}
+
+// Evacuation is the upgrade's migrations off one node that have ended.
+type Evacuation struct {
+	Migrations []Migration `json:"migrations,omitempty"`
+	// Omitted counts those for which the report has no room.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// Migration is one try at moving a VM, which is named as namespace/name.
+type Migration struct {
+	VM      string      `json:"vm"`
+	To      string      `json:"to,omitempty"`
+	Started metav1.Time `json:"started"`
+	Ended   metav1.Time `json:"ended"`
+	Failed  bool        `json:"failed,omitempty"`
 }
 
 // WriteOSStep is the step that a pod finishes even if it is told to stop.

@@ -37,10 +37,11 @@ type Plan struct {
 	Migrations []Migration     `json:"migrations,omitempty"`
 	Outages    []Outage        `json:"outages,omitempty"`
 	Waits      []Wait          `json:"waits,omitempty"`
-	Decisions  []Decision      `json:"decisions,omitempty"`
 	Events     []Event         `json:"events,omitempty"`
-	// Unhealthy is what the closing health check found.
-	Unhealthy []v1beta1.Blocker `json:"unhealthy,omitempty"`
+	Health     Health          `json:"health,omitzero"`
+	// Options are the operator's, as last seen. Changes counts the events that have told of them.
+	Options map[string]string `json:"options,omitempty"`
+	Changes int               `json:"changes,omitempty"`
 	// Gaps say what is missing, and why.
 	Gaps []string `json:"gaps,omitempty"`
 }
@@ -69,6 +70,10 @@ type Phase struct {
 type Turn struct {
 	State v1beta1.NodeState `json:"state,omitempty"`
 	Span
+	// Left is set for a node that was deleted during the upgrade.
+	Left bool `json:"left,omitempty"`
+	// MigrationsUnknown is set if the node's pre-drain Job has not listed all its migrations.
+	MigrationsUnknown bool `json:"migrationsUnknown,omitempty"`
 }
 
 // Migration is one try at moving a VM off a node.
@@ -87,6 +92,30 @@ type Outage struct {
 	VM   string `json:"vm"`
 	Node string `json:"node"`
 	Span
+	// Outcome is empty while the VM is off.
+	Outcome Outcome `json:"outcome,omitempty"`
+}
+
+// Outcome is how an outage ceased to be the upgrade's.
+type Outcome string
+
+// The outcomes. Only Restarted says that the VM runs.
+const (
+	Restarted   Outcome = "Restarted"
+	LeftToOwner Outcome = "LeftToOwner"
+	Deleted     Outcome = "Deleted"
+	Released    Outcome = "Released"
+	// Unseen means that the VM is no longer owed, and that the manager which saw why did not get to say.
+	Unseen Outcome = "Unknown"
+)
+
+// Health is the closing health check.
+type Health struct {
+	Checked bool `json:"checked"`
+	// Unhealthy are the components that the upgrade has left so.
+	Unhealthy []v1beta1.Blocker `json:"unhealthy,omitempty"`
+	// Exempt are those that were unhealthy before it began.
+	Exempt []string `json:"exempt,omitempty"`
 }
 
 // Wait is a time for which a blocker held the plan, or one node.
@@ -96,18 +125,10 @@ type Wait struct {
 	Span
 }
 
-// Decision is an option that the operator has set, changed or taken back.
-type Decision struct {
-	At     time.Time `json:"at"`
-	Option string    `json:"option"`
-	// Value is empty for an option that was taken back.
-	Value   string `json:"value,omitempty"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
 // Event is an event of the plan.
 type Event struct {
+	// ID is the end of the Event's name. A report leaves it out.
+	ID      string    `json:"id,omitempty"`
 	At      time.Time `json:"at"`
 	Warning bool      `json:"warning,omitempty"`
 	Reason  string    `json:"reason"`

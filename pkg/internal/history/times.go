@@ -22,7 +22,7 @@ type Times struct {
 	Nodes []time.Duration
 }
 
-// LastSuccess gives the times of the cluster's last upgrade that succeeded and had nodes to upgrade, or nil.
+// LastSuccess returns the times of the cluster's last upgrade that succeeded and had nodes to upgrade, or nil.
 func LastSuccess(ctx context.Context, client *kube.Client) (*Times, error) {
 	plans, err := NewStore(client).Load(ctx)
 	if err != nil {
@@ -47,7 +47,7 @@ func lastSuccess(plans []*Plan) *Times {
 				}
 			}
 		}
-		if _, rolledOut := times.Phases["NodeUpgrade"]; rolledOut {
+		if _, rolledOut := times.Phases[rolloutPhase]; rolledOut {
 			slices.Sort(times.Nodes)
 			return times
 		}

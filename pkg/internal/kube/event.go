@@ -15,13 +15,24 @@ type Event struct {
 	Warning bool
 	Reason  string
 	Message string
+	// Occurrence tells apart the times that the same thing has happened, where each needs an event.
+	Occurrence int
+}
+
+// ID is the end of the name that the event has on a plan.
+func (e Event) ID(plan metav1.Object) string {
+	content := string(plan.GetUID()) + "\n" + e.Reason + "\n" + e.Message
+	if e.Occurrence > 0 {
+		content += fmt.Sprint("\n", e.Occurrence)
+	}
+	digest := sha256.Sum256([]byte(content))
+	return fmt.Sprintf("%x", digest[:8])
 }
 
 // Announce attaches an event to a plan. The event's name follows from its content, so saying the
 // same thing again, even from another process, adds nothing.
 func (c *Client) Announce(ctx context.Context, plan metav1.Object, source string, event Event) error {
 	const longestPrefix = 200
-	digest := sha256.Sum256([]byte(string(plan.GetUID()) + "\n" + event.Reason + "\n" + event.Message))
 	prefix := strings.TrimRight(plan.GetName()[:min(len(plan.GetName()), longestPrefix)], ".-")
 	eventType := corev1.EventTypeNormal
 	if event.Warning {
@@ -30,7 +41,7 @@ func (c *Client) Announce(ctx context.Context, plan metav1.Object, source string
 	now := metav1.Now()
 	// Events about a cluster-scoped object belong in the default namespace.
 	_, err := Events.In(c, metav1.NamespaceDefault).Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", prefix, digest[:8])},
+		ObjectMeta: metav1.ObjectMeta{Name: prefix + "." + event.ID(plan)},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: UpgradePlans.TypeMeta().APIVersion, Kind: UpgradePlans.Kind, Name: plan.GetName(), UID: plan.GetUID(),
 		},

@@ -1,12 +1,17 @@
 package bench
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 )
@@ -53,6 +58,18 @@ func (r rig) mostLists() (most int) {
 	return most
 }
 
+func (r rig) historyHas(text string) bool {
+	stored, err := r.client.CoreV1().ConfigMaps("harvester-system").Get(r.b.Context(), "harvester-upgrade-history", metav1.GetOptions{})
+	return err == nil && slices.ContainsFunc(slices.Collect(maps.Values(stored.BinaryData)), func(packed []byte) bool {
+		unpacked, err := gzip.NewReader(bytes.NewReader(packed))
+		if err != nil {
+			return false
+		}
+		document, err := io.ReadAll(unpacked)
+		return err == nil && bytes.Contains(document, []byte(text))
+	})
+}
+
 // BenchmarkAtRest counts the manager's requests while a plan waits for the operator, and after it has finished.
 func BenchmarkAtRest(b *testing.B) {
 	const observed = 15 * time.Second
@@ -68,6 +85,8 @@ func BenchmarkAtRest(b *testing.B) {
 	r.await(func(plan *v1beta1.UpgradePlan) bool {
 		return slices.ContainsFunc(plan.Status.Blockers, func(blocker v1beta1.Blocker) bool { return blocker.Reason == "NodePaused" })
 	})
+	// The history is written once as the wait begins, beside the status.
+	require.Eventually(b, func() bool { return r.historyHas("NodePaused") }, patience, 50*time.Millisecond)
 	observe("waiting")
 	r.patch("/apis/management.harvesterhci.io/v1beta1/upgradeplans/"+planName, []byte(`{"spec":{"nodeUpgradeOption":null}}`))
 	r.await(finished)

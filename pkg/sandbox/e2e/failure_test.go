@@ -218,6 +218,16 @@ suc: {backoffLimit: 0}`)
 		c.assertHostsUpgradedOnce(t)
 		assert.Equal(t, vms, c.vmIDs(t))
 	})
+	t.Run("one report spans the four plans, of which three are deleted", func(t *testing.T) {
+		report := c.report(t, "second")
+		assert.Equal(t, []string{"first Failed", "second Failed", "third Failed", "fourth Failed"}, report.plans())
+		assert.Equal(t, []string{"node-1", "node-2"}, report.timedNodes())
+		assert.Subset(t, report.vms(), []string{"default/vm-1 node-2 to node-1", "default/vm-2 node-2 to node-1"})
+		assert.Regexp(t, `default/vm-1 node-\d to node-\d failed`, report.vms())
+		assert.Contains(t, fmt.Sprint(report.Waits), "NodeInService node-2")
+		assert.Empty(t, report.Gaps)
+		t.Log(c.succeed(t, "report"))
+	})
 }
 
 func TestOneNodeFailsAndResumes(t *testing.T) {

@@ -27,6 +27,9 @@ var rancherCases = map[string]fieldCase{
 	"dead-node":                   {shown: blocks("NodeNotBack", "node-2", "Node node-2", "kubectl delete node node-2", "last heartbeat was at", "quorum")},
 	"dead-node/removed": {says: []string{"node-2"}, ended: func(r *fieldRun, t *testing.T) {
 		assert.NotContains(t, r.plan(t, r.current).Status.NodeUpgradeStatuses, "node-2")
+		report := r.report(t)
+		assert.Contains(t, reasonsOf(report.Membership), "NodeRemoved")
+		assert.NotContains(t, report.timedNodes(), "node-2")
 		r.scenario.Nodes = slices.Delete(slices.Clone(r.scenario.Nodes), 1, 2)
 	}},
 	"dead-node/machine": {shown: blocks("DrainAbandoned", "", "Secret fleet-local/custom-", "kubectl delete machines", "its node is gone")},

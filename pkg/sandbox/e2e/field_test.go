@@ -160,8 +160,12 @@ func (r *fieldRun) told(t *testing.T, reason string) (messages []string) {
 	return messages
 }
 
+// tellsOnce wants one event of a repair, and the report to list it.
 func tellsOnce(reason string) func(*fieldRun, *testing.T) {
-	return func(r *fieldRun, t *testing.T) { assert.Len(t, r.told(t, reason), 1) }
+	return func(r *fieldRun, t *testing.T) {
+		assert.Len(t, r.told(t, reason), 1)
+		assert.Contains(t, reasonsOf(r.report(t).Healed), reason)
+	}
 }
 
 // starts counts the starts of a subcommand's containers on a node, or with "" on any.

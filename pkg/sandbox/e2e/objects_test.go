@@ -21,6 +21,7 @@ const (
 	// ours begins the upgrade's labels and annotations.
 	ours            = "management.harvesterhci.io/"
 	harvesterSystem = "harvester-system"
+	historyName     = "harvester-upgrade-history"
 	recordName      = "harvester-upgrade-record"
 )
 

@@ -104,7 +104,7 @@ func (c *cluster) assertNothingLeft(t *testing.T) {
 	}
 }
 
-// helperObjects lists the record, ISOs, repos and host Plans as "Kind name".
+// helperObjects lists the record, ISOs, repos and host Plans as "Kind name". The history is meant to stay.
 func (c *cluster) helperObjects(t *testing.T) (found []string) {
 	t.Helper()
 	if c.find(t, configMaps, recordName) != nil {

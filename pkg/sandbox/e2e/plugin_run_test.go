@@ -190,6 +190,8 @@ func TestPluginDrivesAnUpgrade(t *testing.T) {
 		files := unpack(t, path)
 		assert.Contains(t, files["main/plan.yaml"], "isoURL: "+c.ISOURL())
 		assert.Contains(t, files["main/events.yaml"], "UpgradeSucceeded")
+		assert.Regexp(t, `(?s)Succeeded.*Paused: node-.*Resumed: node-`, files["main/report.txt"])
+		assert.Contains(t, files["main/report.yaml"], "reason: NodePaused")
 		logs := 0
 		for name, content := range files {
 			assert.NotContains(t, content, password, name)
@@ -263,6 +265,10 @@ func TestPluginRetriesFiveNodes(t *testing.T) {
 		for _, node := range c.nodeNames() {
 			assert.Equal(t, 1, c.preDrains(node), "evacuations of %s", node)
 		}
+		report := c.report(t)
+		assert.Equal(t, []string{"first Failed", "second Failed", "third Failed", "fourth Succeeded"}, report.plans())
+		assert.ElementsMatch(t, c.nodeNames(), report.timedNodes())
+		assert.Subset(t, reasonsOf(report.Decisions), []string{"NodesPaused", "AbortRequested"})
 	})
 }
 

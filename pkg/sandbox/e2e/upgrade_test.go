@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
 )
@@ -112,6 +113,19 @@ vms: [{name: free, node: node-1}, {name: pinned, node: node-2, pinned: true}]`)
 		})
 	})
 	t.Run("no warning", func(t *testing.T) { c.assertQuiet(t, "up") })
+	t.Run("the report names both VMs, and outlives the plan and its events", func(t *testing.T) {
+		require.NoError(t, c.client.CoreV1().Events("default").DeleteCollection(t.Context(), metav1.DeleteOptions{}, everything))
+		c.remove(t, plans, "up")
+		report := c.report(t)
+		assert.Equal(t, []string{"up Succeeded"}, report.plans())
+		assert.Equal(t, []string{"default/free node-1 to node-2", "default/free node-2 to node-1", "default/pinned node-2 Restarted"}, report.vms())
+		assert.ElementsMatch(t, c.nodeNames(), report.timedNodes())
+		assert.Equal(t, []string{"OptionSet"}, reasonsOf(report.Decisions))
+		source := c.scenario.Source()
+		assert.Equal(t, map[string]string{"harvester": source.Harvester, "kubernetes": source.KubeletVersion(), "os": source.OS, "rancher": source.Rancher}, report.Before)
+		assert.True(t, report.Health.Checked)
+		assert.Empty(t, report.Gaps)
+	})
 	t.Run("migrations from v1.8.0 to v1.8.1", func(t *testing.T) { c.assertMigrations(t) })
 }
 

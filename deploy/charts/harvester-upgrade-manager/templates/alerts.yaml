@@ -54,4 +54,29 @@ spec:
             summary: 'Upgrade {{ $plan }} has been paused at node {{ $node }} for more than a day'
             description: 'kubectl upgradeplan resume {{ $node }} lets it go on.'
             runbook_url: '{{ $page }}#{{ $anchor }}'
+        - alert: HarvesterUpgradeAwaitsApproval
+          expr: max by (plan, reason, node) (harvester_upgrade_blockers{reason=~"Prepared|PlanPaused|NodePaused"}) > 0
+          for: 1m
+          labels:
+            severity: info
+          annotations:
+            summary: 'Upgrade {{ $plan }} awaits approval ({{ $reason }})'
+            description: 'kubectl upgradeplan status says what comes next, and kubectl upgradeplan resume {{ $node }} lets it go on.'
+            runbook_url: '{{ $page }}#{{ $anchor }}'
+        - alert: HarvesterUpgradeSucceeded
+          expr: max by (plan) (harvester_upgrade_plan_phase{phase="Succeeded"}) and on (plan) (time() - harvester_upgrade_plan_end_timestamp_seconds < 3600)
+          labels:
+            severity: info
+          annotations:
+            summary: 'Upgrade {{ $plan }} has succeeded'
+            description: 'kubectl upgradeplan report {{ $plan }} says what it did, and what the closing health check found.'
+        # A drain moves the manager, and a single node's reboot takes it away for some minutes.
+        - alert: HarvesterUpgradeManagerAbsent
+          expr: absent(harvester_upgrade_plans_readable == 1)
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: 'No upgrade manager has reported on the plans for 15 minutes'
+            description: 'An upgrade stands still without one, and the other alerts cannot fire. See kubectl -n harvester-system get pods -l app.kubernetes.io/name=harvester-upgrade-manager'
 {{- end }}

@@ -78,6 +78,7 @@ harvester-system:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [harvester-upgrade-manager], verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [harvester-upgrade-record], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [harvester-upgrade-history], verbs: [patch]}
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [services/proxy, pods, pods/log, persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
@@ -108,5 +109,5 @@ longhorn-system:
 kube-system:
   - {apiGroups: [harvesterhci.io], resources: [addons], resourceNames: [descheduler], verbs: [get, patch]}
 default:
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
 {{- end }}

@@ -36,6 +36,7 @@ type memory struct {
 	scratch   upgrade.Scratch
 	announced sets.Set[kube.Event]
 	waits     waits
+	chronicle *chronicle
 	// erringSince is when the current run of errors began.
 	erringSince time.Time
 	// shownError is the one of them that the status shows, since shownAt.
@@ -50,7 +51,7 @@ func (h *planHandler) memoryOf(plan *v1beta1.UpgradePlan) *memory {
 	if known, found := h.memories.Load(plan.Name); found && known.(*memory).uid == plan.UID {
 		return known.(*memory)
 	}
-	fresh := &memory{uid: plan.UID, announced: sets.New[kube.Event]()}
+	fresh := &memory{uid: plan.UID, announced: sets.New[kube.Event](), chronicle: newChronicle(h.env)}
 	h.memories.Store(plan.Name, fresh)
 	return fresh
 }
@@ -68,6 +69,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	recheck, workErr := h.work(ctx, pass, status, mem)
 	if mem.passingRace(workErr, status.now) || h.env.Lifetime.Err() != nil {
 		h.announce(ctx, pass, mem)
+		mem.chronicle.see(pass)
 		h.env.Cluster.PlanController.EnqueueAfter(name, staleRetry)
 		return nil
 	}
@@ -82,6 +84,7 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	defer cancel()
 	// Events go first: they cannot repeat, so a crash here loses none and doubles none.
 	h.announce(ctx, pass, mem)
+	mem.chronicle.see(pass)
 	deferred, err := h.saveStatus(ctx, pass, mem)
 	for _, delay := range []time.Duration{recheck, deferred, pass.Timers.EndPass()} {
 		if delay > 0 {

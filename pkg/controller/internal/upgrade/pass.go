@@ -21,6 +21,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -67,6 +68,8 @@ type Pass struct {
 	Record *record.Record
 	// Events are raised after the pass. The same event may come from many passes.
 	Events []kube.Event
+	// StruckOff are the stopped VMs that the pass has taken off the record. One that was released has no fate.
+	StruckOff []vms.Stopped
 
 	// confirmed is set once Record is known to be the API server's latest.
 	confirmed bool

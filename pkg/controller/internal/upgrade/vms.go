@@ -86,6 +86,7 @@ func reviewVMs(ctx context.Context, p *Pass) (left []vms.Stopped, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	p.StruckOff = append(p.StruckOff, struck...)
 	for _, vm := range struck {
 		switch vm.Fate {
 		case vms.TakenOver:
@@ -149,7 +150,7 @@ func releaseVMs(ctx context.Context, p *Pass) error {
 		return nil
 	}
 	listed := slices.Concat(slices.Collect(maps.Values(p.Record.StoppedVMs))...)
-	named := contract.ReleasedVMs(p.Plan)
+	named, stops := contract.ReleasedVMs(p.Plan), p.Record.Stops
 	err := p.writeRecord(ctx, func(r *record.Record) {
 		for id := range named {
 			r.StrikeOff(id)
@@ -160,6 +161,7 @@ func releaseVMs(ctx context.Context, p *Pass) error {
 	}
 	for id := range named {
 		if slices.Contains(listed, id) {
+			p.StruckOff = append(p.StruckOff, vms.Stopped{ID: id, Stop: stops[id]})
 			p.tell("VMReleased", fmt.Sprintf("VM %s is not started again: the operator has released it", id))
 		} else {
 			p.Warn("InvalidAnnotation", fmt.Sprintf("Annotation %s names %q, which is not the namespace/name of a VM in status.stoppedVMs", contract.ReleaseVMsAnnotation, id))

@@ -198,8 +198,10 @@ type Migration struct {
 		Conditions Conditions `json:"conditions,omitempty"`
 		// State is filled in only once the migration has ended.
 		State struct {
-			SourceNode    string `json:"sourceNode,omitempty"`
-			FailureReason string `json:"failureReason,omitempty"`
+			SourceNode    string      `json:"sourceNode,omitempty"`
+			TargetNode    string      `json:"targetNode,omitempty"`
+			Ended         metav1.Time `json:"endTimestamp,omitzero"`
+			FailureReason string      `json:"failureReason,omitempty"`
 		} `json:"migrationState"`
 	} `json:"status,omitzero"`
 }

@@ -13,7 +13,7 @@ import (
 
 // Migrate asks KubeVirt to move a VMI, unless it has left its node or ended since it was read.
 // The migration has no owner, because deleting one aborts it.
-func Migrate(ctx context.Context, client *kube.Client, vmi *foreign.VMI) error {
+func Migrate(ctx context.Context, client *kube.Client, vmi *foreign.VMI, upgradeID string) error {
 	live, err := foreign.VMIs.In(client, vmi.Namespace).Find(ctx, vmi.Name)
 	if live == nil || live.UID != vmi.UID || live.Node() != vmi.Node() || live.Finished() || live.DeletionTimestamp != nil {
 		return err
@@ -21,8 +21,12 @@ func Migrate(ctx context.Context, client *kube.Client, vmi *foreign.VMI) error {
 	migration := &foreign.Migration{TypeMeta: foreign.Migrations.TypeMeta(), ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "upgrade-evacuation-",
 		Labels:       map[string]string{contract.ComponentLabel: contract.ComponentNodeUpgrade},
-		// By default a target pod that fits nowhere holds one of the few places for five minutes.
-		Annotations: map[string]string{"kubevirt.io/migrationUnschedulablePodTimeoutSeconds": "60"},
+		Annotations: map[string]string{
+			// By default a target pod that fits nowhere holds one of the few places for five minutes.
+			"kubevirt.io/migrationUnschedulablePodTimeoutSeconds": "60",
+			// KubeVirt names the source only of a migration that got as far as running.
+			contract.NodeAnnotation: vmi.Node(), contract.UpgradeIDAnnotation: upgradeID,
+		},
 	}}
 	migration.Spec.VMIName = vmi.Name
 	_, err = foreign.Migrations.In(client, vmi.Namespace).Create(ctx, migration)
@@ -31,6 +35,11 @@ func Migrate(ctx context.Context, client *kube.Client, vmi *foreign.VMI) error {
 
 func isOurs(migration *foreign.Migration) bool {
 	return migration.Labels[contract.ComponentLabel] == contract.ComponentNodeUpgrade
+}
+
+// Evacuates reports whether an upgrade made the migration to empty a node.
+func Evacuates(migration *foreign.Migration, upgradeID, node string) bool {
+	return isOurs(migration) && migration.Annotations[contract.UpgradeIDAnnotation] == upgradeID && migration.Annotations[contract.NodeAnnotation] == node
 }
 
 // Places returns how many more migrations may leave the node that has these VMs. Harvester raises a

@@ -27,6 +27,7 @@ func TestChartNeedsThePrometheusOperatorOnlyOnRequest(t *testing.T) {
 	for _, text := range []string{
 		"kind: ServiceMonitor", "team: ops", "https://docs.example/t#stalled", "https://docs.example/t#failed",
 		"https://docs.example/t#{{ $labels.reason | toLower }}",
+		"alert: HarvesterUpgradeAwaitsApproval", "alert: HarvesterUpgradeManagerAbsent", "kubectl upgradeplan report {{ $labels.plan }} ",
 	} {
 		assert.Contains(t, output, text)
 	}

@@ -38,6 +38,7 @@ var (
 	stalled       = gauge("plan_stalled", "Present while a wait has outlasted the plan's patience.", "plan", "reason")
 	ratio         = gauge("plan_progress_ratio", "How much of the upgrade is done, from 0 to 1.", "plan")
 	started       = gauge("plan_start_timestamp_seconds", "When the plan was created.", "plan")
+	ended         = gauge("plan_end_timestamp_seconds", "When the plan succeeded or failed.", "plan")
 	planDuration  = gauge("plan_duration_seconds", "How long the plan took, or has taken so far.", "plan")
 	phaseDuration = gauge("phase_duration_seconds", "How long a phase took, or has taken so far.", "plan", "phase")
 	nodes         = gauge("nodes", "The number of nodes in a state.", "plan", "state")
@@ -105,6 +106,9 @@ func (out sink) overview(plan progress.Summary) {
 	out.set(phase, 1, plan.Name, string(plan.Phase))
 	out.set(ratio, float64(plan.Percent)/100, plan.Name)
 	out.set(started, float64(plan.Started.Unix()), plan.Name)
+	if !plan.Ended.IsZero() {
+		out.set(ended, float64(plan.Ended.Unix()), plan.Name)
+	}
 	out.set(planDuration, float64(plan.Seconds), plan.Name)
 	for _, ph := range plan.Phases {
 		if ph.State != progress.Pending {

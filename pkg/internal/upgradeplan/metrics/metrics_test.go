@@ -3,11 +3,13 @@ package metrics
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
 )
 
@@ -69,6 +72,7 @@ func TestSeries(t *testing.T) {
 		`plan_current{plan="refused"} 0`,
 		`plan_phase{phase="Failed",plan="refused"} 1`,
 		`plan_stalled{plan="up",reason="Slow"} 1`,
+		`plan_end_timestamp_seconds{plan="refused"} 1.777761002e+09`,
 		`plan_duration_seconds{plan="up"} 3600`,
 		`plan_duration_seconds{plan="refused"} 2`,
 		`phase_duration_seconds{phase="ClusterUpgrade",plan="up"} 600`,
@@ -79,6 +83,7 @@ func TestSeries(t *testing.T) {
 		`blocker_age_seconds{node="a",plan="up",reason="Slow"} 2400`,
 	})
 	assert.NotContains(t, strings.Join(series, "\n"), "Old")
+	assert.NotContains(t, strings.Join(series, "\n"), `end_timestamp_seconds{plan="up"}`)
 }
 
 func TestUnreadablePlans(t *testing.T) {
@@ -101,4 +106,19 @@ func TestAlertsAndManualNameTheServedMetrics(t *testing.T) {
 	}
 	assert.Subset(t, served, named("deploy/charts/harvester-upgrade-manager/templates/alerts.yaml"))
 	assert.Subset(t, named("docs/operating.md"), served)
+}
+
+func TestTheManualListsEveryAlertAndTheyNameRealReasons(t *testing.T) {
+	matches := func(path, pattern string) (found []string) {
+		text, err := os.ReadFile(filepath.Join(testenv.Root(t), path))
+		require.NoError(t, err)
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(string(text), -1) {
+			found = append(found, strings.Split(match[1], "|")...)
+		}
+		require.NotEmpty(t, found)
+		return found
+	}
+	const alerts = "deploy/charts/harvester-upgrade-manager/templates/alerts.yaml"
+	assert.ElementsMatch(t, matches(alerts, `- alert: (\w+)`), matches("docs/operating.md", `(?m)^\| .(HarvesterUpgrade\w+)`))
+	assert.Subset(t, slices.Concat(slices.Collect(maps.Values(reasons.ByClass))...), matches(alerts, `reason=~?"([\w|]+)"`))
 }

@@ -43,6 +43,7 @@ var kinds = []kind{
 		"status.nodeUpgradeStatuses", "status.blockers", "status.previousVersion", "status.provisionGeneration", "status.releaseMetadata",
 	}},
 	{"", "v1", "nodes", "", []string{"spec.unschedulable", "spec.taints.key", "status.nodeInfo.osImage", "status.nodeInfo.kubeletVersion"}},
+	// The history stays after an upgrade. Its binaryData is full of times, so only its presence counts.
 	{"", "v1", "configmaps", "metadata.namespace=harvester-system", []string{"data"}},
 	{"", "v1", "secrets", "type!=helm.sh/release.v1", nil},
 	{"", "v1", "services", "", nil},

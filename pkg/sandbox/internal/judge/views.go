@@ -81,7 +81,7 @@ func (p *plan) ended() bool {
 // finished reports whether the plan has ended and says that it has cleaned up.
 func (p *plan) finished() bool { return p.ended() && p.Status.Conditions.are("Available", "False") }
 
-// configMap is the record, or a list of stopped VMs.
+// configMap is the record, or a list of stopped VMs. Of the history, which no rule reads, it has nothing.
 type configMap struct {
 	Data struct {
 		Record *record `json:"record.json"`

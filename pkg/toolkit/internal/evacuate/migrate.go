@@ -75,6 +75,9 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 			if err := e.migrate(ctx, job, v); err != nil {
 				return nil, err
 			}
+			if e.migrates {
+				job.ReportMigrations(endedMigrations(ctx, job, v))
+			}
 			blockers, err := e.explain(ctx, job, v)
 			e.waited = e.waited || len(blockers) > 0
 			return blockers, err
@@ -124,7 +127,7 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 		places--
 		e.begun = true
 		job.Log.Infof("Migrating VM %s", vm.Name())
-		err = vms.Migrate(ctx, job.Client, vm.VMI)
+		err = vms.Migrate(ctx, job.Client, vm.VMI, job.UpgradeID)
 		var answer *apierrors.StatusError
 		if err != nil && !errors.As(err, &answer) {
 			return err

@@ -87,6 +87,27 @@ func TestVMsMigrateTwoAtATimeAndARerunAdoptsTheMigrations(t *testing.T) {
 	pod.Succeeds()
 	assert.Len(t, w.migrations(), 4)
 	assert.Empty(t, w.node().Spec.Taints)
+	assert.ElementsMatch(t, []string{"default/a", "default/b", "default/c"}, w.reportedMigrations(), "the first pod's too, and not the owner's")
+}
+
+func (w *world) reportedMigrations() (lines []string) {
+	for _, m := range w.Report().Evacuation.Migrations {
+		lines = append(lines, m.VM+map[bool]string{true: " failed"}[m.Failed])
+	}
+	return lines
+}
+
+func TestTheReportListsEachTryEvenBeforeKubeVirtHasEndedIt(t *testing.T) {
+	w := newWorld(t, 2)
+	w.RunVM("a", "node-1", "")
+	pod := w.start(w.preDrain()...)
+	w.progress(w.awaitMigrations(pod, "a")["a"], `phase: Failed, migrationState: {targetNode: node-3, endTimestamp: "2100-01-01T00:00:00Z"}`)
+	w.awaitMigrations(pod, "a")
+	w.move("a", "node-2")
+	pod.Succeeds()
+	require.Equal(t, []string{"default/a", "default/a failed"}, w.reportedMigrations())
+	tries := w.Report().Evacuation.Migrations
+	assert.Equal(t, []any{"node-2", "node-3", 2100}, []any{tries[0].To, tries[1].To, tries[1].Ended.UTC().Year()})
 }
 
 func TestAMigrationThatFailsOrIsAbortedIsTriedAgainAndStopsNothing(t *testing.T) {

@@ -161,6 +161,9 @@ func (j *Job) Warn(reason, format string, args ...any) {
 // succeed until the Job shows it.
 func (j *Job) SetReboot(reboot contract.Reboot, bootID string) { j.report.setReboot(reboot, bootID) }
 
+// ReportMigrations adds to the report's migrations. Of one that it has already, the first end time stays.
+func (j *Job) ReportMigrations(ended []contract.Migration) { j.report.addMigrations(ended) }
+
 // Show reports a wait that happens elsewhere, such as in another program, until done is called.
 func (j *Job) Show(blocker v1beta1.Blocker) (done func()) {
 	waiting := j.report.newWaiter()

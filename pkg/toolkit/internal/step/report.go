@@ -45,6 +45,8 @@ type report struct {
 	findings  []v1beta1.Blocker
 	reboot    contract.Reboot
 	bootID    string
+	// migrations is nil unless the Job moves VMs.
+	migrations map[migrationKey]contract.Migration
 }
 
 func newReport(job *Job) *report {
@@ -130,7 +132,7 @@ func (r *report) current() contract.Report {
 		waiting = waiting[:maxEntries]
 		waiting[maxEntries-1].Message += fmt.Sprintf(" (and %d more not shown)", extra)
 	}
-	return contract.Report{Step: r.shownStep, Waiting: waiting, Warnings: slices.Clone(r.warnings)}
+	return contract.Report{Step: r.shownStep, Waiting: waiting, Warnings: slices.Clone(r.warnings), Evacuation: r.evacuation()}
 }
 
 // publishInBackground keeps the Job's annotation current. A failed write waits for the next turn.
@@ -163,6 +165,7 @@ func (r *report) finish(ctx context.Context, failure error) error {
 	if failure != nil {
 		last = contract.Report{Step: r.step, Warnings: r.warnings, Findings: r.findings[:min(len(r.findings), maxEntries)], Failure: shorten(failure.Error())}
 	}
+	last.Evacuation = r.evacuation()
 	r.mutex.Unlock()
 	if last.Reboot == "" {
 		var cancel context.CancelFunc
