@@ -18,7 +18,7 @@ const checkLimit = 2 * time.Minute
 
 func checkCommand(cluster connection) *cobra.Command {
 	var (
-		plan   planFlags
+		flags  newPlanFlags
 		output format
 	)
 	command := &cobra.Command{
@@ -26,45 +26,44 @@ func checkCommand(cluster connection) *cobra.Command {
 		Short: "List everything that would block an upgrade",
 		Long: `List everything that would block an upgrade, each with its remedy.
 
+It reads the release from the ISO without downloading it, and says "not verified"
+if this machine cannot reach it.
+
 It changes nothing, and needs neither the upgrade manager nor its CRDs.
 It exits 0 when the way is clear, 1 with blockers, and 2 when it could not check.`,
 		Example: `  kubectl upgradeplan check
-  kubectl upgradeplan check --version v1.8.0 --restore-vm -o json`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			wanted, err := plan.build(command)
+  kubectl upgradeplan check --version v1.8.0 --restore-vm -o json
+  kubectl upgradeplan check --iso harvester.iso`,
+		RunE: cluster.run(func(ctx context.Context, s session, _ []string) error {
+			plan, from, err := flags.read(ctx, s, false)
 			if err != nil {
 				return err
 			}
-			report, err := runChecks(command.Context(), cluster, wanted)
-			if err != nil {
+			if err := from.verifyFile(ctx, s); err != nil {
 				return err
 			}
-			if err := output.print(command.OutOrStdout(), report, describe(report)); err != nil {
+			report := s.runChecks(ctx, plan, from)
+			if err := output.print(s.OutOrStdout(), report, describe(report)); err != nil {
 				return err
 			}
 			// The report has said it all.
-			command.SilenceErrors = true
+			s.SilenceErrors = true
 			return verdict(report)
-		},
+		}),
 	}
-	plan.add(command, cluster)
+	flags.add(command, cluster)
 	output.addFlag(command)
 	return command
 }
 
-func runChecks(ctx context.Context, cluster connection, plan *v1beta1.UpgradePlan) (checks.Report, error) {
-	client, err := cluster.client()
-	if err != nil {
-		return checks.Report{}, err
-	}
+// runChecks reads no ISO for a retry, which has no source.
+func (s session) runChecks(ctx context.Context, plan *v1beta1.UpgradePlan, from *source) checks.Report {
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
-	// One plain error is clearer than the same one from every check.
-	if err := client.REST().Get().AbsPath("/api").Do(ctx).Error(); err != nil {
-		return checks.Report{}, fmt.Errorf("cannot reach the cluster: %w", err)
+	if from == nil {
+		return checks.Run(ctx, s.client, checks.Request{Plan: plan, Stage: checks.Admission})
 	}
-	return checks.Run(ctx, client, checks.Request{Plan: plan, Stage: checks.Admission}), nil
+	return checks.RunWithISO(ctx, s.client, plan, from.iso)
 }
 
 func verdict(report checks.Report) error {
@@ -99,11 +98,17 @@ func describe(report checks.Report) string {
 		summary += fmt.Sprintf(", %d unchecked", len(unchecked))
 	}
 	text.WriteString(summary + ".\n")
+	if report.ISO != nil && report.ISO.Verified {
+		text.WriteString("The ISO holds " + report.ISO.Release + ".\n")
+	}
 	if len(report.Skipped) > 0 {
 		text.WriteString(wrap("Skipped: ", strings.Join(report.Skipped, ", ")+"."))
 	}
 	if err := verdict(report); err != nil {
 		return text.String() + "Not ready: " + err.Error() + ".\n"
+	}
+	if report.ISO != nil && !report.ISO.Verified {
+		return text.String() + "The cluster is ready, but the ISO is not verified.\n"
 	}
 	return text.String() + "Ready to upgrade.\n"
 }

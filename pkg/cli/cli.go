@@ -26,7 +26,7 @@ func Command() *cobra.Command {
 	cluster.flags.AddFlags(root.PersistentFlags())
 	root.AddCommand(checkCommand(cluster), startCommand(cluster), statusCommand(cluster), pauseCommand(cluster), resumeCommand(cluster),
 		retryCommand(cluster), abortCommand(cluster), historyCommand(cluster), reportCommand(cluster), logsCommand(cluster))
-	root.AddCommand(setCommand(cluster))
+	root.AddCommand(setCommand(cluster), previewCommand(cluster), versionsCommand(cluster))
 	for _, command := range root.Commands() {
 		command.PreRunE = guard
 	}
@@ -65,6 +65,14 @@ type connection struct {
 }
 
 func (c connection) client() (*kube.Client, error) {
+	config, err := c.config()
+	if err != nil {
+		return nil, err
+	}
+	return kube.NewClient(config)
+}
+
+func (c connection) config() (*rest.Config, error) {
 	config, err := c.flags.ToRESTConfig()
 	if err != nil {
 		return nil, err
@@ -72,5 +80,5 @@ func (c connection) client() (*kube.Client, error) {
 	// The checks ask every kubelet twice.
 	config.QPS, config.WarningHandler = -1, c.warnings
 	config.UserAgent = fieldManager + "/" + version.Version
-	return kube.NewClient(config)
+	return config, nil
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,7 +38,7 @@ const objects = `
 ---
 {apiVersion: v1, kind: Node, metadata: {name: node-3, labels: {kubernetes.io/hostname: node-3}}}
 ---
-{apiVersion: harvesterhci.io/v1beta1, kind: Version, metadata: {name: v1.8.0, namespace: harvester-system}, spec: {isoURL: "http://127.0.0.1/h.iso"}}
+{apiVersion: harvesterhci.io/v1beta1, kind: Version, metadata: {name: v1.8.0, namespace: harvester-system}, spec: {isoURL: "MIRROR/h.iso"}}
 ---
 apiVersion: harvesterhci.io/v1beta1
 kind: Setting
@@ -54,6 +56,8 @@ type bench struct {
 	client  *kube.Client
 	plans   kube.Resource[v1beta1.UpgradePlan]
 	records record.Store
+	// mirror is a web server that is out of order, so that no ISO on it is verified.
+	mirror string
 }
 
 type transcript struct {
@@ -171,11 +175,13 @@ func TestCommands(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, plane.Stop()) })
 	client, err := kube.NewClient(plane.Config())
 	require.NoError(t, err)
-	b := bench{t, plane, client, kube.UpgradePlans.In(client, ""), record.NewStore(client)}
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }))
+	t.Cleanup(mirror.Close)
+	b := bench{t, plane, client, kube.UpgradePlans.In(client, ""), record.NewStore(client), mirror.URL}
 	b.expect(2, "install the upgrade manager", "status")
 
 	require.NoError(t, controlplane.InstallNeighbourCRDs(t.Context(), plane.Config()))
-	require.NoError(t, controlplane.Apply(t.Context(), plane.Config(), []byte(objects)))
+	require.NoError(t, controlplane.Apply(t.Context(), plane.Config(), []byte(strings.ReplaceAll(objects, "MIRROR", b.mirror))))
 	for _, plural := range []string{"upgradeplans", "versions"} {
 		crd, err := os.ReadFile(filepath.Join(testenv.Root(t), "deploy/charts/harvester-upgrade-manager/templates/management.harvesterhci.io_"+plural+".yaml"))
 		require.NoError(t, err)
@@ -186,6 +192,7 @@ func TestCommands(t *testing.T) {
 		"empty values": testEmptyValues, "dry run": testDryRun, "invalid upgrade-config": testInvalidConfig, "scrubbing": testScrubbing, "no manager": testNoManager, "stopped VMs": testStoppedVMs,
 		"steering flags": testSteeringFlags, "whole plan": testWholePlan, "next": testNext, "set": testSet, "declared": testDeclared,
 		"report": testReport, "report at scale": testReportAtScale,
+		"reading the ISO": testReadingTheISO, "versions": testVersions, "manifests": testManifests, "upload": testUpload,
 		"abort": testAbort, "watch": testWatch, "completion": testCompletion,
 	}
 	// They share a cluster, so chance must not choose their order.
@@ -201,12 +208,20 @@ func TestCommands(t *testing.T) {
 
 func testBadInput(b bench) {
 	for line, says := range map[string]string{
-		"start":                                         "exactly one of",
-		"start v1.8.0":                                  "--version v1.8.0",
-		"start --version a --image b":                   "exactly one of",
-		"start --version a --checksum 12":               "goes with --iso-url",
-		"start --iso-url ./h.iso":                       "http:// or https://",
-		"start --iso-url http://h/ --checksum 12":       "a SHA-512 has 128",
+		"start":                           "exactly one of",
+		"start v1.8.0":                    "--version v1.8.0",
+		"start --version a --image b":     "exactly one of",
+		"start --version a --checksum 12": "goes with --iso-url",
+		"start --iso-url ./h.iso":         "http:// or https://",
+		"start --iso-url " + b.mirror + " --checksum 12": "a SHA-512 has 128",
+		"preview":                                       "exactly one of",
+		"preview h.iso":                                 "--iso h.iso",
+		"preview --version a -o wide":                   "json, yaml or markdown",
+		"check --version a --iso h.iso":                 "exactly one of",
+		"check --iso no-such.iso":                       "no such file",
+		"check --iso testdata":                          "must be a regular file",
+		"check --iso " + b.mirror:                       "use --iso-url",
+		"start --iso cli.go --dry-run -o yaml":          "cannot hold a local file",
 		"start --version a --name My_Plan":              "lower-case",
 		"start --version a --max-unavailable 0":         "from 1",
 		"start --version a --max-unavailable 101%":      "to 100%",
@@ -263,18 +278,18 @@ func testStartFromURL(b bench) {
 	}
 	var plan v1beta1.UpgradePlan
 	sum := strings.Repeat("ab", 64)
-	printed := b.expect(0, "", "start -o json --iso-url http://127.0.0.1/h.iso", append(unchecked, "--checksum", strings.ToUpper(sum)+"  h.iso")...)
+	printed := b.expect(0, "", "start -o json --iso-url "+b.mirror+"/h.iso", append(unchecked, "--checksum", strings.ToUpper(sum)+"  h.iso")...)
 	require.NoError(b, json.Unmarshal([]byte(printed), &plan))
 	_, version, err := options.FindVersion(b.Context(), b.client, plan.Spec.Version)
 	require.NoError(b, err)
-	assert.Equal(b, &v1beta1.VersionSnapshot{ISOURL: "http://127.0.0.1/h.iso", ISOChecksum: sum}, version)
+	assert.Equal(b, &v1beta1.VersionSnapshot{ISOURL: b.mirror + "/h.iso", ISOChecksum: sum}, version)
 
 	for _, iso := range []string{"other.iso", "h.iso --checksum " + sum} {
-		b.expect(1, "already exists", "start --name "+plan.Name+" --iso-url http://127.0.0.1/"+iso, unchecked...)
+		b.expect(1, "already exists", "start --name "+plan.Name+" --iso-url "+b.mirror+"/"+iso, unchecked...)
 		assert.Equal(b, 1, versions(), "a refused plan takes only its own Version with it")
 	}
 	b.leaveHalfUpgraded(plan.Name)
-	b.expect(1, "kubectl upgradeplan retry", "start --iso-url http://127.0.0.1/other.iso", unchecked...)
+	b.expect(1, "kubectl upgradeplan retry", "start --iso-url "+b.mirror+"/other.iso", unchecked...)
 }
 
 func testPause(b bench) {

@@ -18,7 +18,7 @@ import (
 
 func testEmptyValues(b bench) {
 	for _, line := range []string{
-		"start --iso-url http://127.0.0.1/h.iso --checksum", "start --version v1.8.0 --image", "start --version v1.8.0 --pause",
+		"start --iso-url " + b.mirror + "/h.iso --checksum", "start --version v1.8.0 --image", "start --version v1.8.0 --pause",
 		"start --version v1.8.0 --window", "start --version v1.8.0 --toolkit-tag", "start --version v1.8.0 --name",
 		"check --version", "retry --name", "pause node-1 --plan", "pause node-1", "logs --node", "logs --archive", "abort",
 	} {
@@ -26,7 +26,7 @@ func testEmptyValues(b bench) {
 			b.expect(2, "is empty", line, empty)
 		}
 	}
-	b.expect(0, "will not be verified", "start --dry-run --iso-url http://127.0.0.1/h.iso", unchecked...)
+	b.expect(0, "will not be verified", "start --dry-run --iso-url "+b.mirror+"/h.iso", unchecked...)
 
 	b.start("a", "--pause", "node-1", "--window", "22:00-04:00")
 	b.move("a", v1beta1.PhaseFailed)
@@ -38,7 +38,7 @@ func testDryRun(b bench) {
 	b.start("taken")
 	versions, err := namesOf(kube.ClusterVersions, "")(b.Context(), b.client)
 	require.NoError(b, err)
-	for _, release := range []string{"--version v1.8.0", "--iso-url http://127.0.0.1/dry.iso"} {
+	for _, release := range []string{"--version v1.8.0", "--iso-url " + b.mirror + "/dry.iso"} {
 		for flags, says := range map[string]string{
 			"--window Mon,Tue,Wed,Thu,Fri,Sat,Sun,Mon22:00-04:00": "at most 7",
 			"--annotation example.org/a/b=c":                      "metadata.annotations",
@@ -89,7 +89,7 @@ func testScrubbing(b bench) {
 
 	// An error that quotes the cluster.
 	b.editRecord(func(r *record.Record) { r.Plan.Name = nasty })
-	clean("start --iso-url http://127.0.0.1/other.iso")
+	clean("start --iso-url " + b.mirror + "/other.iso")
 	clean("check --version v9")
 }
 

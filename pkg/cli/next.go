@@ -65,9 +65,8 @@ func (s session) approveNext(ctx context.Context, plan *v1beta1.UpgradePlan) (sa
 func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*kube.Metadata) string {
 	const interrupted, asked, later = 0, 1, 2
 	type candidate struct {
-		name, machine string
-		rank          int
-		tier          rancher.Tier
+		rancher.Place
+		rank int
 	}
 	secretOf, outOfTurn := map[string]*kube.Metadata{}, sets.New[string]()
 	for _, secret := range secrets {
@@ -85,7 +84,7 @@ func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*k
 			progress, _ = rec.ProgressOf(node)
 		}
 		machine := node.Annotations[foreign.MachineAnnotation]
-		c := candidate{name: node.Name, machine: machine, rank: later, tier: cmp.Or(rancher.TierOf(secretOf[machine]), rancher.Worker+1)}
+		c := candidate{rancher.Place{Node: node.Name, Machine: machine, Tier: rancher.TierOf(secretOf[machine])}, later}
 		switch {
 		case nodestate.InFlight(progress):
 			c.rank = interrupted
@@ -100,6 +99,6 @@ func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*k
 		return ""
 	}
 	return slices.MinFunc(left, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.tier, b.tier), cmp.Compare(a.machine, b.machine), cmp.Compare(a.name, b.name))
-	}).name
+		return cmp.Or(cmp.Compare(a.rank, b.rank), a.Compare(b.Place))
+	}).Node
 }

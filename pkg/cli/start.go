@@ -1,136 +1,66 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
-	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
-	"github.com/harvester/upgrade-manager/pkg/internal/util/netutil"
 )
 
 func startCommand(cluster connection) *cobra.Command {
 	var (
-		flags            planFlags
-		how              launch
-		isoURL, checksum string
+		flags newPlanFlags
+		how   launch
 	)
 	command := &cobra.Command{
-		Use:   "start (--version NAME | --image NAME | --iso-url URL [--checksum SUM])",
+		Use:   "start (" + releaseUsage + ")",
 		Short: "Check the cluster and start an upgrade",
 		Long: `Check the cluster and start an upgrade. With a blocker it creates nothing.
+With --iso it uploads the file first, and removes the upload if that fails.
 
 It exits 0 once the plan exists, 1 with blockers, and 2 when it could not check.`,
 		Example: `  kubectl upgradeplan start --version v1.8.0 --watch
   kubectl upgradeplan start --image uploaded-iso --restore-vm --pause node-3
-  kubectl upgradeplan start --iso-url https://mirror.example.org/harvester.iso --checksum "$(sha512sum harvester.iso)"`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("start takes no argument: for a release, say --version %s", args[0])
-			}
-			return nil
-		},
-		ValidArgsFunction: cobra.NoFileCompletions,
+  kubectl upgradeplan start --iso-url https://mirror.example.org/harvester.iso --checksum "$(sha512sum harvester.iso)"
+  kubectl upgradeplan start --iso harvester.iso --prepare-only
+  kubectl upgradeplan start --version v1.8.0 --dry-run -o yaml > upgrade.yaml`,
 		RunE: cluster.run(func(ctx context.Context, s session, _ []string) error {
-			plan, err := flags.build(s.Command)
+			plan, from, err := flags.read(ctx, s, true)
 			if err != nil {
 				return err
 			}
-			version, err := releaseOf(plan, strings.TrimSpace(isoURL), checksum)
-			if err != nil {
-				return err
+			if from.file != nil && how.dryRun && how.output != "" {
+				return errors.New("a manifest cannot hold a local file: for --dry-run with --output, use --iso-url, or upload the ISO and use --image")
 			}
 			if _, err := s.allPlans(ctx); err != nil {
 				return err
 			}
-			if version != nil {
-				if err := s.refuseOtherISO(ctx); err != nil {
-					return err
-				}
-				if version.Spec.ISOChecksum == "" {
-					s.say("Without --checksum, the ISO will not be verified.")
-				}
+			if from.version != nil && from.version.Spec.ISOChecksum == "" {
+				s.say("Without --checksum, the download will not be verified.")
 			}
-			if plan.Spec.NodeUpgradeOption != nil && !s.Flags().Changed("pause") {
-				if plan.Spec.NodeUpgradeOption.PauseNodes, err = s.configuredPauses(ctx); err != nil {
-					return err
-				}
+			if how.config, err = cluster.config(); err != nil {
+				return err
 			}
-			return how.run(ctx, s, plan, version)
+			return how.run(ctx, s, plan, from)
 		}),
 	}
 	flags.add(command, cluster)
-	command.Flags().StringVar(&isoURL, "iso-url", "", "where the cluster downloads the ISO from")
-	command.Flags().StringVar(&checksum, "checksum", "", "the SHA-512 of the ISO at --iso-url")
 	how.add(command)
 	return command
-}
-
-// releaseOf checks that exactly one release is named. For a URL it gives the Version to create.
-func releaseOf(plan *v1beta1.UpgradePlan, isoURL, checksum string) (*v1beta1.Version, error) {
-	named := 0
-	for _, source := range []string{plan.Spec.Version, plan.Spec.Image, isoURL} {
-		if source != "" {
-			named++
-		}
-	}
-	switch {
-	case named != 1:
-		return nil, errors.New("name the release with exactly one of --version, --image and --iso-url")
-	case isoURL == "" && checksum != "":
-		return nil, errors.New("--checksum goes with --iso-url: a Version or an image has its own")
-	case isoURL == "":
-		return nil, nil
-	}
-	if netutil.ParseHTTP(isoURL) == nil {
-		return nil, errors.New("--iso-url must be an http:// or https:// URL that the cluster can reach; for a local file, upload it and use --image")
-	}
-	checksum, err := options.Checksum(checksum)
-	if err != nil {
-		return nil, err
-	}
-	// The name follows from the content, so the same command finds its Version again.
-	digest := sha256.Sum256([]byte(isoURL + "\n" + checksum))
-	return &v1beta1.Version{
-		TypeMeta:   kube.ClusterVersions.TypeMeta(),
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("iso-%x", digest[:5])},
-		Spec:       v1beta1.VersionSpec{ISOURL: isoURL, ISOChecksum: checksum},
-	}, nil
-}
-
-// refuseOtherISO stands in for the check that needs a Version to tell the plan's release.
-func (s session) refuseOtherISO(ctx context.Context) error {
-	unfinished, err := record.NewStore(s.client).Load(ctx)
-	if err != nil || !unfinished.HalfUpgraded() {
-		return err
-	}
-	return refusal(fmt.Sprintf("the upgrade of plan %s is unfinished and keeps its ISO: let it finish, or if it has failed, run kubectl upgradeplan retry", unfinished.Plan.Name))
-}
-
-// configuredPauses returns the nodes that the upgrade-config setting pauses. The manager applies
-// them only to a plan with no nodeUpgradeOption, so whoever adds one must keep them.
-func (s session) configuredPauses(ctx context.Context) ([]string, error) {
-	setting, err := foreign.Settings.In(s.client, "").Find(ctx, options.ConfigSetting)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := nodeNames(ctx, s.client)
-	var defaults v1beta1.UpgradePlanSpec
-	// An invalid setting supplies nothing, and the checks refuse the plan.
-	_ = options.ApplyDefaults(&defaults, setting, sets.List(nodes))
-	return nodeOption(&defaults).PauseNodes, err
 }
 
 // launch is how start and retry create a plan.
@@ -140,39 +70,79 @@ type launch struct {
 	output        format
 	// resumes is set for a plan that takes up a half-upgraded cluster.
 	resumes bool
+	// config is for an upload.
+	config *rest.Config
 }
 
 func (l *launch) add(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&l.name, "name", "", "the new plan's name (default: hvst-upgrade- and a random suffix)")
-	flags.BoolVar(&l.dryRun, "dry-run", false, "have the plan checked and validated, and create nothing; with --output, print the plan")
+	flags.BoolVar(&l.dryRun, "dry-run", false, "have the plan checked and validated, and create nothing; with -o yaml, print it and its Version")
 	flags.BoolVarP(&l.watch, "watch", "w", false, "go on as status --watch")
 	l.output.addFlag(command)
 }
 
-// run checks a plan and creates it. A Version that is given becomes the plan's release.
-func (l *launch) run(ctx context.Context, s session, plan *v1beta1.UpgradePlan, version *v1beta1.Version) (err error) {
+// run checks a plan and creates it. The source is nil for a retry, whose plan names its release.
+func (l *launch) run(ctx context.Context, s session, plan *v1beta1.UpgradePlan, from *source) (err error) {
+	const prefix = "hvst-upgrade-"
 	plan.TypeMeta = kube.UpgradePlans.TypeMeta()
-	if plan.Name = strings.TrimSpace(l.name); plan.Name == "" {
-		plan.GenerateName = "hvst-upgrade-"
-	} else if len(validation.IsDNS1123Subdomain(plan.Name)) > 0 {
+	switch plan.Name = strings.TrimSpace(l.name); {
+	case plan.Name == "" && l.dryRun:
+		// kubectl apply needs a name.
+		plan.Name = prefix + rand.String(5)
+	case plan.Name == "":
+		plan.GenerateName = prefix
+	case len(validation.IsDNS1123Subdomain(plan.Name)) > 0:
 		return fmt.Errorf("--name %q must be lower-case letters, digits, dots and hyphens", l.name)
 	}
-	if err := l.check(ctx, s, plan); err != nil {
+	if err := l.check(ctx, s, plan, from); err != nil {
 		return err
 	}
-	if version != nil {
-		plan.Spec.Version = version.Name
+	from = cmp.Or(from, &source{})
+	if from.version != nil {
+		plan.Spec.Version = from.version.Name
 	}
-	if l.dryRun {
-		if err := s.rehearse(ctx, plan, version); err != nil {
+	switch {
+	case from.file != nil:
+		return l.upload(ctx, s, plan, from)
+	case l.dryRun:
+		if err := s.rehearse(ctx, plan, from.version); err != nil {
 			return err
+		}
+		if l.output == "yaml" {
+			return s.printManifests(ctx, plan, from.version)
 		}
 		return l.output.print(s.OutOrStdout(), plan, "This was a dry run: nothing was created.\n")
 	}
-	if plan, err = s.create(ctx, plan, version); err != nil {
+	if plan, err = s.create(ctx, plan, from.version); err != nil {
 		return err
 	}
+	return l.announce(ctx, s, plan)
+}
+
+func (l *launch) upload(ctx context.Context, s session, plan *v1beta1.UpgradePlan, from *source) (err error) {
+	// A plan that would be refused is not worth gigabytes. The webhook would miss the image, and its other checks have just run here.
+	trial := plan.DeepCopy()
+	trial.Spec.Image = "yet-to-be-uploaded"
+	metav1.SetMetaDataAnnotation(&trial.ObjectMeta, options.SkipWebhook.Key, "true")
+	if err := s.rehearse(ctx, trial, nil); err != nil {
+		return err
+	}
+	if l.dryRun {
+		if err := from.verifyFile(ctx, s); err != nil {
+			return err
+		}
+		s.say("This was a dry run: nothing was uploaded or created.")
+		return nil
+	}
+	images := foreign.Images.In(s.client, contract.HarvesterNamespace)
+	if plan, err = (upload{s, l.config, from.file, images}).createPlan(ctx, plan); err != nil {
+		return err
+	}
+	return l.announce(ctx, s, plan)
+}
+
+func (l *launch) announce(ctx context.Context, s session, plan *v1beta1.UpgradePlan) error {
 	if l.watch {
 		s.say("Created plan %s.", plan.Name)
 		return s.watch(ctx, plan, l.output)
@@ -180,10 +150,8 @@ func (l *launch) run(ctx context.Context, s session, plan *v1beta1.UpgradePlan, 
 	return l.output.print(s.OutOrStdout(), plan, "Created plan "+plan.Name+". Follow it with:\n  kubectl upgradeplan status --watch\n")
 }
 
-func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan) error {
-	ctx, cancel := context.WithTimeout(ctx, checkLimit)
-	defer cancel()
-	report := checks.Run(ctx, s.client, checks.Request{Plan: plan, Stage: checks.Admission})
+func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan, from *source) error {
+	report := s.runChecks(ctx, plan, from)
 	// As at admission, only a blocker keeps a half-upgraded cluster from its plan: the manager runs
 	// the other checks again, with rights that the user may lack.
 	if l.resumes {

@@ -103,6 +103,12 @@ var all = slices.Concat(planChecks, nodeChecks, rancherChecks, chartChecks, comp
 // Run checks a plan against the cluster, and changes nothing. It ends by the context's deadline,
 // or within 30 seconds if there is none; what could not be read by then is reported as unchecked.
 func Run(ctx context.Context, client *kube.Client, request Request) Report {
+	report, _ := run(ctx, client, request, all, nil)
+	return report
+}
+
+// run reads the inputs that are given, beside those that the checks need.
+func run(ctx context.Context, client *kube.Client, request Request, set []check, inputs []*input) (Report, *snapshot) {
 	if _, limited := ctx.Deadline(); !limited {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, defaultLimit)
@@ -110,8 +116,7 @@ func Run(ctx context.Context, client *kube.Client, request Request) Report {
 	}
 	report := Report{Findings: Findings{}, Passed: []string{}, Skipped: []string{}}
 	var active []check
-	var inputs []*input
-	for _, c := range all {
+	for _, c := range set {
 		if !c.applies(request) {
 			report.Skipped = append(report.Skipped, c.name)
 		}
@@ -134,7 +139,7 @@ func Run(ctx context.Context, client *kube.Client, request Request) Report {
 		}
 		report.Findings = append(report.Findings, findings...)
 	}
-	return report
+	return report, s
 }
 
 func (c check) evaluate(s *snapshot) Findings {

@@ -11,10 +11,12 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 )
 
+const eligibilityCheck = "eligibility"
+
 var planChecks = []check{
 	{name: "options", traits: essential, run: checkOptions, touched: anyEdit},
 	{name: "release", traits: essential | once, needs: needs(releaseSource, upgradeRecord, plans), run: checkRelease, skip: namesNoRelease},
-	{name: "eligibility", traits: advisory | once, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
+	{name: eligibilityCheck, traits: advisory | once, needs: needs(settings, upgradeRecord), run: checkEligibility, skip: eligibilityUnknowable},
 	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
 	{name: "upgrade-config", traits: essential | once, needs: needs(settings, nodes), run: checkUpgradeConfig},
 	{name: "pause-nodes", traits: once, needs: needs(nodes), run: checkPauseNodes, touched: pausesMore},

@@ -103,7 +103,7 @@ func eligibilityUnknowable(r Request) bool {
 }
 
 func checkEligibility(s *snapshot) Findings {
-	name := strings.TrimSpace(s.Plan.Spec.Version)
+	name := s.target()
 	err := eligibility.Suspect(s.serverVersion(), name)
 	if err == nil || s.resuming() {
 		return nil

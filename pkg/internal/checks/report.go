@@ -107,6 +107,8 @@ type Report struct {
 	// that the plan turned off.
 	Passed  []string `json:"passed"`
 	Skipped []string `json:"skipped"`
+	// ISO is set by RunWithISO, if the plan has one to read.
+	ISO *Verification `json:"iso,omitempty"`
 	// health has the findings of the health checks, even of those that the plan skips.
 	health Findings
 }

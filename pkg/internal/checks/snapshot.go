@@ -31,6 +31,7 @@ type snapshot struct {
 	builtInUpgrades []*foreign.Upgrade
 	settings        []*foreign.Setting
 	source          source
+	iso             isoReading
 
 	nodes        []*corev1.Node
 	machines     []*foreign.Machine

@@ -2,7 +2,6 @@ package checks
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,13 +32,17 @@ type vmParts struct {
 
 const allowStopping = "set spec.restoreVM to true (--restore-vm), to have it stopped for its node's turn and started again"
 
+func (s *snapshot) vmCluster() vms.Cluster {
+	cluster := vms.Cluster{Nodes: s.nodes, VMs: s.vms, VMIs: s.instances, Pods: s.loads}
+	if s.kubeVirt != nil {
+		cluster.EvictionStrategy = s.kubeVirt.Spec.Configuration.EvictionStrategy
+	}
+	return cluster
+}
+
 func (s *snapshot) placement() *vms.Placement {
 	if s.placed == nil {
-		cluster := vms.Cluster{Nodes: s.nodes, VMs: s.vms, VMIs: s.instances, Pods: s.loads}
-		if s.kubeVirt != nil {
-			cluster.EvictionStrategy = s.kubeVirt.Spec.Configuration.EvictionStrategy
-		}
-		s.placed = cluster.Placement()
+		s.placed = s.vmCluster().Placement()
 	}
 	return s.placed
 }
@@ -104,8 +107,7 @@ func (s *snapshot) guestCPUFindings(vmi *foreign.VMI, restore bool) Findings {
 	if !released || source.Major() != 1 || source.Minor() != 8 {
 		return nil
 	}
-	target, named := release.ParseVersion(strings.TrimSpace(s.Plan.Spec.Version))
-	named = named && s.Plan.Spec.Image == ""
+	target, named := release.ParseVersion(s.target())
 	if named && (target.Major() != 1 || target.Minor() != 9 || target.Patch() != 0) {
 		return nil
 	}

@@ -39,7 +39,9 @@ func TestChecks(t *testing.T) {
 		report := c.checkReport(t, 0, "--version", "v1.8.0")
 		require.Empty(t, report.Findings)
 		require.Empty(t, report.Skipped)
-		allChecks = report.Passed
+		// Only the plugin reads the ISO, and its own tests trip that check.
+		require.Contains(t, report.Passed, "iso")
+		allChecks = slices.DeleteFunc(report.Passed, func(check string) bool { return check == "iso" })
 	})
 	t.Run("each check", func(t *testing.T) {
 		faults := slices.Concat(planFaults, nodeFaults, rancherFaults, chartFaults, componentFaults, storageFaults, vmFaults)

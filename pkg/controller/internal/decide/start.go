@@ -2,9 +2,7 @@ package decide
 
 import (
 	"fmt"
-	"strconv"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -15,20 +13,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
-
-// AllowedWorkers returns how many of the cluster's workers the plan lets go at once.
-func AllowedWorkers(plan *v1beta1.UpgradePlan, workers int) int {
-	option := plan.Spec.NodeUpgradeOption
-	if option == nil || option.MaxUnavailable == nil {
-		return 1
-	}
-	allowed, err := strconv.Atoi(option.MaxUnavailable.String())
-	if err != nil {
-		// The schema admits only numbers and percentages.
-		allowed, _ = intstr.GetScaledValueFromIntOrPercent(option.MaxUnavailable, workers, false)
-	}
-	return max(1, min(allowed, workers))
-}
 
 // Queue says which nodes may start, as far as the operator, Rancher's order and the slots go (safety
 // rules 2 and 11). Whether volumes and VMs can spare a node is for the packages under safety to say.
@@ -51,7 +35,7 @@ func NewQueue(plan *v1beta1.UpgradePlan, nodes []*Node, tier rancher.Tier, t *ti
 			workers++
 		}
 	}
-	q.slots = nodestate.SlotsOf(q.nodes, AllowedWorkers(plan, workers))
+	q.slots = nodestate.SlotsOf(q.nodes, upgradeplan.AllowedWorkers(plan, workers))
 	return q
 }
 

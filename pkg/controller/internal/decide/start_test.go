@@ -15,6 +15,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 func TestWhoMayStart(t *testing.T) {
@@ -125,6 +126,6 @@ func TestAllowedWorkers(t *testing.T) {
 		{intstr.FromInt32(3), 0, 1},
 	} {
 		plan := &v1beta1.UpgradePlan{Spec: v1beta1.UpgradePlanSpec{NodeUpgradeOption: &v1beta1.NodeUpgradeOption{MaxUnavailable: &c.maxUnavailable}}}
-		assert.Equal(t, c.want, AllowedWorkers(plan, c.workers), "%s of %d", c.maxUnavailable.String(), c.workers)
+		assert.Equal(t, c.want, upgradeplan.AllowedWorkers(plan, c.workers), "%s of %d", c.maxUnavailable.String(), c.workers)
 	}
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
 
 // chooseConcurrency settles how many workers Rancher may take. It cordons them all before it asks
 // for any, so with too many not even one could be emptied.
 func chooseConcurrency(ctx context.Context, p *Pass) error {
-	allowed, chosen := decide.AllowedWorkers(p.Plan, countNodes(p.nodes, decide.IsWorker)), p.Record.Workers
+	allowed, chosen := upgradeplan.AllowedWorkers(p.Plan, countNodes(p.nodes, decide.IsWorker)), p.Record.Workers
 	if chosen == nil && allowed == 1 || chosen != nil && chosen.Allowed == allowed {
 		return nil
 	}

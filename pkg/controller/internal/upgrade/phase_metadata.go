@@ -55,11 +55,7 @@ func checkRelease(ctx context.Context, p *Pass) (Outcome, error) {
 		p.tell("NothingToUpgrade", fmt.Sprintf("The cluster and all its nodes already run %s", p.Record.Release.Harvester))
 		return Outcome{skipTo: v1beta1.PhaseCleaningUp}, p.writeRecord(ctx, func(r *record.Record) { r.StaleImages, r.CleanupSkipped = nil, "" })
 	}
-	kubelets := make([]string, len(p.nodes))
-	for i, node := range p.nodes {
-		kubelets[i] = node.Status.NodeInfo.KubeletVersion
-	}
-	if err := eligibility.Check(p.Record.Source, *p.Record.Release, kubelets); err != nil && options.Force(p.Plan) {
+	if err := eligibility.Check(p.Record.Source, *p.Record.Release, eligibility.Kubelets(p.nodes)); err != nil && options.Force(p.Plan) {
 		p.Warn("EligibilityOverridden", "The plan is forced past this refusal: "+err.Error())
 	} else if err != nil {
 		return failed(err.Error()), nil

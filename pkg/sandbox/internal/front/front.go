@@ -42,7 +42,9 @@ type Options struct {
 	Machines  Machines
 	// KubeVirt serves subresources.kubevirt.io.
 	KubeVirt http.Handler
-	Witness  Witness
+	// Harvester serves the HTTPS port of Harvester's Service.
+	Harvester http.Handler
+	Witness   Witness
 	// OnAnswered, if set, is told of each request when it has ended.
 	OnAnswered func(Request)
 	// Faults, if set, meets every request that another interceptor has let through.

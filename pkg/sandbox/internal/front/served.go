@@ -49,7 +49,13 @@ func (f *Front) serveKubelet(w http.ResponseWriter, r *http.Request) {
 }
 
 func (f *Front) serveService(w http.ResponseWriter, r *http.Request) {
-	_, service, port, _ := utilnet.SplitSchemeNamePort(r.PathValue("name"))
+	scheme, service, port, _ := utilnet.SplitSchemeNamePort(r.PathValue("name"))
+	if r.PathValue("namespace") == "harvester-system" && service == "harvester" && scheme == "https" && (port == "8443" || port == "https") {
+		proxied := r.Clone(r.Context())
+		proxied.URL.Path, proxied.URL.RawPath = "/"+r.PathValue("path"), ""
+		f.opts.Harvester.ServeHTTP(w, proxied)
+		return
+	}
 	address, err := f.opts.Machines.Endpoint(r.PathValue("namespace"), service, port)
 	if err != nil {
 		WriteError(w, err)

@@ -1,5 +1,5 @@
 // Package imageimport stands in for Harvester's image controller and CDI: it downloads a
-// VirtualMachineImage into a claim of the same name.
+// VirtualMachineImage, or takes its upload, into a claim of the same name.
 package imageimport
 
 import (
@@ -34,11 +34,13 @@ type Importer struct {
 	mu sync.Mutex
 	// released is closed while imports may finish.
 	released chan struct{}
+	// lives has a context for each image, which ends with it.
+	lives map[types.UID]context.Context
 }
 
 // New prepares an importer that keeps the claims' files under dir.
 func New(config *rest.Config, dir string) (importer *Importer, err error) {
-	importer = &Importer{dir: dir, released: make(chan struct{})}
+	importer = &Importer{dir: dir, released: make(chan struct{}), lives: map[types.UID]context.Context{}}
 	close(importer.released)
 	if importer.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
@@ -75,6 +77,12 @@ func (i *Importer) awaitRelease(ctx context.Context) error {
 	return ctx.Err()
 }
 
+func (i *Importer) lifeOf(image types.UID) context.Context {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.lives[image]
+}
+
 // Run imports images until ctx ends.
 func (i *Importer) Run(ctx context.Context) error {
 	var imports sync.WaitGroup
@@ -89,6 +97,9 @@ func (i *Importer) Run(ctx context.Context) error {
 		}
 		ctx, cancel := context.WithCancel(ctx)
 		cancels[job.image.UID] = cancel
+		i.mu.Lock()
+		i.lives[job.image.UID] = ctx
+		i.mu.Unlock()
 		imports.Add(1)
 		go func() {
 			defer imports.Done()

@@ -99,14 +99,17 @@ func (j *importJob) run(ctx context.Context) {
 		}
 	}
 
-	initialized := condition{Type: "Initialized", Status: "True"}
-	j.report(ctx, initialized, condition{Type: "Imported", Status: "Unknown", Reason: "Importing"})
-	// Nothing can be uploaded here, and what fails inside CDI never shows on the image.
-	if spec.SourceType == "upload" || j.store(ctx) != nil {
-		return
+	j.report(ctx, condition{Type: "Initialized", Status: "True"}, condition{Type: "Imported", Status: "Unknown", Reason: "Importing"})
+	// An upload is for the API to go on with, and what fails inside CDI never shows on the image.
+	if spec.SourceType != "upload" && j.fill(ctx, func() (io.ReadCloser, error) { return j.download(ctx) }) == nil {
+		j.finish(ctx)
 	}
-	status.Progress = 100
-	j.report(ctx, initialized, condition{Type: "Imported", Status: "True", Reason: "Imported"}, condition{Type: "RetryLimitExceeded", Status: "False"})
+}
+
+func (j *importJob) finish(ctx context.Context) {
+	j.image.Status.Progress = 100
+	j.report(ctx, condition{Type: "Initialized", Status: "True"}, condition{Type: "Imported", Status: "True", Reason: "Imported"},
+		condition{Type: "RetryLimitExceeded", Status: "False"})
 }
 
 // inspect makes Harvester's checks before a download, which ignore the HTTP status. What its webhooks refuse fails here.
@@ -149,8 +152,19 @@ func (j *importJob) fetch(ctx context.Context, method string) (*http.Response, e
 	return downloads.Do(request)
 }
 
-// store downloads the image, unchecked, into disk.img and pads that to the size of the volume.
-func (j *importJob) store(ctx context.Context) error {
+func (j *importJob) download(ctx context.Context) (io.ReadCloser, error) {
+	response, err := j.fetch(ctx, http.MethodGet)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(errors.New(response.Status), response.Body.Close())
+	}
+	return response.Body, nil
+}
+
+// fill writes the image's content, unchecked, into disk.img and pads that to the size of the volume.
+func (j *importJob) fill(ctx context.Context, open func() (io.ReadCloser, error)) error {
 	if j.image.Spec.Backend != "cdi" {
 		return j.awaitRelease(ctx) // A Longhorn backing image has no claim.
 	}
@@ -165,14 +179,11 @@ func (j *importJob) store(ctx context.Context) error {
 	if err := j.awaitRelease(ctx); err != nil {
 		return err
 	}
-	response, err := j.fetch(ctx, http.MethodGet)
+	content, err := open()
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return errors.New(response.Status)
-	}
+	defer content.Close()
 	if err := os.MkdirAll(j.ClaimDir(claim), 0o700); err != nil {
 		return err
 	}
@@ -180,7 +191,7 @@ func (j *importJob) store(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(disk, response.Body)
+	_, err = io.Copy(disk, content)
 	if err := errors.Join(err, disk.Truncate(volumeSize), disk.Close()); err != nil {
 		return err
 	}

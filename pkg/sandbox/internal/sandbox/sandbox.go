@@ -133,6 +133,9 @@ func (s *Sandbox) Kubeconfig() string { return s.path(kubeconfigFile) }
 // ISOURL is where the sandbox serves its ISO.
 func (s *Sandbox) ISOURL() string { return s.isoURL }
 
+// ISOPath is the sandbox's ISO as a file.
+func (s *Sandbox) ISOPath() string { return s.iso.Path }
+
 // Images lists the container images of the two releases.
 func (s *Sandbox) Images() iso.Images { return s.iso.Images }
 

@@ -206,7 +206,7 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	machines := machines{s.kubelet, s.hosts}
 	if s.front, err = front.Start(front.Options{
 		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept, OnAnswered: s.requests.note,
-		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), Witness: witness{s.judge},
+		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), Harvester: s.importer.API(), Witness: witness{s.judge},
 	}); err != nil {
 		return err
 	}

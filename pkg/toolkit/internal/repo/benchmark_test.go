@@ -25,6 +25,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/testenv"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testiso"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
 )
 
@@ -69,7 +70,7 @@ func BenchmarkRepoAgainstNginx(b *testing.B) {
 	nginxProgram, toolkit := testenv.Program(b, "nginx"), filepath.Join(testenv.Binaries(b), contract.ToolkitProgram)
 	smallDir, smallFiles := payloadTree(b, 8, 4, 2, 2)
 	dir, files := payloadTree(b, 512, 256, 128, 128)
-	small, large := startRepo(b, toolkit, fixture.Xorriso(b, smallDir)), startRepo(b, toolkit, fixture.Xorriso(b, dir))
+	small, large := startRepo(b, toolkit, testiso.Xorriso(b, smallDir)), startRepo(b, toolkit, testiso.Xorriso(b, dir))
 	nginx := startNginx(b, nginxProgram, dir)
 	syscall.Sync()
 	// These check every byte and fill the page cache. Timed rounds check only lengths, or they would time the checksum.

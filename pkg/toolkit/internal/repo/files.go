@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/iso9660"
+	"github.com/harvester/upgrade-manager/pkg/internal/iso9660"
 )
 
 func (c *contents) serveFile(w http.ResponseWriter, r *http.Request, name string) {
-	file, found := c.index.Find(name)
+	file, found := c.Index.Find(name)
 	if !found || slices.Contains(strings.Split(name, "/"), "..") {
 		http.NotFound(w, r)
 		return

@@ -19,7 +19,7 @@ func (v *verdict) probe(iso string) error {
 	if v.iso == nil {
 		return nil
 	}
-	file, _ := v.iso.index.Find(release.File)
+	file, _ := v.iso.Index.Find(release.File)
 	for _, run := range file.Locate(0, file.Size) {
 		uncache(disk, run.Offset)
 	}

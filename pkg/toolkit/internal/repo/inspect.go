@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"strings"
 
@@ -16,19 +15,15 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/release/imageref"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/isofile"
 	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/bundle"
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/iso9660"
 )
-
-// headSize covers the volume descriptors, which hold the time at which the ISO was made.
-const headSize = 64 << 10
 
 // contents is an ISO that can be used.
 type contents struct {
+	*isofile.ISO
 	disk     *os.File
-	index    *iso9660.Image
 	etag     string
-	release  *release.Release
 	metadata *bundle.Metadata
 	// images are those in the lists of all archives.
 	images []string
@@ -48,47 +43,20 @@ func inspect(ctx context.Context, disk *os.File, options Options) (*contents, er
 	if options.Size > 0 {
 		size = options.Size
 	}
-	head, err := io.ReadAll(io.NewSectionReader(disk, 0, min(size, headSize)))
+	opened, err := isofile.Open(disk, size)
 	if err != nil {
 		return nil, err
 	}
-	iso := &contents{disk: disk, etag: fmt.Sprintf(`"%.12x"`, sha256.Sum256(head))}
-	if iso.index, err = iso9660.Read(disk, size); errors.Is(err, iso9660.ErrNotISO) {
-		return nil, describeOther(head, size)
-	} else if err != nil {
-		return nil, err
-	}
+	iso := &contents{ISO: opened, disk: disk, etag: fmt.Sprintf(`"%.12x"`, sha256.Sum256(opened.Head))}
 	if err := iso.readBundle(ctx); err != nil {
 		return nil, err
 	}
 	return iso, verifyChecksum(ctx, io.NewSectionReader(disk, 0, size), options.Checksum)
 }
 
-func describeOther(head []byte, size int64) error {
-	kind := http.DetectContentType(head)
-	switch {
-	case size == 0:
-		return errors.New("it is empty")
-	case strings.HasPrefix(kind, "text/html"):
-		return fmt.Errorf("it is an HTML page of %d bytes and not an ISO 9660 image: check that the URL leads to the file itself", size)
-	case strings.HasPrefix(kind, "text/"):
-		return fmt.Errorf("it is %d bytes of text and not an ISO 9660 image: check that the URL leads to the file itself", size)
-	case size < headSize:
-		return fmt.Errorf("%w, or is truncated: it has only %d bytes", iso9660.ErrNotISO, size)
-	default:
-		return iso9660.ErrNotISO
-	}
-}
-
 func (c *contents) readBundle(ctx context.Context) error {
-	content, err := c.readSmall(release.File)
+	content, err := c.ReadSmall(bundle.MetadataFile)
 	if err != nil {
-		return err
-	}
-	if c.release, err = release.Parse(content); err != nil {
-		return err
-	}
-	if content, err = c.readSmall(bundle.MetadataFile); err != nil {
 		return err
 	}
 	if c.metadata, err = bundle.ParseMetadata(content); err != nil {
@@ -103,27 +71,22 @@ func (c *contents) readBundle(ctx context.Context) error {
 	return c.readImageLists(ctx)
 }
 
-func (c *contents) has(name string) bool {
-	file, found := c.index.Find(name)
-	return found && file.Size > 0
-}
-
 func (c *contents) isNetInstall() bool {
 	archives := func(group bundle.Group) (present int) {
 		for _, entry := range c.metadata.Images[group] {
-			if c.has(entry.Archive) {
+			if c.Has(entry.Archive) {
 				present++
 			}
 		}
 		return present
 	}
-	return !c.index.HasFilesIn(bundle.ReleaseListsDir) && archives(bundle.Common) <= 1 &&
-		(c.index.Joliet || archives(bundle.RKE2) == 0)
+	return !c.Index.HasFilesIn(bundle.ReleaseListsDir) && archives(bundle.Common) <= 1 &&
+		(c.Index.Joliet || archives(bundle.RKE2) == 0)
 }
 
 func (c *contents) missingFiles() []string {
 	var missing []string
-	if !c.has(bundle.RootFSFile) {
+	if !c.Has(bundle.RootFSFile) {
 		missing = append(missing, bundle.RootFSFile)
 	}
 	for _, group := range bundle.Groups {
@@ -131,10 +94,10 @@ func (c *contents) missingFiles() []string {
 			missing = append(missing, fmt.Sprintf("images.%s in %s", group, bundle.MetadataFile))
 		}
 		for _, entry := range c.metadata.Images[group] {
-			if _, found := c.index.Find(entry.List); !found {
+			if _, found := c.Index.Find(entry.List); !found {
 				missing = append(missing, entry.List)
 			}
-			if !c.has(entry.Archive) {
+			if !c.Has(entry.Archive) {
 				missing = append(missing, entry.Archive)
 			}
 		}
@@ -161,10 +124,10 @@ func (c *contents) readImageLists(ctx context.Context) error {
 		// What the ISO's own toolkit needs from it is not ours to know.
 		return nil
 	}
-	if image := imageref.Parse(bundle.UpgradeImage(c.release.Harvester)).String(); !imageref.Lists(listed[bundle.Common], image) {
+	if image := imageref.Parse(bundle.UpgradeImage(c.Release.Harvester)).String(); !imageref.Lists(listed[bundle.Common], image) {
 		return fmt.Errorf("it lacks image %s, which has elemental and the add-ons", image)
 	}
-	if image := imageref.Parse(bundle.InstallerImage(c.release.Rancher)).String(); !imageref.Lists(listed[bundle.Agent], image) {
+	if image := imageref.Parse(bundle.InstallerImage(c.Release.Rancher)).String(); !imageref.Lists(listed[bundle.Agent], image) {
 		return fmt.Errorf("it lacks image %s, which has Rancher's chart", image)
 	}
 	return nil
@@ -172,7 +135,7 @@ func (c *contents) readImageLists(ctx context.Context) error {
 
 // findToolkit reads an archive only if it lists an image with the toolkit's name.
 func (c *contents) findToolkit(ctx context.Context, archive string, images []string) error {
-	file, _ := c.index.Find(archive)
+	file, _ := c.Index.Find(archive)
 	for _, image := range images {
 		if c.toolkit != "" || imageref.Parse(image).Name() != bundle.ToolkitName {
 			continue
@@ -207,19 +170,8 @@ func (s stoppable) Read(p []byte) (int, error) {
 }
 
 func (c *contents) readImageList(name string) ([]string, error) {
-	content, err := c.readSmall(name)
+	content, err := c.ReadSmall(name)
 	return release.ParseImageList(content), err
-}
-
-func (c *contents) readSmall(name string) ([]byte, error) {
-	file, found := c.index.Find(name)
-	if !found {
-		return nil, fmt.Errorf("it lacks %s", name)
-	}
-	if file.Size > release.MaxMetadataSize {
-		return nil, fmt.Errorf("%s is larger than %d bytes", name, release.MaxMetadataSize)
-	}
-	return io.ReadAll(file.Open(c.disk))
 }
 
 func verifyChecksum(ctx context.Context, iso io.Reader, expected string) error {

@@ -72,7 +72,7 @@ func (s *server) judge(ctx context.Context, disk *os.File, options Options) erro
 		logrus.Error(problem)
 		s.verdict.Store(&verdict{problem: problem})
 	default:
-		logrus.Infof("Serving Harvester %s", iso.release.Harvester)
+		logrus.Infof("Serving Harvester %s", iso.Release.Harvester)
 		s.verdict.Store(&verdict{iso: iso})
 	}
 	return nil

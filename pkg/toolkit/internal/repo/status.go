@@ -16,13 +16,13 @@ import (
 
 func (c *contents) status(source string) (release.RepoStatus, error) {
 	status := release.RepoStatus{
-		Release:       c.release.Metadata(),
+		Release:       c.Release.Metadata(),
 		Architecture:  c.architecture(),
 		ToolkitImage:  c.toolkit,
-		EmbedsManager: c.release.EmbedsManager(),
+		EmbedsManager: c.Release.EmbedsManager(),
 		Lines:         profile.Lines(),
 	}
-	if transition, found := profile.ForTarget(c.release.Harvester); found {
+	if transition, found := profile.ForTarget(c.Release.Harvester); found {
 		status.Profile, status.Development = transition.Line(), transition.Development
 	}
 	var err error
@@ -48,13 +48,7 @@ func (c *contents) architecture() string {
 			return match[1]
 		}
 	}
-	switch {
-	case c.has("EFI/BOOT/bootx64.efi"):
-		return "amd64"
-	case c.has("EFI/BOOT/bootaa64.efi"):
-		return "arm64"
-	}
-	return ""
+	return c.BootArchitecture()
 }
 
 func (c *contents) staleImages(source string) ([]string, error) {
@@ -78,7 +72,7 @@ func (c *contents) staleImages(source string) ([]string, error) {
 
 func (c *contents) readReleaseList(version string) ([]string, error) {
 	name := bundle.ReleaseList(version)
-	if _, found := c.index.Find(name); !found {
+	if _, found := c.Index.Find(name); !found {
 		return nil, fmt.Errorf("the ISO has no image list %s", name)
 	}
 	images, err := c.readImageList(name)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/harvester/upgrade-manager/pkg/toolkit/internal/fixture"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/testiso"
 )
 
 func load(t testing.TB, iso string) []byte {
@@ -34,7 +34,7 @@ func contentOf(t testing.TB, iso []byte, image *Image, name string) string {
 }
 
 func TestReadsWhatXorrisoWrites(t *testing.T) {
-	files := fixture.Files{
+	files := testiso.Files{
 		"empty": "", "README": "upper", "readme": "lower", "with space;1.tar.zst": "odd", "größe": "unicode",
 		strings.Repeat("Long-Name_", 25): "continued", "a/b/c/d/e/f/g/h/i/j/deep": "deep",
 	}
@@ -47,7 +47,7 @@ func TestReadsWhatXorrisoWrites(t *testing.T) {
 	for name, target := range map[string]string{"a/up": "../readme", "abs": "/a/b", "a/above": "../../../README", "loop": "loop", "out": dir + "/readme"} {
 		require.NoError(t, os.Symlink(target, filepath.Join(dir, name)))
 	}
-	iso := load(t, fixture.Xorriso(t, dir))
+	iso := load(t, testiso.Xorriso(t, dir))
 	image, err := read(iso)
 	require.NoError(t, err)
 
@@ -64,7 +64,7 @@ func TestReadsWhatXorrisoWrites(t *testing.T) {
 }
 
 func TestRefusesDamagedImages(t *testing.T) {
-	iso := load(t, fixture.Files{"dir/file": "content", "zz": "content"}.ISO(t))
+	iso := load(t, testiso.Files{"dir/file": "content", "zz": "content"}.ISO(t))
 	rootRecord := firstDescriptor*blockSize + 156
 	recordOf := func(identifier string) int {
 		root := int(binary.LittleEndian.Uint32(iso[rootRecord+2:])) * blockSize
@@ -113,9 +113,9 @@ func TestAnyRangeOfAFileInSeveralExtents(t *testing.T) {
 // FuzzRead patches a real image, so that the fuzzer's inputs stay small and reach the directories.
 func FuzzRead(f *testing.F) {
 	dir := f.TempDir()
-	fixture.Files{"dir/" + strings.Repeat("n", 200): "content", "file": "content"}.WriteTo(f, dir)
+	testiso.Files{"dir/" + strings.Repeat("n", 200): "content", "file": "content"}.WriteTo(f, dir)
 	require.NoError(f, os.Symlink("../file", filepath.Join(dir, "dir/link")))
-	iso := load(f, fixture.Xorriso(f, dir))
+	iso := load(f, testiso.Xorriso(f, dir))
 	var used []int
 	for at, value := range iso {
 		if value != 0 && value != ' ' {
