@@ -77,7 +77,7 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 }
 
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
-// from a cache, or else from the API server's cache, which costs half of what etcd does. Either may
+// from Caches, or else from the API server's cache, which costs half of what etcd does. Either may
 // be a moment behind, which is safe because Initialize reads everything again, from etcd.
 func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snapshot) *[]*T, cacheOf func(Caches) *kube.ListCache[T]) *input {
 	const many = 100

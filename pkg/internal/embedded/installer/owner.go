@@ -21,7 +21,7 @@ import (
 
 const (
 	// ownerName is the ClusterRole that owns all that the installer makes. The record cannot: it has a
-	// namespace, and it goes before the plan's last status is written.
+	// namespace, and it goes before the plan's last status is written. "shim" stays in the stored names.
 	ownerName = "harvester-upgrade-shim"
 	component = "shim"
 	// digestAnnotation tells whether an object is still as this release would make it.

@@ -36,11 +36,11 @@ const (
 )
 
 // TaintsAgainst returns the node's taints that keep a new pod of the DaemonSet off it. Those that only
-// mirror the node's conditions or its cordon are left out: they go with their cause.
+// reflect the node's conditions or its cordon are left out: they go with their cause.
 func TaintsAgainst(daemonSet *appsv1.DaemonSet, node *corev1.Node) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool {
-		mirrors := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
-		return mirrors || taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+		ofCondition := strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService
+		return ofCondition || taint.Effect == corev1.TaintEffectPreferNoSchedule ||
 			slices.ContainsFunc(daemonSet.Spec.Template.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(&taint) })
 	})
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
-// relay lends Helm the Job's connection, and repeats the requests that the API server refuses in
-// transient. Helm gives up at the first refusal, and each try leaves a failed revision behind. Its
+// relay lends Helm the Job's connection, and repeats the requests that the API server refuses only for
+// the moment. Helm gives up at the first refusal, and each try leaves a failed revision behind. Its
 // writes can be repeated: they state an outcome, and a second creation is refused.
 type relay struct {
 	// address is on loopback, and its random path is the secret that admits a caller.
