@@ -119,12 +119,13 @@ func (c cluster) awaitLog(t *testing.T, name string) {
 
 func TestKubelet(t *testing.T) {
 	c := startCluster(t)
-	for name, test := range map[string]func(*testing.T){
-		"outcomes": c.testOutcomes, "environment": c.testEnvironment, "host access": c.testHostAccess, "secret": c.testSecret,
-		"service": c.testService, "deletion": c.testDeletion, "reboot": c.testReboot,
-	} {
-		t.Run(name, test)
-	}
+	t.Run("outcomes", c.testOutcomes)
+	t.Run("environment", c.testEnvironment)
+	t.Run("host access", c.testHostAccess)
+	t.Run("secret", c.testSecret)
+	t.Run("service", c.testService)
+	t.Run("deletion", c.testDeletion)
+	t.Run("reboot", c.testReboot)
 }
 
 func (c cluster) testOutcomes(t *testing.T) {
