@@ -103,7 +103,7 @@ func (p *Plan) updateNodes(plan *v1beta1.UpgradePlan, facts Facts) {
 		turns[name] = turn
 	}
 
-	// back is when a node's last Job ended, or else when the plan could first have seen it back.
+	// back is when a node's turn ended, if it has.
 	back := map[string]time.Time{}
 	for _, job := range facts.Jobs {
 		name, jobType := job.Annotations[contract.NodeAnnotation], contract.JobType(job.Labels[contract.JobTypeLabel])
@@ -127,11 +127,11 @@ func (p *Plan) updateNodes(plan *v1beta1.UpgradePlan, facts Facts) {
 	}
 	p.Migrations = distinctMigrations(p.Migrations)
 
-	// The reboot follows the last Job. A node that became Ready after the rollout did so for another reason.
+	// The reboot follows the last Job, which may be an earlier plan's. A node that became Ready after the rollout did so for another reason.
 	rollout := p.phase(rolloutPhase)
 	for _, node := range facts.Nodes {
 		ready := foreign.ReadyCondition(node)
-		if since := ready.LastTransitionTime.UTC(); ready.Status == corev1.ConditionTrue && !rollout.Started.IsZero() && since.After(rollout.Started) &&
+		if since := ready.LastTransitionTime.UTC(); ready.Status == corev1.ConditionTrue && !rollout.Started.IsZero() &&
 			(rollout.Ended.IsZero() || !since.After(rollout.Ended)) {
 			back[node.Name] = latest(back[node.Name], since)
 		}

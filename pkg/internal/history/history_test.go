@@ -160,6 +160,12 @@ func TestPlansWithoutAHistoryReportWhatIsKnown(t *testing.T) {
 	assert.Regexp(t, "No history was kept of plan first.*migrations off a", report.Gaps)
 }
 
+func TestATurnEndsWhenItsNodeIsBackEvenBetweenPlans(t *testing.T) {
+	known, facts := combine(nil, parse[[]*v1beta1.UpgradePlan](t, releasedPlans)), parse[Facts](t, releasedFacts)
+	facts.Jobs, facts.Nodes[0].Status.Conditions[0].LastTransitionTime.Time = facts.Jobs[:1], minute(25)
+	assert.Equal(t, minutes(10, 25), known.report(known.Plans[2], facts, minute(59)).Nodes[0].Span)
+}
+
 func TestWhatExpiresStaysAndNothingDoubles(t *testing.T) {
 	plan, facts := parse[[]*v1beta1.UpgradePlan](t, releasedPlans)[2], parse[Facts](t, releasedFacts)
 	facts.Jobs[0].OwnerReferences[0].UID = plan.UID

@@ -178,7 +178,7 @@ func (r *Report) addNodes(plans []*Plan) {
 			if progress.Begun(next.State) || !progress.Begun(turn.State) {
 				turn.State = cmp.Or(next.State, turn.State)
 			}
-			turn.Span, turn.Left = Span{earliest(turn.Started, next.Started), earliest(turn.Ended, next.Ended)}, next.Left
+			turn.Span, turn.Left = Span{earliest(turn.Started, next.Started), cmp.Or(turn.Ended, next.Ended)}, next.Left
 			if turns[name] = turn; next.MigrationsUnknown {
 				unknown.Insert(name)
 			}
