@@ -95,6 +95,7 @@ func (a *archive) addReport(ctx context.Context, plan *v1beta1.UpgradePlan) {
 func (a *archive) addJobs(ctx context.Context, plan *v1beta1.UpgradePlan) {
 	jobs, err := a.jobsOf(ctx, plan)
 	a.lacks("jobs", err)
+	logs := a.readAhead(ctx, podsOf(jobs))
 	for _, job := range jobs {
 		folder := path.Join("jobs", job.Name)
 		job.TypeMeta, job.ManagedFields = kube.Jobs.TypeMeta(), nil
@@ -107,20 +108,20 @@ func (a *archive) addJobs(ctx context.Context, plan *v1beta1.UpgradePlan) {
 		if lost := job.lostLog(); lost != "" {
 			a.lacks(folder, errors.New(lost))
 		}
-		a.addLogs(ctx, folder, job.pods)
+		a.addLogs(folder, job.pods, logs)
 	}
 }
 
 func (a *archive) addPods(ctx context.Context, folder, selector string) {
 	pods, err := kube.Pods.In(a.client, contract.HarvesterNamespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	a.lacks(folder, err)
-	a.addLogs(ctx, folder, pods)
+	a.addLogs(folder, pods, a.readAhead(ctx, pods))
 }
 
-func (a *archive) addLogs(ctx context.Context, folder string, pods []*corev1.Pod) {
+func (a *archive) addLogs(folder string, pods []*corev1.Pod, logs podLogs) {
 	for _, pod := range pods {
 		name := path.Join(folder, pod.Name+".log")
-		if log, err := a.readLog(ctx, pod); !a.lacks(name, err) {
+		if log, err := logs[pod](); !a.lacks(name, err) {
 			a.add(name, log)
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
@@ -123,7 +122,7 @@ func (j *journal) show(f frame) error {
 		switch {
 		case !progress.Routine(blocker, f.State, f.now):
 			state("blocker "+oneLine(blocker), prefixed(". Remedy: ", blocker.Remedy))
-		case blocker.Reason != reasons.NodeNotBack:
+		case !goesWithoutSaying(blocker):
 			state(doing(blocker), "")
 		}
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,17 +106,17 @@ func (s session) jobsOf(ctx context.Context, plan *v1beta1.UpgradePlan) (all []p
 			return nil, fmt.Errorf("list the plan's pods: %w", err)
 		}
 		slices.SortFunc(pods, kube.ByAge)
-		podsOf := map[types.UID][]*corev1.Pod{}
+		byJob := map[types.UID][]*corev1.Pod{}
 		for _, pod := range pods {
 			if owner := metav1.GetControllerOf(pod); owner != nil {
-				podsOf[owner.UID] = append(podsOf[owner.UID], pod)
+				byJob[owner.UID] = append(byJob[owner.UID], pod)
 			}
 		}
 		var here []planJob
 		for _, job := range jobs {
 			// An earlier plan of the same name may have left Jobs.
 			if !job.CreationTimestamp.Before(&plan.CreationTimestamp) {
-				here = append(here, planJob{Job: job, pods: podsOf[job.UID]})
+				here = append(here, planJob{Job: job, pods: byJob[job.UID]})
 			}
 		}
 		kept, err := joblog.List(ctx, s.client, namespace, plan)
@@ -152,6 +154,33 @@ func (s session) openLog(ctx context.Context, pod *corev1.Pod, follow bool) (io.
 		SubResource("log").Param("container", pod.Spec.Containers[0].Name).Param("follow", strconv.FormatBool(follow)).Stream(ctx)
 }
 
+// podLogs has, for each pod, a function that waits for its log.
+type podLogs map[*corev1.Pod]func() ([]byte, error)
+
+// readAhead reads the pods' logs in order, several at once: a large cluster has hundreds, each from its own kubelet.
+func (s session) readAhead(ctx context.Context, pods []*corev1.Pod) podLogs {
+	const atOnce = 16
+	logs := podLogs{}
+	for _, pod := range pods {
+		logs[pod] = sync.OnceValues(func() ([]byte, error) { return s.readLog(ctx, pod) })
+	}
+	go func() {
+		var readers errgroup.Group
+		readers.SetLimit(atOnce)
+		for _, pod := range pods {
+			readers.Go(func() error { _, err := logs[pod](); return err })
+		}
+	}()
+	return logs
+}
+
+func podsOf(jobs []planJob) (pods []*corev1.Pod) {
+	for _, job := range jobs {
+		pods = append(pods, job.pods...)
+	}
+	return pods
+}
+
 // logPrinter prints each line of each pod's log once, however often it has to connect.
 type logPrinter struct {
 	session
@@ -166,6 +195,11 @@ type stream struct {
 	busy     atomic.Bool
 	printed  int
 	complete bool
+}
+
+// unreadable reports whether the pod has no lines yet, or none any more.
+func (s *stream) unreadable(pod *corev1.Pod) bool {
+	return s.complete || pod.Status.Phase == corev1.PodPending
 }
 
 func (p *logPrinter) run(ctx context.Context, follow bool) error {
@@ -184,6 +218,7 @@ func (p *logPrinter) run(ctx context.Context, follow bool) error {
 		p.PrintErrln("Plan " + p.plan.Name + " has no Jobs" + prefixed(" for ", p.node) + ".")
 	}
 	failures := []error{err}
+	logs := p.readAhead(ctx, slices.DeleteFunc(podsOf(jobs), func(pod *corev1.Pod) bool { return p.streamOf(pod).unreadable(pod) }))
 	for _, job := range jobs {
 		if lost := job.lostLog(); lost != "" && !follow {
 			p.PrintErrf("[%s] %s\n", job.title(), lost)
@@ -194,7 +229,12 @@ func (p *logPrinter) run(ctx context.Context, follow bool) error {
 			}
 		}
 		for _, pod := range job.pods {
-			if err := p.copy(ctx, job, pod, p.streamOf(pod), false); err != nil {
+			if logs[pod] == nil {
+				continue
+			}
+			if text, err := logs[pod](); err == nil {
+				_ = p.print(job, bytes.NewReader(text), p.streamOf(pod))
+			} else if kube.IgnoreNotFound(err) != nil {
 				failures = append(failures, fmt.Errorf("read the log of pod %s: %w", pod.Name, err))
 			}
 		}
@@ -230,7 +270,7 @@ func (p *logPrinter) follow(ctx context.Context) error {
 				go func() {
 					defer followers.Done()
 					defer log.busy.Store(false)
-					_ = p.copy(ctx, job, pod, log, true)
+					_ = p.copy(ctx, job, pod, log)
 				}()
 			}
 		}
@@ -246,11 +286,12 @@ func (p *logPrinter) streamOf(pod *corev1.Pod) *stream {
 	return p.streams[pod.Name]
 }
 
-func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log *stream, follow bool) error {
-	if log.complete || pod.Status.Phase == corev1.PodPending {
+// copy follows one pod's log.
+func (p *logPrinter) copy(ctx context.Context, job planJob, pod *corev1.Pod, log *stream) error {
+	if log.unreadable(pod) {
 		return nil
 	}
-	body, err := p.openLog(ctx, pod, follow)
+	body, err := p.openLog(ctx, pod, true)
 	if err != nil {
 		return kube.IgnoreNotFound(err)
 	}

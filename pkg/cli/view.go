@@ -85,7 +85,7 @@ func notices(plan progress.Summary) (sections []string) {
 // activity says what a healthy upgrade is busy with, beyond what the nodes' rows say.
 func activity(routine []v1beta1.Blocker) (text string) {
 	const most = 3
-	routine = slices.DeleteFunc(routine, func(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.NodeNotBack })
+	routine = slices.DeleteFunc(routine, goesWithoutSaying)
 	label := "Now: "
 	for _, blocker := range routine[:min(most, len(routine))] {
 		text += wrap(label, doing(blocker))
@@ -95,6 +95,11 @@ func activity(routine []v1beta1.Blocker) (text string) {
 		text += wrap(label, fmt.Sprintf("and %d more: kubectl upgradeplan status --full", len(routine)-most))
 	}
 	return text
+}
+
+// goesWithoutSaying reports whether a routine wait says no more than its node's state, or the phase.
+func goesWithoutSaying(blocker v1beta1.Blocker) bool {
+	return blocker.Reason == reasons.NodeNotBack || blocker.Reason == reasons.JobRunning && !strings.Contains(blocker.Message, "step")
 }
 
 // doing words a routine wait.
