@@ -49,20 +49,21 @@ func (s session) approveNext(ctx context.Context, plan *v1beta1.UpgradePlan) (sa
 	if err != nil {
 		return "", err
 	}
-	switch next := nextNode(plan, rec, nodes, secrets); {
-	case next == "":
+	left := nodesLeft(plan, rec, nodes, secrets)
+	if len(left) == 0 {
 		return "", refusal("no node is left to approve")
-	case !paused.Has(next):
-		return "Node " + next + " is next, and is approved already.", nil
-	default:
-		options.SetPausedNodes(plan, paused.Delete(next))
-		return "Node " + next + " is next, and is now approved.", nil
 	}
+	said = "Node " + left[0] + " is next, and is approved already."
+	if paused.Has(left[0]) {
+		said = "Node " + left[0] + " is next, and is now approved."
+		options.SetPausedNodes(plan, paused.Delete(left[0]))
+	}
+	return said + prefixed(" These need no approval, because they are not paused: ", some(sets.New(left[1:]...).Difference(paused))), nil
 }
 
-// nextNode returns the node that an earlier plan left in mid-turn, else one that Rancher has asked for,
-// else the one that it will ask for. It goes through its tiers, and through each by the Machines' names.
-func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*kube.Metadata) string {
+// nodesLeft returns first the nodes that an earlier plan left in mid-turn, then those that Rancher has
+// asked for, and then those that it will ask for.
+func nodesLeft(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*kube.Metadata) (names []string) {
 	const interrupted, asked, later = 0, 1, 2
 	type candidate struct {
 		rancher.Place
@@ -95,10 +96,9 @@ func nextNode(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*k
 		}
 		left = append(left, c)
 	}
-	if left == nil {
-		return ""
+	slices.SortFunc(left, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.rank, b.rank), a.Compare(b.Place)) })
+	for _, c := range left {
+		names = append(names, c.Node)
 	}
-	return slices.MinFunc(left, func(a, b candidate) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), a.Compare(b.Place))
-	}).Node
+	return names
 }

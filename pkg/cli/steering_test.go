@@ -88,6 +88,8 @@ func testNext(b bench) {
 	b.editRecord(func(r *record.Record) { r.SetNode("node-1", record.Node{State: v1beta1.NodePostDrained}) })
 	b.expect(0, "node-2 is next, and is now approved", "resume --next")
 	assert.Equal(b, []string{"node-3"}, b.pausedNodes("one"))
+	b.expect(0, "", "resume node-3")
+	b.expect(0, "need no approval, because they are not paused: node-3", "resume --next")
 	b.move("one", v1beta1.PhaseNodeUpgraded)
 	b.expect(1, "no node is left", "resume --next")
 }
@@ -120,7 +122,7 @@ func TestTheNextNode(t *testing.T) {
 		}
 		plan := midway().plan
 		plan.Status.Blockers = []v1beta1.Blocker{{Reason: reasons.DrainRequestOutOfTurn, Node: test.outOfTurn}}
-		assert.Equal(t, test.want, nextNode(plan, &record.Record{Nodes: test.progress}, nodes, secrets), name)
+		assert.Equal(t, test.want, append(nodesLeft(plan, &record.Record{Nodes: test.progress}, nodes, secrets), "")[0], name)
 	}
 }
 
