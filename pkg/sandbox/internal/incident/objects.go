@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
@@ -111,7 +112,12 @@ func (p *Player) patch(ctx context.Context, change scenario.Change) error {
 	})
 }
 
+// replace tries again at once after a conflict: a plan that has just ended leaves no later step to do that.
 func (p *Player) replace(ctx context.Context, change scenario.Change) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return p.replaceOnce(ctx, change) })
+}
+
+func (p *Player) replaceOnce(ctx context.Context, change scenario.Change) error {
 	return p.each(ctx, change.Objects, func(o *object) error {
 		delete(o.Object, "status")
 		original, _ := o.MarshalJSON() // it came as JSON
