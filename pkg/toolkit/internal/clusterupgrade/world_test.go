@@ -64,9 +64,9 @@ func newWorld(t *testing.T, source, target string) *world {
 	upgrade, err := profile.For(source, target)
 	require.NoError(t, err)
 	dependency := release.Dependency{Chart: "109.0.0+up0.15.0", App: "0.15.0"}
-	helm := "helm"
-	if upgrade.Line() == "v1.9" {
-		helm = "helm4"
+	helm := "helm4"
+	if line := upgrade.Line(); line == "v1.7" || line == "v1.8" {
+		helm = "helm"
 	}
 	w := &world{t: t, helm: testenv.Program(t, helm), Cluster: steptest.New(t), upgrade: upgrade, release: &release.Release{
 		Harvester: target, HarvesterChart: target[1:], OS: "Harvester " + target, Rancher: newRancher, KubeVirt: "1.7.0",

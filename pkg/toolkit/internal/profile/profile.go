@@ -1,4 +1,4 @@
-// Package profile holds all that depends on a Harvester version, as one file for each release line.
+// Package profile holds the steps and values that depend on a Harvester version, as one file for each release line.
 package profile
 
 import (
