@@ -226,7 +226,6 @@ suc: {backoffLimit: 0}`)
 		assert.Regexp(t, `default/vm-1 node-\d to node-\d failed`, report.vms())
 		assert.Contains(t, fmt.Sprint(report.Waits), "NodeInService node-2")
 		assert.Empty(t, report.Gaps)
-		t.Log(c.succeed(t, "report"))
 	})
 }
 

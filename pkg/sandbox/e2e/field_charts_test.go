@@ -20,7 +20,7 @@ var chartCases = map[string]fieldCase{
 		ended: tellsOnce("AddonNotDeployed"),
 	},
 	"stuck-fleet-release/before": {says: []string{"revision 2", "helm rollback fleet 1"}},
-	"stuck-fleet-release/during": {says: []string{"Warning", "cattle-fleet-system/fleet back to revision 3"}, ended: tellsOnce("HelmReleaseRolledBack")},
+	"stuck-fleet-release/during": {says: []string{"Warning", "cattle-fleet-system/fleet back to revision 3"}, ended: healsOnce("HelmReleaseRolledBack")},
 	"workload-updates": {shown: func(r *fieldRun, t *testing.T) {
 		assert.Equal(t, 2, r.starts("cluster-upgrade", ""))
 		assert.NotContains(t, fmt.Sprint(r.names(t, kind{instances.apiVersion, "VirtualMachineInstanceMigration", "default"}, "")), "workload-update")

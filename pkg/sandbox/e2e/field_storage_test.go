@@ -57,7 +57,7 @@ var storageCases = map[string]fieldCase{
 	"orphaned-engine/refused": {says: []string{"it is not deleted, since that was refused", "kubectl delete pdb"}},
 	"orphaned-engine": {
 		says:  []string{"PodDisruptionBudget longhorn-system/instance-manager-", "node node-1", "pvc-deleted-e-0"},
-		ended: tellsOnce("DisruptionBudgetDeleted"),
+		ended: healsOnce("DisruptionBudgetDeleted"),
 	},
 	"running-backup/suspended": {
 		says: []string{"default/hourly"},

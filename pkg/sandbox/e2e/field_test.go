@@ -160,10 +160,14 @@ func (r *fieldRun) told(t *testing.T, reason string) (messages []string) {
 	return messages
 }
 
-// tellsOnce wants one event of a repair, and the report to list it.
 func tellsOnce(reason string) func(*fieldRun, *testing.T) {
+	return func(r *fieldRun, t *testing.T) { assert.Len(t, r.told(t, reason), 1) }
+}
+
+// healsOnce wants one event of a repair, and the report to list it.
+func healsOnce(reason string) func(*fieldRun, *testing.T) {
 	return func(r *fieldRun, t *testing.T) {
-		assert.Len(t, r.told(t, reason), 1)
+		tellsOnce(reason)(r, t)
 		assert.Contains(t, reasonsOf(r.report(t).Healed), reason)
 	}
 }
