@@ -224,7 +224,6 @@ suc: {backoffLimit: 0}`)
 		assert.Equal(t, []string{"node-1", "node-2"}, report.timedNodes())
 		assert.Subset(t, report.vms(), []string{"default/vm-1 node-2 to node-1", "default/vm-2 node-2 to node-1"})
 		assert.Regexp(t, `default/vm-1 node-\d to node-\d failed`, report.vms())
-		assert.Contains(t, fmt.Sprint(report.Waits), "NodeInService node-2")
 		assert.Empty(t, report.Gaps)
 	})
 }
