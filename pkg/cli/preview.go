@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/preview"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks/preview"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )

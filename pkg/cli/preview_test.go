@@ -14,7 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
-	"github.com/harvester/upgrade-manager/pkg/internal/preview"
+	"github.com/harvester/upgrade-manager/pkg/internal/checks/preview"
 )
 
 func TestChangeRequest(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
-	"github.com/harvester/upgrade-manager/pkg/internal/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/internal/history"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )

@@ -20,8 +20,8 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/upgrade"
-	"github.com/harvester/upgrade-manager/pkg/internal/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 )
 

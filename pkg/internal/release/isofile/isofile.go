@@ -10,8 +10,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/iso9660"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/iso9660"
 )
 
 const headSize = 64 << 10

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harvester/upgrade-manager/pkg/internal/iso9660"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/iso9660"
 )
 
 func (c *contents) serveFile(w http.ResponseWriter, r *http.Request, name string) {

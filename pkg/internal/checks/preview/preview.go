@@ -14,9 +14,9 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks"
-	"github.com/harvester/upgrade-manager/pkg/internal/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/record/history"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 )
