@@ -79,19 +79,20 @@ func (s planStatus) fail(failure upgrade.Failure, causes []v1beta1.Blocker) {
 		s.set(v1beta1.ConditionDegraded, true, reasonConcurrent, failure.Message)
 		return
 	}
-	cause := failure.Message
-	if headline, _, _ := strings.Cut(failure.Cause, "\n"); headline != "" && !strings.HasSuffix(headline, lastClause(cause)) {
-		cause += ": " + headline
-	}
 	s.set(v1beta1.ConditionAvailable, true, "Executable", "")
 	s.set(v1beta1.ConditionProgressing, true, string(v1beta1.PhaseFailed), failure.Message)
-	s.set(v1beta1.ConditionDegraded, true, "UpgradeFailed", cause)
+	s.set(v1beta1.ConditionDegraded, true, "UpgradeFailed", withCause(failure))
 }
 
-// lastClause gives the end of a message's first line, to tell whether a cause would only repeat it.
-func lastClause(message string) string {
-	line, _, _ := strings.Cut(message, "\n")
-	return line[strings.LastIndex(line, ":")+1:]
+// withCause returns a failure's message, and after it the first line of its cause, unless that only repeats it.
+func withCause(failure upgrade.Failure) string {
+	message, _, _ := strings.Cut(failure.Message, "\n")
+	lastClause := strings.TrimSpace(message[strings.LastIndex(message, ":")+1:])
+	cause, _, _ := strings.Cut(failure.Cause, "\n")
+	if cause == "" || strings.HasSuffix(cause, lastClause) {
+		return failure.Message
+	}
+	return failure.Message + ": " + cause
 }
 
 // windingDown shows what a failed plan waits for or holds, after the VMs that are off and what made it fail.
