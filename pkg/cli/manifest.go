@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -42,7 +41,7 @@ func (s session) printManifests(ctx context.Context, plan *v1beta1.UpgradePlan, 
 		text = append(append(first, "---\n"...), text...)
 	}
 	// A URL without its signature would not download. All that comes from the cluster is scrubbed already.
-	_, err = io.WriteString(unscrubbed(s.OutOrStdout()), string(text))
+	_, err = unscrubbed(s.OutOrStdout()).Write(text)
 	return err
 }
 

@@ -118,7 +118,7 @@ func (u upload) discard(ctx context.Context, image *foreign.Image, cause error, 
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w\nIts image may be left (%v). Unless a plan uses it, delete it:\n  %s", cause, err, deleteImage(image))
+		return fmt.Errorf("%w\nIts image may be left (%w). Unless a plan uses it, delete it:\n  %s", cause, err, deleteImage(image))
 	case user != nil:
 		return fmt.Errorf("%w\nPlan %s was created all the same", cause, user.Name)
 	}
