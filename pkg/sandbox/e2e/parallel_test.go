@@ -33,7 +33,7 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 			assert.ErrorContains(t, err, "must be a number from 1, or a percentage from 1% to 100%", value)
 		}
 	})
-	c.create(t, backupSchedules, "hourly", scheduleSpec)
+	c.create(t, backupSchedules, "hourly", `spec: {cron: "0 * * * *", retain: 4, maxFailure: 2, vmbackup: {type: snapshot, `+backupSource+`}}`)
 	c.createPlan(t, "up")
 	closedWindow := c.field(t, plans, "up", "spec.nodeUpgradeOption.window")
 	opens := "opens at " + closed.Add(24*time.Hour).Format(time.RFC3339)
