@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
+	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -108,7 +110,19 @@ func now(ctx context.Context, h *host.Host) error {
 	if err := h.RemoveIn(staticPodsDir, func(string) bool { return true }); err != nil {
 		return err
 	}
-	return h.Run(ctx, "reboot")
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// The shutdown may stop this unit, and the command with it, before that has returned.
+	if err := h.Run(ctx, "reboot"); ctx.Err() == nil && !isTerminated(err) {
+		return err
+	}
+	return nil
+}
+
+func isTerminated(err error) bool {
+	var exit *exec.ExitError
+	return errors.As(err, &exit) && exit.Sys().(syscall.WaitStatus).Signal() == syscall.SIGTERM
 }
 
 // poll ends at an error, after which systemd starts the unit again.

@@ -1,6 +1,7 @@
 package reboot
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -65,6 +66,23 @@ func TestRebootsOnlyAfterThePodHasSucceeded(t *testing.T) {
 			assert.Equal(t, test.reboots, len(h.Commands("reboot")) == 1)
 			assert.Equal(t, test.reboots, len(fixture.ReadTree(t, filepath.Join(h.Root, staticPodsDir))) == 0)
 		})
+	}
+}
+
+func TestTheShutdownThatStopsTheUnitIsNoFailure(t *testing.T) {
+	for script, fails := range map[string]bool{"kill -TERM $$": false, `touch "$root/stopping"; exec sleep 600`: false, "exit 1": true} {
+		h := fixture.NewHost(t, "old")
+		h.Play("reboot", script)
+		ctx, stop := context.WithCancel(t.Context())
+		go func() {
+			defer stop()
+			_ = poll(ctx, func(context.Context) (bool, error) {
+				stopping, err := h.Stat("/stopping")
+				return stopping != nil, err
+			})
+		}()
+		assert.Equal(t, fails, now(ctx, h.Host) != nil, script)
+		stop()
 	}
 }
 
