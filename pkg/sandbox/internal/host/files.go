@@ -84,6 +84,9 @@ func (h *Host) install() error {
 		"/sys/class/net/enp1s0/bonding_slave/perm_hwaddr": mac(1),
 		"/sys/class/net/enp2s0/address":                   mac(1), // A bond gives all its members one address.
 		"/sys/class/net/enp2s0/bonding_slave/perm_hwaddr": mac(2),
+		statePath + "/cOS/active.img":                     h.state.OS,
+		statePath + "/cOS/passive.img":                    h.state.OS,
+		statePath + "/state.yaml":                         "state:\n  label: COS_STATE\n",
 		"/usr/local/":                                     "",
 		"/var/lib/kubelet/cpu_manager_state":              `{"policyName":"none"}`,
 		"/var/lib/rancher/agent/images/":                  "",
@@ -116,9 +119,12 @@ func (h *Host) writeRKE2(version string) error {
 
 // writeBootFiles empties what lives in memory and writes what a boot brings.
 func (h *Host) writeBootFiles(state State) error {
-	_, activeErr := os.Stat(h.Path(statePath + "/cOS/active.img"))
-	_, passiveErr := os.Stat(h.Path(statePath + "/cOS/passive.img"))
-	if err := errors.Join(os.RemoveAll(h.Path("/run")), os.RemoveAll(h.Path("/tmp"))); err != nil {
+	// The state partition is mounted below /run, but it is on the disk.
+	mounted, aside := h.Path(statePath), h.Path("/state-partition")
+	if err := errors.Join(
+		os.Rename(mounted, aside), os.RemoveAll(h.Path("/run")), os.RemoveAll(h.Path("/tmp")),
+		os.MkdirAll(filepath.Dir(mounted), 0o755), os.Rename(aside, mounted),
+	); err != nil {
 		return err
 	}
 	files := map[string]string{
@@ -127,14 +133,7 @@ func (h *Host) writeBootFiles(state State) error {
 		"/run/systemd/system/":            "",
 		"/tmp/":                           "",
 		criSocket:                         "",
-		statePath + "/cOS/active.img":     state.OS,
-		statePath + "/cOS/passive.img":    h.opts.State.OS,
-		statePath + "/state.yaml":         "state:\n  label: COS_STATE\n",
 		rke2Dir + "/agent/pod-manifests/kube-proxy.yaml": "kind: Pod\n",
-	}
-	// The state partition is on the disk, so an image that was deleted stays away.
-	if activeErr == nil && passiveErr != nil {
-		delete(files, statePath+"/cOS/passive.img")
 	}
 	if read(h, &h.onFallback) {
 		files["/run/cos/passive_mode"] = "1"

@@ -150,6 +150,9 @@ func TestRebootStartsTheStagedOS(t *testing.T) {
 		require.Equal(t, f.BootID()+"\n", string(id))
 		require.NoFileExists(t, f.Path("/tmp/elemental"))
 		require.FileExists(t, f.Path("/usr/local/rootfs"))
+		active, err := os.ReadFile(f.Path(statePath + "/cOS/active.img"))
+		require.NoError(t, err)
+		require.Equal(t, newOS, string(active), "a boot of the fallback changes no image")
 	}
 }
 

@@ -75,6 +75,22 @@ func (h *Host) Remove(name string) error {
 	return os.RemoveAll(filepath.Join(local, base))
 }
 
+// Rename moves a file within its directory, in place of any that has the new name.
+func (h *Host) Rename(name, newName string) error {
+	if h.rehearsal != nil {
+		return h.couldChange(newName)
+	}
+	from, fromErr := h.Path(name)
+	to, toErr := h.Path(newName)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
 // RemoveIn deletes the entries of a directory whose names match.
 func (h *Host) RemoveIn(dir string, matches func(name string) bool) error {
 	names, err := h.List(dir)

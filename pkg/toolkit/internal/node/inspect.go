@@ -54,8 +54,8 @@ func (w *Work) Inspect(transition profile.Transition) []step.Step {
 func (w *Work) hostChanges(transition profile.Transition) []step.Step {
 	return slices.Concat(
 		w.HoldAgent(), w.SkipManifests(), []step.Step{w.releaseAgent()}, w.configureRKE2(transition),
-		[]step.Step{w.configureKubelet(), w.removeRKE2Archives(), w.prepareStatePartition(), w.writeOS()},
-		w.configureBoot(transition),
+		[]step.Step{w.configureKubelet(), w.removeRKE2Archives(), w.prepareStatePartition()},
+		w.configureBoot(transition), []step.Step{w.writeOS()}, w.suitNewOS(transition),
 		[]step.Step{w.osStep("arm-reboot", osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error {
 			return reboot.Rehearse(ctx, w.host, w.toolkit)
 		})},

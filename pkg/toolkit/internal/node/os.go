@@ -18,13 +18,16 @@ import (
 func (w *Work) osSteps(transition profile.Transition, empty step.Step) []step.Step {
 	discard := w.step("remove-os-download", func(context.Context, *step.Job) error { return w.discardOS() })
 	return slices.Concat(
-		[]step.Step{w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition(), step.Disruptive(w.writeOS())},
+		[]step.Step{w.downloadOS("download-os"), w.prepareStatePartition(), w.checkStatePartition()},
+		w.configureBoot(transition),
+		[]step.Step{step.Disruptive(w.writeOS())},
 		// After an abort, any reboot boots the new OS.
-		step.Finishing(append([]step.Step{discard}, w.configureBoot(transition)...)...),
+		step.Finishing(append([]step.Step{discard}, w.suitNewOS(transition)...)...),
 		[]step.Step{w.ifRebooting(empty), step.Disruptive(w.step("arm-reboot", w.armReboot))},
 	)
 }
 
+// configureBoot comes before the write, after which a power cut would boot the new OS. It suits the old one too.
 func (w *Work) configureBoot(transition profile.Transition) []step.Step {
 	beforeReboot := func(name string, change hostChange) step.Step {
 		return w.osStep(name, osupgrade.Running, func(ctx context.Context, _ *step.Job, _ osupgrade.Target) error { return change(ctx, w.host) })
@@ -35,9 +38,13 @@ func (w *Work) configureBoot(transition profile.Transition) []step.Step {
 			beforeReboot("turn-multipath-off", hostconfig.TurnMultipathOff),
 			beforeReboot("shield-longhorn-devices", hostconfig.ShieldLonghornDevices),
 		},
-		step.If(transition.Runs(profile.MoveSFTPServer), beforeReboot(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer)),
 		step.If(transition.Runs(profile.PinNICNames), beforeReboot(string(profile.PinNICNames), hostconfig.PinNICNames)),
 	)
+}
+
+// suitNewOS would break the old OS, so it follows the write, even if the host has rebooted since.
+func (w *Work) suitNewOS(transition profile.Transition) []step.Step {
+	return step.If(transition.Runs(profile.MoveSFTPServer), w.change(string(profile.MoveSFTPServer), hostconfig.MoveSFTPServer))
 }
 
 // progress is read afresh by every step, so that each is right whatever an earlier pod did.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,11 +57,16 @@ func TestANodeGoesThroughBothHooks(t *testing.T) {
 		"fallocate --dig-holes " + stateDir + "/cOS/passive.img",
 		"mount -o remount,ro " + stateDir,
 		"stat --file-system --format=%S %b %a " + stateDir,
+		"grub2-editenv /oem/grubenv create",
+		"grub2-editenv /oem/grubenv list",
+		"grub2-editenv /oem/grubenv set third_party_kernel_args=multipath=off",
+		"grub2-editenv /oem/grubenv list",
+		"grub2-editenv /oem/grubenv set third_party_kernel_args=multipath=off ifname=eno1:52:54:00:00:00:01",
 		"mount -o loop,ro " + workDir + "/rootfs.squashfs /tmp/upgrade-rootfs",
 		"blkid -L COS_STATE",
 		"elemental upgrade --logfile /usr/local/upgrade_tmp/elemental-upgrade-TIME.log --directory /tmp/upgrade-rootfs --config-dir /tmp/upgrade-elemental-config --debug",
 		"umount /tmp/upgrade-rootfs",
-	}, commands[4:13])
+	}, commands[4:18])
 	assert.Equal(t, "systemctl restart upgrade-reboot.service", commands[len(commands)-1])
 }
 
@@ -258,5 +264,40 @@ func TestHostMigrationsRunForTheirOwnVersions(t *testing.T) {
 			assert.Equal(t, test.pins, strings.Contains(files["/oem/grubenv"], "ifname=eno1:"), "%v", test)
 			assert.Contains(t, files["/etc/ssh/sshd_config.d/sftp.conf"], "/usr/libexec/", "%v", test)
 		}
+	}
+}
+
+func TestAPowerCutAfterTheWriteLeavesNothingUndone(t *testing.T) {
+	whole := usualRig(t)
+	whole.run(postDrain)
+
+	r := usualRig(t)
+	steps := r.steps(postDrain)
+	write := slices.IndexFunc(steps, func(s step.Step) bool { return s.Name == contract.WriteOSStep })
+	require.NoError(t, r.runSteps(t.Context(), steps[:write+1]))
+	for _, readAtBoot := range []string{"/oem/grubenv", "/oem/99_disable_lh_multipathd.yaml"} {
+		assert.Equal(t, whole.files()[readAtBoot], r.files()[readAtBoot], readAtBoot)
+	}
+	r.host.Boot("boot-2", "Harvester v1.8.0")
+	r.run(postDrain)
+	assert.Contains(t, r.files()["/etc/ssh/sshd_config.d/sftp.conf"], "/usr/libexec/")
+}
+
+func TestTheRunningOSBecomesTheFallbackEvenIfItIsTheFallbackAlready(t *testing.T) {
+	const active, passive = stateDir + "/cOS/active.img", stateDir + "/cOS/passive.img"
+	for name, prepare := range map[string]func(*rig){
+		"elemental was stopped between its two renames": func(r *rig) { require.NoError(t, r.host.Remove(active)) },
+		"the active image does not boot": func(r *rig) {
+			r.host.Put(fixture.Files{active: "corrupt", "/run/cos/passive_mode": "1"})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := usualRig(t)
+			r.host.Put(fixture.Files{passive: "the running OS"})
+			prepare(r)
+			r.run(postDrain)
+			assert.Equal(t, fixture.Elemental, r.files()[active])
+			assert.Equal(t, "the running OS", r.files()[passive])
+		})
 	}
 }

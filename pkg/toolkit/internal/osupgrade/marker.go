@@ -74,7 +74,7 @@ func readMarker(h *host.Host) (marker, error) {
 
 // activeImage returns 0 if there is none. Elemental builds the new image beside it and renames it last.
 func activeImage(h *host.Host) (uint64, error) {
-	info, err := h.Stat(stateDir + "/cOS/active.img")
+	info, err := h.Stat(activeFile)
 	if info == nil || err != nil {
 		return 0, err
 	}

@@ -12,6 +12,7 @@ import (
 const (
 	stateDir     = "/run/initramfs/cos-state"
 	stateFile    = stateDir + "/state.yaml"
+	activeFile   = stateDir + "/cOS/active.img"
 	passiveImage = stateDir + "/cOS/passive.img"
 )
 
@@ -19,13 +20,16 @@ const (
 var halfBuilt = []string{stateDir + "/cOS/transition.img", stateDir + "/cOS/transition.imgTree"}
 
 // PrepareStatePartition sets aside a state file that would break elemental, and makes room: it
-// removes what an earlier run left, and punches holes in the fallback image.
+// removes what an earlier run left, and punches holes in the fallback image. If that is the running OS,
+// it becomes the active image instead, which elemental needs and keeps as the fallback.
 func PrepareStatePartition(ctx context.Context, h *host.Host) error {
 	state, stateErr := h.Read(stateFile)
 	passive, passiveErr := h.Stat(passiveImage)
+	active, activeErr := h.Stat(activeFile)
+	onFallback, flagErr := h.Stat(fallbackFlag)
 	leftovers, err := existing(h, halfBuilt...)
 	broken := state != nil && !hasStateLabel(state)
-	if err := errors.Join(stateErr, passiveErr, err); err != nil || !broken && passive == nil && leftovers == nil {
+	if err := errors.Join(stateErr, passiveErr, activeErr, flagErr, err); err != nil || !broken && passive == nil && leftovers == nil {
 		return err
 	}
 	return h.WhileWritable(ctx, stateDir, func() (err error) {
@@ -42,7 +46,12 @@ func PrepareStatePartition(ctx context.Context, h *host.Host) error {
 				return err
 			}
 		}
-		if passive != nil {
+		switch {
+		case passive == nil:
+		// Elemental moves the active image away a while before it puts the new one there.
+		case onFallback != nil || active == nil:
+			err = h.Rename(passiveImage, activeFile)
+		default:
 			_, err = h.Exec(ctx, host.Command{Args: []string{"fallocate", "--dig-holes", passiveImage}, Limit: imageLimit})
 		}
 		return err
