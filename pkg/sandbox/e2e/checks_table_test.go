@@ -116,7 +116,7 @@ var planFaults = []fault{
 	{check: "options", name: "a number", plan: spelled("min-certs-expiration-in-day", "", "0")[0], blocker: "whole number of days"},
 	{check: "options", name: "a misspelt key", plan: candidate{annotations: ours + `waive-volume: data`}, blocker: "waive-volume does not exist"},
 	{check: "options", name: "a doubtful key", plan: candidate{annotations: builtIn + `skipWebhok: "true"`}, warning: "does not read"},
-	{check: "release", name: "no Version", plan: candidate{spec: "version: v9"}, blocker: `Not found: "v9"`},
+	{check: "release", name: "no Version, in a dry run", plan: candidate{spec: "version: v9"}, warning: `Not found: "v9"`},
 	{check: "release", name: "a Version as people type it", plan: candidate{spec: `version: " 1.8.0"`},
 		cause: altering(versions, "v1.8.0", `spec: {isoChecksum: " `+strings.Repeat("AB", 64)+` "}`)},
 	{check: "release", name: "a cluster-scoped Version with no checksum", plan: candidate{spec: "version: old"}, warning: "will not be verified",

@@ -41,6 +41,7 @@ func TestStoryGitOps(t *testing.T) {
 
 	stage(t, "the one file passes a dry run, which stores nothing", func(t *testing.T) {
 		assert.Contains(t, c.kubectl(t, manifest("first"), "apply", "--dry-run=server", "-f", "-"), "names no Version")
+		assert.ErrorContains(t, c.tryCreate(t, plans, "alone", `spec: {version: v1.8.0}`), `Not found: "v1.8.0"`, "without its Version a plan is still refused")
 		assert.Empty(t, c.names(t, plans, ""))
 	})
 
