@@ -152,7 +152,7 @@ func TestBesideHarvestersControllers(t *testing.T) {
 				b.apply(t, `{apiVersion: harvesterhci.io/v1beta1, kind: Upgrade, metadata: {namespace: harvester-system, name: mirror, annotations: {%s: %s}}, spec: {}}`, contract.PlanLabel, name)
 			}
 			b.begin(t, name, c.running, nil)
-			plan := b.await(t, name, func(plan *v1beta1.UpgradePlan) bool { return len(plan.Status.Conditions) > 0 })
+			plan := b.await(t, name, func(plan *v1beta1.UpgradePlan) bool { return plan.Status.Summary.State != "" })
 			assert.Equal(t, c.suspended, meta.IsStatusConditionTrue(plan.Status.Conditions, v1beta1.ConditionFailoverSuspended))
 			assert.Len(t, b.taintsOf(t, "down"), 3)
 			if c.suspended {

@@ -73,6 +73,13 @@ func EngineBudget(manager *foreign.InstanceManager, storage replicas.Storage, ob
 	return blocker
 }
 
+// UndeletedBudget describes a budget for dead engines that the API server will not let the manager delete.
+func UndeletedBudget(manager *foreign.InstanceManager, storage replicas.Storage, refusal error) v1beta1.Blocker {
+	blocker := EngineBudget(manager, storage, "that was refused: "+refusal.Error())
+	blocker.Remedy = "remove the cause of the refusal, and the manager tries again; or, " + blocker.Remedy
+	return blocker
+}
+
 // EnginesOf lists the engines that an instance manager believes it runs.
 func EnginesOf(manager *foreign.InstanceManager) string {
 	return strings.Join(slices.Sorted(maps.Keys(manager.Status.Engines)), ", ")

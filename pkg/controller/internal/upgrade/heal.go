@@ -74,7 +74,7 @@ func deleteBudgetIfDead(ctx context.Context, p *Pass, manager *foreign.InstanceM
 		return nil, err
 	}
 	if err := kube.DisruptionBudgets.In(p.Cluster.Client, budget.Namespace).Delete(ctx, budget.Name, budget.UID); err != nil {
-		return stays("that was refused: " + err.Error())
+		return []v1beta1.Blocker{explain.UndeletedBudget(manager, cached, err)}, nil
 	}
 	p.tell("DisruptionBudgetDeleted", fmt.Sprintf("Deleted %s (%s), which Longhorn kept on node %s for dead engine %s",
 		kube.DisruptionBudgets.Ref(budget.Namespace, budget.Name), budget.UID, manager.Spec.NodeID, explain.EnginesOf(manager)))

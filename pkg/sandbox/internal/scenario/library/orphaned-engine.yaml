@@ -22,6 +22,7 @@ incidents:
       spec: {policyName: keep-budgets, validationActions: [Deny]}
 - name: orphaned-engine/refused
   shows: {blocker: InstanceManagerBudget, text: budgets are kept here}
+  advice: remove the cause of the refusal
   remedy:
   - delete: {<<: *binding, name: keep-budgets}
   - delete: {<<: *policy, name: keep-budgets}
