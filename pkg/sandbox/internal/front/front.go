@@ -40,6 +40,8 @@ type Options struct {
 	// APIServer is an administrator's configuration. Callers' requests never use its credentials.
 	APIServer *rest.Config
 	Machines  Machines
+	// RealKubelet, if set, gives the API of a node's kubelet, or nil if that is a stand-in.
+	RealKubelet func(node string) http.Handler
 	// KubeVirt serves subresources.kubevirt.io.
 	KubeVirt http.Handler
 	Witness  Witness

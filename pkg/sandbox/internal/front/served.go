@@ -28,6 +28,9 @@ var podTransport = &http.Transport{DisableKeepAlives: true}
 
 func (f *Front) serveKubelet(w http.ResponseWriter, r *http.Request) {
 	_, node, _, _ := utilnet.SplitSchemeNamePort(r.PathValue("name"))
+	if f.passToKubelet(w, r, node, r.PathValue("path")) {
+		return
+	}
 	percent, now, err := f.opts.Machines.Measure(node)
 	if err != nil {
 		WriteError(w, err)
@@ -46,6 +49,20 @@ func (f *Front) serveKubelet(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Date", now.UTC().Format(http.TimeFormat))
 	_, _ = io.WriteString(w, body)
+}
+
+// passToKubelet reports whether the node has a real kubelet, which has then answered.
+func (f *Front) passToKubelet(w http.ResponseWriter, r *http.Request, node string, path ...string) bool {
+	if f.opts.RealKubelet == nil {
+		return false
+	}
+	kubelet := f.opts.RealKubelet(node)
+	if kubelet != nil {
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = "/"+strings.Join(path, "/"), ""
+		kubelet.ServeHTTP(w, r)
+	}
+	return kubelet != nil
 }
 
 func (f *Front) serveService(w http.ResponseWriter, r *http.Request) {
@@ -88,6 +105,9 @@ func (f *Front) serveLog(w http.ResponseWriter, r *http.Request) {
 	}
 	if !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool { return c.Name == container }) {
 		WriteError(w, apierrors.NewBadRequest(fmt.Sprintf("container %q is not valid for pod %s", container, pod.Name)))
+		return
+	}
+	if f.passToKubelet(w, r, pod.Spec.NodeName, "containerLogs", pod.Namespace, pod.Name, container) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain")

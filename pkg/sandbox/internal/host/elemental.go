@@ -90,7 +90,7 @@ func (c *call) checkUpgrade(directory, configDir string) (string, error) {
 	if source == "" {
 		return "", fmt.Errorf("no root file system is mounted at %q", directory)
 	}
-	return osInRootFS(source)
+	return h.osInRootFS(source)
 }
 
 // replaceActiveImage makes the old active image the fallback.

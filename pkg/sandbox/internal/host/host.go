@@ -37,6 +37,9 @@ type Options struct {
 	Images   []string
 	// Elemental is the content of the target release's elemental program.
 	Elemental []byte
+	// RootFS, if set, is an image that holds TargetOS, whether or not it is a stand-in.
+	RootFS   []byte
+	TargetOS string
 	// Toolkit is the path of the only program that a systemd unit may run a copy of.
 	Toolkit   string
 	Launchers *Launchers

@@ -24,10 +24,13 @@ func RootFS(osName string) []byte {
 }
 
 // osInRootFS reads the OS's name from an image, which must be whole.
-func osInRootFS(file string) (string, error) {
+func (h *Host) osInRootFS(file string) (string, error) {
 	image, err := os.ReadFile(file)
 	if err != nil {
 		return "", err
+	}
+	if len(image) > 0 && bytes.Equal(image, h.opts.RootFS) {
+		return h.opts.TargetOS, nil
 	}
 	name, _, _ := bytes.Cut(bytes.TrimPrefix(image, []byte(rootFSMagic)), []byte("\n"))
 	if !bytes.Equal(image, RootFS(string(name))) {
@@ -61,7 +64,7 @@ func mount(c *call) (string, error) {
 	case *label == stateLabel && set.NArg() == 1:
 	case *label == "" && set.NArg() == 2:
 		source = c.host.Path(set.Arg(0))
-		osName, err := osInRootFS(source)
+		osName, err := c.host.osInRootFS(source)
 		if err != nil {
 			return "", exitError{mountFailure, err.Error()}
 		}

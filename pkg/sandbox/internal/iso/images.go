@@ -17,6 +17,12 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
+// An image that only idles has this program and this configuration.
+const (
+	IdleProgram = "catatonit"
+	IdleConfig  = `{"Cmd":["/` + IdleProgram + `","-P"]}`
+)
+
 // Images are the fully qualified images of the two releases.
 type Images struct {
 	// Source is what the hosts hold at first, and Current what they hold after the preload.
@@ -93,8 +99,9 @@ func imagesIn(archives []archive, groups ...string) (images []string) {
 // tree gives the content of files by path.
 type tree map[string][]byte
 
-// save writes images as "docker save | zstd" does. Each has one layer, with the files that contents gives it.
-func save(images []string, arch string, contents map[string]tree) ([]byte, error) {
+// save writes images as "docker save | zstd" does. Each has one layer, with the files that contents gives it,
+// and the idle program unless that is nil.
+func save(images []string, arch string, contents map[string]tree, idle []byte) ([]byte, error) {
 	type entry struct {
 		Config           string
 		RepoTags, Layers []string
@@ -102,13 +109,16 @@ func save(images []string, arch string, contents map[string]tree) ([]byte, error
 	var manifest []entry
 	files := tree{}
 	for _, image := range images {
-		content := tree{"/etc/image-name": []byte(image)}
+		content, runs := tree{"/etc/image-name": []byte(image)}, "{}"
+		if idle != nil {
+			content[IdleProgram], runs = idle, IdleConfig
+		}
 		maps.Copy(content, contents[image])
 		layer, err := content.tar()
 		if err != nil {
 			return nil, err
 		}
-		config := fmt.Appendf(nil, `{"architecture":%q,"os":"linux","config":{},"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`, arch, sha256.Sum256(layer))
+		config := fmt.Appendf(nil, `{"architecture":%q,"os":"linux","config":%s,"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`, arch, runs, sha256.Sum256(layer))
 		layerPath, configPath := fmt.Sprintf("%x/layer.tar", sha256.Sum256(layer)), fmt.Sprintf("%x.json", sha256.Sum256(config))
 		files[layerPath], files[configPath] = layer, config
 		// Docker leaves its own registry out of the tags.
@@ -129,13 +139,13 @@ func save(images []string, arch string, contents map[string]tree) ([]byte, error
 	return encoder.EncodeAll(plain, nil), nil
 }
 
-// tar puts the files in order of name, which leaves manifest.json last, as Docker does. Scripts are executable.
+// tar puts the files in order of name, which leaves manifest.json last, as Docker does. Programs are executable.
 func (t tree) tar() ([]byte, error) {
 	var out bytes.Buffer
 	writer := tar.NewWriter(&out)
 	for _, name := range slices.Sorted(maps.Keys(t)) {
 		header := &tar.Header{Name: strings.TrimPrefix(name, "/"), Size: int64(len(t[name])), Mode: 0o644}
-		if bytes.HasPrefix(t[name], []byte("#!")) {
+		if bytes.HasPrefix(t[name], []byte("#!")) || bytes.HasPrefix(t[name], []byte("\x7fELF")) {
 			header.Mode = 0o755
 		}
 		headerErr := writer.WriteHeader(header)

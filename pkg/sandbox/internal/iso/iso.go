@@ -42,6 +42,15 @@ type Options struct {
 	RancherChart []byte
 	// UpgradeImageFiles go into rancher/harvester-upgrade, by path.
 	UpgradeImageFiles map[string][]byte
+	// Real is set if a real machine is upgraded from the ISO.
+	Real *RealFiles
+}
+
+// RealFiles replace what only a stand-in could mount or run.
+type RealFiles struct {
+	RootFS, Elemental, Helm []byte
+	// Idle is catatonit, which every image then runs.
+	Idle []byte
 }
 
 // ISO is a built image.
@@ -52,6 +61,8 @@ type ISO struct {
 	Images   Images
 	// Elemental is the content of the release's elemental program.
 	Elemental []byte
+	// RootFS is the content of rootfs.squashfs.
+	RootFS []byte
 
 	fault scenario.ISOFault
 }
@@ -65,7 +76,11 @@ func Build(opts Options) (*ISO, error) {
 	image := &ISO{
 		Path:      filepath.Join(opts.Dir, fmt.Sprintf("harvester-%s-%s.iso", s.Release.Harvester, arch)),
 		Elemental: fmt.Appendf(nil, "#!/bin/sh\necho 'the elemental of %s is a stand-in: run it through the launcher' >&2\nexit 126\n", s.Release.Harvester),
+		RootFS:    host.RootFS(s.Release.OS),
 		fault:     s.ISO.Fault,
+	}
+	if opts.Real != nil {
+		image.Elemental, image.RootFS = opts.Real.Elemental, opts.Real.RootFS
 	}
 	source, target := archivesOf(s.Source(), nodeArch), archivesOf(s.Release, arch, s.ISO.ToolkitImage, s.ISO.OtherToolkitImage)
 	image.Images = Images{Source: imagesIn(source, "common", "rke2"), Current: imagesIn(target, "common", "rke2")}
@@ -100,13 +115,17 @@ func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files
 		contents[host.Qualify(image)] = tree{"/usr/local/bin/upgrade-toolkit": nil, "/usr/local/bin/upgrade_node.sh": nil}
 	}
 	maps.Copy(contents[upgradeImage(release)], opts.UpgradeImageFiles)
+	var idle []byte
+	if opts.Real != nil {
+		contents[installerImage(release)]["/helm"], idle = opts.Real.Helm, opts.Real.Idle
+	}
 
 	loader := "bootx64.efi"
 	if arch == otherArch {
 		loader = "bootaa64.efi"
 	}
 	files = tree{
-		"rootfs.squashfs":     host.RootFS(release.OS),
+		"rootfs.squashfs":     i.RootFS,
 		"boot/grub2/grub.cfg": []byte("menuentry \"Harvester Installer\" {}\n"),
 		"EFI/BOOT/" + loader:  []byte("MZ"),
 	}
@@ -131,7 +150,7 @@ func (i *ISO) layOut(opts Options, arch string, source, target []archive) (files
 		list, content := a.paths()
 		groups[a.group] = append(groups[a.group], entry{list, content})
 		files["bundle"+list] = lines(a.images)
-		if files["bundle"+content], err = save(a.images, arch, contents); err != nil {
+		if files["bundle"+content], err = save(a.images, arch, contents, idle); err != nil {
 			return nil, err
 		}
 	}

@@ -40,6 +40,8 @@ type Options struct {
 	ClaimDir func(*corev1.PersistentVolumeClaim) string
 	// Kubeconfig writes the file through which a pod reaches the API server.
 	Kubeconfig func(path, namespace, token string) error
+	// Reach, if set, turns the address of a pod on a node into one that this process can dial.
+	Reach func(node, address string) (string, error)
 	// OnStart, if set, is told of each process that a container starts.
 	OnStart func(PodRun, *process.Process)
 }

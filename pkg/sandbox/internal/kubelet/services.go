@@ -43,17 +43,22 @@ func (k *Kubelet) Endpoint(namespace, name, port string) (address string, err er
 	if err != nil {
 		return "", err
 	}
-	var addresses []string
+	type endpoint struct{ node, address string }
+	var ready []endpoint
 	for _, pod := range pods {
 		target, ok := containerPort(service.Spec.Ports[index].TargetPort, pod.Spec.Containers...)
 		if ok && len(service.Spec.Selector) > 0 && IsReady(pod) {
-			addresses = append(addresses, net.JoinHostPort(pod.Status.PodIP, target))
+			ready = append(ready, endpoint{pod.Spec.NodeName, net.JoinHostPort(pod.Status.PodIP, target)})
 		}
 	}
-	if len(addresses) == 0 {
+	if len(ready) == 0 {
 		return "", apierrors.NewServiceUnavailable(fmt.Sprintf("no endpoints available for service %q", name))
 	}
-	return addresses[rand.IntN(len(addresses))], nil
+	chosen := ready[rand.IntN(len(ready))]
+	if k.opts.Reach != nil {
+		return k.opts.Reach(chosen.node, chosen.address)
+	}
+	return chosen.address, nil
 }
 
 // IsReady reports whether a pod is fit to get a Service's traffic.

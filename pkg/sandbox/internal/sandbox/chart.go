@@ -33,6 +33,10 @@ func (s *Sandbox) installChart(ctx context.Context) error {
 		return err
 	}
 	values := fmt.Sprintf("replicas=%d,capiWindow=%s,logLevel=%s,healing=%t", manager.Replicas, manager.CAPIWindow.Duration, manager.LogLevel, !manager.NoHealing)
+	if guest := s.opts.Guest; guest != nil {
+		colon := strings.LastIndex(guest.Image, ":")
+		values += fmt.Sprintf(",image.repository=%s,image.tag=%s", guest.Image[:colon], guest.Image[colon+1:])
+	}
 	if !s.hasManager() {
 		values = "replicas=0,webhook.enabled=false"
 	}

@@ -36,7 +36,7 @@ func (s *Sandbox) prepareFaults(context.Context) error {
 func (s *Sandbox) armFaults(context.Context) error {
 	var management []*host.Host
 	for _, node := range s.opts.Scenario.Nodes {
-		if node.Role == scenario.Management {
+		if node.Role == scenario.Management && !s.isGuest(node.Name) {
 			management = append(management, s.hosts[node.Name])
 		}
 	}

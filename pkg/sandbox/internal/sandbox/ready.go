@@ -47,7 +47,11 @@ func (g guest) isInUse() bool {
 // awaitWorkloads waits until the cluster is as quiet as one that has run for a while.
 func (s *Sandbox) awaitWorkloads(ctx context.Context) error {
 	var pending string
-	err := wait.PollUntilContextTimeout(ctx, 2*pollPeriod, readyTimeout, true, func(ctx context.Context) (done bool, err error) {
+	limit := readyTimeout
+	if s.machine != nil {
+		limit *= 3 // Emulation is slow.
+	}
+	err := wait.PollUntilContextTimeout(ctx, 2*pollPeriod, limit, true, func(ctx context.Context) (done bool, err error) {
 		if s.life.Err() != nil {
 			return false, context.Cause(s.life)
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/iso"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/machine"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
@@ -41,6 +42,8 @@ type Options struct {
 	// Faults strike from the end of the start, as Seed decides.
 	Faults []faults.Name
 	Seed   uint64
+	// Guest, if set, makes one node a virtual machine. Faults, incidents and the census know only the others.
+	Guest *machine.Guest
 }
 
 // Sandbox is a running rehearsal cluster.
@@ -57,6 +60,7 @@ type Sandbox struct {
 	kubelet   *kubelet.Kubelet
 	launchers *host.Launchers
 	hosts     map[string]*host.Host
+	machine   *machine.Machine
 	iso       *iso.ISO
 	isoURL    string
 	importer  *imageimport.Importer
@@ -136,7 +140,7 @@ func (s *Sandbox) ISOURL() string { return s.isoURL }
 // Images lists the container images of the two releases.
 func (s *Sandbox) Images() iso.Images { return s.iso.Images }
 
-// Host is a node's machine, or nil if there is no such node.
+// Host is a node's machine, or nil for the guest or if there is no such node.
 func (s *Sandbox) Host(node string) *host.Host { return s.hosts[node] }
 
 // HoldImport keeps images importing until release is called.
@@ -171,11 +175,11 @@ func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
 // machines shows the hosts and their pods to the front proxy and to Rancher's planner.
 type machines struct {
 	*kubelet.Kubelet
-	hosts map[string]*host.Host
+	s *Sandbox
 }
 
 func (m machines) Measure(node string) (diskUsedPercent int, now time.Time, err error) {
-	if h := m.hosts[node]; h != nil {
+	if h := m.s.hosts[node]; h != nil {
 		if state, _ := h.Watch(); state.Up {
 			return h.DiskUsedPercent(), h.Now(), nil
 		}
@@ -184,13 +188,19 @@ func (m machines) Measure(node string) (diskUsedPercent int, now time.Time, err 
 }
 
 func (m machines) InstallRKE2(ctx context.Context, node, version string) error {
-	if h := m.hosts[node]; h != nil {
+	if m.s.isGuest(node) {
+		return m.s.machine.InstallRKE2(ctx, version)
+	}
+	if h := m.s.hosts[node]; h != nil {
 		return h.InstallRKE2(ctx, version)
 	}
 	return fmt.Errorf("node %s has no host", node)
 }
 
 func (m machines) AgentHeld(node string) bool {
-	h := m.hosts[node]
+	if m.s.isGuest(node) {
+		return m.s.machine.AgentHeld()
+	}
+	h := m.s.hosts[node]
 	return h != nil && h.AgentHeld()
 }

@@ -89,7 +89,7 @@ func (s *Sandbox) prepare() (err error) {
 }
 
 func (s *Sandbox) start(ctx context.Context) error {
-	for _, stage := range []func(context.Context) error{s.startControlPlane, s.populate, s.prepareFaults, s.startMachines, s.awaitWorkloads, s.stageIncidents, s.armFaults} {
+	for _, stage := range []func(context.Context) error{s.startControlPlane, s.populate, s.prepareFaults, s.startMachines, s.joinGuest, s.awaitWorkloads, s.stageIncidents, s.armFaults} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -157,8 +157,12 @@ func (s *Sandbox) buildISO() error {
 	if err != nil {
 		return err
 	}
+	files, err := s.realFiles()
+	if err != nil {
+		return err
+	}
 	s.iso, err = iso.Build(iso.Options{
-		Dir: s.path(workDir), Scenario: s.opts.Scenario, Helm: s.helm,
+		Dir: s.path(workDir), Scenario: s.opts.Scenario, Helm: s.helm, Real: files,
 		RancherChart: chart, UpgradeImageFiles: neighbours.UpgradeImageFiles(s.opts.Scenario),
 	})
 	return err
@@ -189,13 +193,16 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 
 	if s.kubelet, err = kubelet.New(s.plane.Config(), kubelet.Options{
 		Dir: s.path(workDir, "pods"), LogDir: s.path(logsDir, "pods"), BinDir: s.opts.BinDir,
-		Hosts: s.hosts, Launchers: s.launchers, ClaimDir: s.importer.ClaimDir, OnStart: s.faults.PodStarted,
+		Hosts: s.hosts, Launchers: s.launchers, ClaimDir: s.importer.ClaimDir, OnStart: s.faults.PodStarted, Reach: s.reach,
 		Kubeconfig: func(path, namespace, token string) error { return s.front.WriteKubeconfig(path, namespace, token) },
 	}); err != nil {
 		return err
 	}
 	s.onClose(func() error { s.kubelet.Stop(); return nil })
 	for _, node := range s.opts.Scenario.Nodes {
+		if s.isGuest(node.Name) {
+			continue
+		}
 		if err := s.addHost(ctx, node); err != nil {
 			return err
 		}
@@ -203,14 +210,17 @@ func (s *Sandbox) startMachines(ctx context.Context) (err error) {
 	if err := s.openRequestLog(); err != nil {
 		return err
 	}
-	machines := machines{s.kubelet, s.hosts}
+	machines := machines{s.kubelet, s}
 	if s.front, err = front.Start(front.Options{
 		APIServer: s.plane.Config(), Machines: machines, Strict: isStrict(), Faults: s.faults.Intercept, OnAnswered: s.requests.note,
-		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), Witness: witness{s.judge},
+		KubeVirt: neighbours.KubeVirtAPI(s.standInConfig()), Witness: witness{s.judge}, RealKubelet: s.realKubelet,
 	}); err != nil {
 		return err
 	}
 	s.onClose(s.front.Stop)
+	if err := s.startGuest(ctx); err != nil {
+		return err
+	}
 
 	if s.opts.Scenario.Manager.Embedded {
 		s.runStandIn("Harvester's charts", s.playHarvester)
@@ -235,6 +245,7 @@ func (s *Sandbox) addHost(ctx context.Context, node scenario.Node) error {
 		State: host.State{BootID: info.BootID, OS: info.OSImage, Kubernetes: info.KubeletVersion},
 		CPUs:  int(seeded.Status.Capacity.Cpu().Value()), Server: node.Role != scenario.Worker, Multipath: quirks.Multipath, BootTime: quirks.BootTime.Duration,
 		StatePartition: quirks.StatePartition.Value(), Images: append([]string{host.Qualify(imageimport.Image)}, s.iso.Images.Source...), Elemental: s.iso.Elemental,
+		RootFS: s.iso.RootFS, TargetOS: s.opts.Scenario.Release.OS,
 		Toolkit: filepath.Join(s.opts.BinDir, "upgrade-toolkit"), Launchers: s.launchers,
 		OnElemental: func(bootID string) { s.judge.ElementalRan(node.Name, bootID) },
 		OnCommand:   func(pod string, words []string) { witness{s.judge}.commandBegins(node.Name, pod, words) },
