@@ -59,7 +59,7 @@ type ControlPlane struct {
 
 	mu                                            sync.Mutex
 	stopped                                       bool
-	etcd, apiServer, controllerManager, scheduler *process
+	etcd, apiServer, controllerManager, scheduler *program
 }
 
 // Start returns once the API server is ready. The context bounds the start
@@ -118,7 +118,7 @@ func (c *ControlPlane) StartControllerManager() error {
 	}
 	c.controllerManager.kill()
 	var err error
-	c.controllerManager, err = startProcess(c.options.Dir, "kube-controller-manager",
+	c.controllerManager, err = startProgram(c.options.Dir, "kube-controller-manager",
 		"--kubeconfig="+c.Kubeconfig(),
 		"--controllers="+strings.Join(controllers, ","),
 		"--leader-elect=false",
@@ -211,7 +211,7 @@ func (c *ControlPlane) startEtcd(ctx context.Context) (err error) {
 	if err := c.removeData(); err != nil {
 		return err
 	}
-	c.etcd, err = startProcess(c.options.Dir, "etcd",
+	c.etcd, err = startProgram(c.options.Dir, "etcd",
 		"--data-dir="+etcdData,
 		"--listen-client-urls=unix://"+etcdClientSocket,
 		"--advertise-client-urls=unix://"+etcdClientSocket,
@@ -243,7 +243,7 @@ func (c *ControlPlane) startAPIServer(ctx context.Context) error {
 	if !c.options.ControllerManager {
 		disabled += ",ServiceAccount"
 	}
-	c.apiServer, err = startProcess(c.options.Dir, "kube-apiserver",
+	c.apiServer, err = startProgram(c.options.Dir, "kube-apiserver",
 		"--etcd-servers=unix://"+etcdClientSocket,
 		"--bind-address="+host,
 		"--advertise-address="+host,

@@ -21,7 +21,7 @@ func (c *ControlPlane) startScheduler() (err error) {
 	if err := os.WriteFile(filepath.Join(c.options.Dir, schedulerConfigFile), fmt.Appendf(nil, schedulerConfig, c.Kubeconfig()), 0o600); err != nil {
 		return err
 	}
-	c.scheduler, err = startProcess(c.options.Dir, "kube-scheduler",
+	c.scheduler, err = startProgram(c.options.Dir, "kube-scheduler",
 		"--config="+schedulerConfigFile,
 		"--secure-port=0",
 		// A pod that misses the event that would free it is otherwise left for five minutes.

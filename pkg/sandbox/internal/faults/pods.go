@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/kubelet"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 )
 
 const (

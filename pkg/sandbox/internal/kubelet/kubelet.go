@@ -22,8 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/host"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
 const retryDelay = 250 * time.Millisecond

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/deploy"
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 )
 
 const (

@@ -24,10 +24,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/testing/controlplane"
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/faults"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/judge"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/operator"
-	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/process"
 )
 
 const (

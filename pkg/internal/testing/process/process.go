@@ -1,4 +1,4 @@
-// Package process runs programs so that neither they nor their children outlive the sandbox.
+// Package process runs programs so that neither they nor their children outlive their parent.
 package process
 
 import (
@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// Spec describes a program to run. Of the sandbox's own environment it inherits only the race detector's options.
+// Spec describes a program to run. Of the parent's environment it inherits only the race detector's options.
 type Spec struct {
 	Path string
 	Args []string
@@ -30,7 +30,7 @@ type Process struct {
 }
 
 // Start runs the program in a process group of its own. The group's leader is a shell that kills the
-// group when its input closes, which the kernel sees to even if the sandbox dies by SIGKILL.
+// group when its input closes, which the kernel sees to even if the parent dies by SIGKILL.
 func Start(spec Spec) (*Process, error) {
 	log, err := os.OpenFile(spec.Log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {

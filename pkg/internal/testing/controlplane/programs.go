@@ -6,8 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"time"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/testing/process"
 )
 
 const logTailBytes = 2000
@@ -45,60 +46,35 @@ func toolDirs() []string {
 	return dirs
 }
 
-type process struct {
-	name    string
-	logPath string
-	cmd     *exec.Cmd
-	exited  chan struct{}
+// program is one of the control plane's processes.
+type program struct {
+	*process.Process
+	name, logPath string
 }
 
-func startProcess(dir, name string, args ...string) (*process, error) {
+func startProgram(dir, name string, args ...string) (*program, error) {
 	path, err := FindProgram(name)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{name: name, logPath: filepath.Join(dir, name+".log"), cmd: exec.Command(path, args...), exited: make(chan struct{})}
-	log, err := os.OpenFile(p.logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	logPath := filepath.Join(dir, name+".log")
+	// Collecting garbage less often trades memory for CPU time.
+	running, err := process.Start(process.Spec{Path: path, Args: args, Env: []string{"GOGC=300"}, Dir: dir, Log: logPath})
 	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = log.Close() }()
-	p.cmd.Dir = dir
-	p.cmd.Stdout, p.cmd.Stderr = log, log
-	// A bare environment keeps proxies and ETCD_* settings out. Collecting
-	// garbage less often trades memory for CPU time.
-	p.cmd.Env = []string{"GOGC=300"}
-	p.cmd.SysProcAttr = childAttributes()
-
-	started := make(chan error)
-	go func() {
-		// The kernel signals the child when the thread that started it ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		err := p.cmd.Start()
-		started <- err
-		if err == nil {
-			_ = p.cmd.Wait() // the outcome stays in ProcessState
-			close(p.exited)
-		}
-	}()
-	if err := <-started; err != nil {
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
-	return p, nil
+	return &program{Process: running, name: name, logPath: logPath}, nil
 }
 
 // kill ends the process without a graceful shutdown: its data is disposable,
 // and an API server with open watches takes a minute to leave.
-func (p *process) kill() {
-	if p == nil {
-		return
+func (p *program) kill() {
+	if p != nil {
+		p.Kill()
 	}
-	_ = p.cmd.Process.Kill() // fails only if it has already exited
-	<-p.exited
 }
 
-func (p *process) waitUntil(ctx context.Context, ready func(context.Context) error) error {
+func (p *program) waitUntil(ctx context.Context, ready func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
@@ -107,8 +83,8 @@ func (p *process) waitUntil(ctx context.Context, ready func(context.Context) err
 			return nil
 		}
 		select {
-		case <-p.exited:
-			return fmt.Errorf("%s ended (%s):\n%s", p.name, p.cmd.ProcessState, p.logTail())
+		case <-p.Done():
+			return fmt.Errorf("%s ended (exit code %d):\n%s", p.name, p.ExitCode(), p.logTail())
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready (%w): %w\n%s", p.name, context.Cause(ctx), err, p.logTail())
 		case <-time.After(100 * time.Millisecond):
@@ -116,7 +92,7 @@ func (p *process) waitUntil(ctx context.Context, ready func(context.Context) err
 	}
 }
 
-func (p *process) logTail() string {
+func (p *program) logTail() string {
 	log, err := os.ReadFile(p.logPath)
 	if err != nil {
 		return err.Error()
