@@ -84,7 +84,7 @@ func (p *program) waitUntil(ctx context.Context, ready func(context.Context) err
 		}
 		select {
 		case <-p.Done():
-			return fmt.Errorf("%s ended (exit code %d):\n%s", p.name, p.ExitCode(), p.logTail())
+			return fmt.Errorf("%s ended (exit status %d):\n%s", p.name, p.ExitCode(), p.logTail())
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready (%w): %w\n%s", p.name, context.Cause(ctx), err, p.logTail())
 		case <-time.After(100 * time.Millisecond):
