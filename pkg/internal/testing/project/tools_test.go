@@ -151,7 +151,7 @@ func TestToolsSaysWhatToInstall(t *testing.T) {
 	assert.NotContains(t, output, "shellcheck")
 	c.requireNoTools()
 
-	assert.Contains(t, c.fail("kubelet"), "no program or group named kubelet")
+	assert.Contains(t, c.fail("kubeadm"), "no program or group named kubeadm")
 }
 
 func TestToolsPinsOnlyWhatMatchesTheMakersChecksum(t *testing.T) {
