@@ -84,8 +84,16 @@ func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.Upgr
 	defer cancel()
 	// Events go first: they cannot repeat, so a crash here loses none and doubles none.
 	h.announce(ctx, pass, mem)
-	mem.chronicle.see(pass)
+	// The history follows the status at a plan's end. Each try dates the end anew, so a manager that
+	// keeps dying after one write would otherwise rewrite the history for ever.
+	ending := upgradeplan.Finished(pass.Plan)
+	if !ending {
+		mem.chronicle.see(pass)
+	}
 	deferred, err := h.saveStatus(ctx, pass, mem)
+	if ending && err == nil {
+		mem.chronicle.see(pass)
+	}
 	for _, delay := range []time.Duration{recheck, deferred, pass.Timers.EndPass()} {
 		if delay > 0 {
 			h.env.Cluster.PlanController.EnqueueAfter(name, delay)
