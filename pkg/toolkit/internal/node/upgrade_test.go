@@ -99,7 +99,7 @@ func TestStoppedAfterAnyStepEndsTheSame(t *testing.T) {
 }
 
 func TestKilledAroundTheEndOfElemental(t *testing.T) {
-	const swap = `images=$root/run/initramfs/cos-state/cOS; echo new >"$images/new"; mv "$images/new" "$images/active.img"`
+	const swap = `images=$root/run/initramfs/cos-state/cOS; echo new >"$images/new"; mv "$images/active.img" "$images/passive.img"; mv "$images/new" "$images/active.img"`
 	for script, runs := range map[string]int{"true": 2, swap: 1, `echo 'Upgrade completed' >"$root$3"`: 1} {
 		r := usualRig(t)
 		// Like a killed pod, a failed run leaves the marker as it was before elemental began.
@@ -281,6 +281,18 @@ func TestAPowerCutAfterTheWriteLeavesNothingUndone(t *testing.T) {
 	r.host.Boot("boot-2", "Harvester v1.8.0")
 	r.run(postDrain)
 	assert.Contains(t, r.files()["/etc/ssh/sshd_config.d/sftp.conf"], "/usr/libexec/")
+}
+
+func TestAWriteThatWasCutOffIsRepeatedOnTheFallback(t *testing.T) {
+	r := usualRig(t)
+	r.host.Put(fixture.Files{stateDir + "/cOS/passive.img": "the fallback"})
+	r.host.Play("elemental", "exit 137")
+	r.failure(postDrain)
+	r.host.Boot("boot-2", "Harvester v1.7.0")
+	r.host.Put(fixture.Files{"/run/cos/passive_mode": "1"})
+	r.host.Play("elemental", "")
+	r.run(postDrain)
+	assert.Equal(t, fixture.Elemental, r.files()[stateDir+"/cOS/active.img"])
 }
 
 func TestTheRunningOSBecomesTheFallbackEvenIfItIsTheFallbackAlready(t *testing.T) {

@@ -92,7 +92,7 @@ func (t Target) Write(ctx context.Context, rootFS, elemental string) error {
 func (t Target) runElemental(ctx context.Context) error {
 	h := t.Host
 	boot, bootErr := h.BootID()
-	active, activeErr := activeImage(h)
+	active, activeErr := inode(h, activeFile)
 	log := ScratchDir + "/" + LogPrefix + time.Now().UTC().Format("20060102150405") + ".log"
 	if err := errors.Join(bootErr, activeErr, ctx.Err(), h.Remove(log)); err != nil {
 		return err

@@ -5,6 +5,7 @@ package osupgrade
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"syscall"
 
@@ -67,14 +68,18 @@ func readMarker(h *host.Host) (marker, error) {
 	if err != nil {
 		return m, err
 	}
-	active, err := activeImage(h)
-	m.Completed = bytes.Contains(log, []byte(completedLine)) || active != 0 && active != m.ActiveImage
-	return m, err
+	// Elemental builds the new image beside the active one, makes that the fallback, and renames the new one last.
+	// PrepareStatePartition may replace the active image too, but then leaves no fallback.
+	active, activeErr := inode(h, activeFile)
+	passive, passiveErr := inode(h, passiveImage)
+	replaced := active != 0 && active != m.ActiveImage && (passive != 0 || m.ActiveImage == 0)
+	m.Completed = replaced || bytes.Contains(log, []byte(completedLine))
+	return m, errors.Join(activeErr, passiveErr)
 }
 
-// activeImage returns 0 if there is none. Elemental builds the new image beside it and renames it last.
-func activeImage(h *host.Host) (uint64, error) {
-	info, err := h.Stat(activeFile)
+// inode returns 0 if there is no such file.
+func inode(h *host.Host, name string) (uint64, error) {
+	info, err := h.Stat(name)
 	if info == nil || err != nil {
 		return 0, err
 	}
