@@ -139,6 +139,16 @@ func (c *chronicle) see(pass *upgrade.Pass) {
 	}
 }
 
+// seeEnd stands in for a plan's last pass, if a restart or a lost reply has kept that from the history.
+func (c *chronicle) seeEnd(plan *v1beta1.UpgradePlan) {
+	c.mutex.Lock()
+	seen := c.plan != nil && upgradeplan.Finished(c.plan)
+	c.mutex.Unlock()
+	if !seen {
+		c.see(c.env.Begin(plan, &upgrade.Scratch{}))
+	}
+}
+
 // writeIn brings the next write forward, unless it is due sooner.
 func (c *chronicle) writeIn(delay time.Duration) {
 	c.mutex.Lock()

@@ -111,3 +111,23 @@ func TestTheHistoryHoldsUpNoPassAndOutlivesItsManager(t *testing.T) {
 	require.Len(t, final.Outages, 1)
 	assert.Equal(t, "ns/db a Restarted", final.Outages[0].VM+" "+final.Outages[0].Node+" "+string(final.Outages[0].Outcome))
 }
+
+func TestTheNextManagerRecordsTheEndThatTheLastOneMissed(t *testing.T) {
+	server := httptest.NewServer(&historyServer{})
+	t.Cleanup(server.Close)
+	cluster, err := caches.New(&rest.Config{Host: server.URL, QPS: -1})
+	require.NoError(t, err)
+	plan := &v1beta1.UpgradePlan{ObjectMeta: metav1.ObjectMeta{Name: "up", UID: "uid"}}
+	store, begun := history.NewStore(cluster.Client), history.New(plan)
+	begun.Upgrade = "uid"
+	require.NoError(t, store.Save(t.Context(), begun))
+
+	plan.Status = v1beta1.UpgradePlanStatus{
+		CurrentPhase: v1beta1.PhaseSucceeded, Conditions: []metav1.Condition{{Type: v1beta1.ConditionAvailable, Status: metav1.ConditionFalse}},
+	}
+	newChronicle(&upgrade.Env{Cluster: cluster, Clock: clock.RealClock{}, Lifetime: t.Context()}).seeEnd(plan)
+	assert.Eventually(t, func() bool {
+		found, _ := store.Find(t.Context(), plan.UID)
+		return found != nil && found.Finished
+	}, time.Minute, 5*time.Millisecond)
+}

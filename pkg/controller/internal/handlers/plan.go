@@ -59,6 +59,9 @@ func (h *planHandler) memoryOf(plan *v1beta1.UpgradePlan) *memory {
 func (h *planHandler) onChange(ctx context.Context, name string, _ *v1beta1.UpgradePlan) error {
 	plan := h.env.Cluster.Plans.Get("", name)
 	if plan == nil || upgradeplan.Finished(plan) || plan.DeletionTimestamp != nil && !slices.Contains(plan.Finalizers, contract.Finalizer) {
+		if plan != nil && slices.Contains(plan.Finalizers, contract.Finalizer) {
+			h.memoryOf(plan).chronicle.seeEnd(plan)
+		}
 		h.memories.Delete(name)
 		return h.removeFinalizer(ctx, plan)
 	}
