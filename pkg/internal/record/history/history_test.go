@@ -185,7 +185,10 @@ func TestLastSuccessLeavesOutTheOperatorsWaits(t *testing.T) {
 	times := lastSuccess([]*Plan{
 		{
 			UID: "one", Upgrade: "one", State: progress.Failed, Phases: []Phase{{"ImagePreload", minutes(0, 30)}},
-			Waits: []Wait{{"Prepared", "", minutes(5, 20)}, {"OutsideWindow", "", minutes(5, 28)}, {"CheckBlocks", "", minutes(28, 29)}},
+			Waits: []Wait{
+				{"Prepared", "", minutes(5, 20)}, {"OutsideWindow", "", minutes(5, 28)}, {"CheckBlocks", "", minutes(28, 29)},
+				{"VMNotMigratable", "a", minutes(31, 35)}, {"NodePaused", "c", minutes(30, 39)}, {"HealthGate", "", minutes(0, 2)},
+			},
 			Nodes: map[string]Turn{"a": {Span: minutes(30, 39)}, "b": {Span: Span{Started: minute(40)}}},
 		},
 		{Name: "second", UID: "two", Upgrade: "one", State: progress.Succeeded, Phases: []Phase{{"ImagePreload", minutes(45, 46)}, {rolloutPhase, minutes(46, 50)}}},
@@ -193,7 +196,7 @@ func TestLastSuccessLeavesOutTheOperatorsWaits(t *testing.T) {
 		{UID: "later", State: progress.Failed},
 	})
 	assert.Equal(t, &Times{
-		Plan: "second", Phases: map[string]time.Duration{"ImagePreload": 7 * time.Minute, rolloutPhase: 4 * time.Minute}, Nodes: []time.Duration{9 * time.Minute},
+		Plan: "second", Phases: map[string]time.Duration{"ImagePreload": 6 * time.Minute, rolloutPhase: 4 * time.Minute}, Nodes: []time.Duration{5 * time.Minute},
 	}, times)
 	assert.Nil(t, lastSuccess(nil))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
 
-// Times says how long the work of an upgrade took, without the waits that the operator asked for.
+// Times says how long the work of an upgrade took, without the waits for the operator.
 type Times struct {
 	// Plan is the one that finished the upgrade, at Ended.
 	Plan     string
@@ -39,11 +39,11 @@ func lastSuccess(plans []*Plan) *Times {
 		times := &Times{Plan: last.Name, From: last.Before.Harvester, To: last.After.Harvester, Ended: last.Ended, Phases: map[string]time.Duration{}}
 		for _, plan := range UpgradeOf(plans, last) {
 			for _, phase := range plan.Phases {
-				times.Phases[phase.Name] = max(times.Phases[phase.Name], phase.Took()-plan.heldDuring(phase.Span))
+				times.Phases[phase.Name] = max(times.Phases[phase.Name], phase.Took()-plan.heldDuring(phase.Span, ""))
 			}
-			for _, turn := range plan.Nodes {
+			for node, turn := range plan.Nodes {
 				if turn.Took() > 0 {
-					times.Nodes = append(times.Nodes, turn.Took())
+					times.Nodes = append(times.Nodes, turn.Took()-plan.heldDuring(turn.Span, node))
 				}
 			}
 		}
@@ -68,12 +68,13 @@ func (p *Plan) upgradeID() string {
 	return p.Upgrade
 }
 
-// heldDuring is how much of a span the plan spent in waits that the operator asked for. They may overlap.
-func (p *Plan) heldDuring(span Span) (held time.Duration) {
+// heldDuring is how much of a span the plan, or one node, waited for the operator. The waits may overlap.
+func (p *Plan) heldDuring(span Span, node string) (held time.Duration) {
 	from := span.Started
 	for _, wait := range slices.SortedFunc(slices.Values(p.Waits), func(a, b Wait) int { return a.Started.Compare(b.Started) }) {
 		part := Span{Started: latest(from, wait.Started), Ended: earliest(span.Ended, wait.Ended)}
-		if reasons.Is(wait.Reason, reasons.Requested) && part.Took() > 0 {
+		forOperator := reasons.Is(wait.Reason, reasons.Requested) || reasons.Is(wait.Reason, reasons.NeedsOperator)
+		if forOperator && (node == "" || wait.Node == node) && part.Took() > 0 {
 			held, from = held+part.Took(), part.Ended
 		}
 	}
