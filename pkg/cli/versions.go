@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -54,6 +55,7 @@ type listedVersion struct {
 	Notes []string `json:"notes,omitempty"`
 
 	offer eligibility.Offer
+	label *isofile.Label
 }
 
 // storedVersion is a Version of either kind.
@@ -95,17 +97,13 @@ func readCatalogue(ctx context.Context, client *kube.Client, unread bool) (*cata
 	defer cancel()
 	var (
 		list       catalogue
-		kubelets   []string
+		nodes      []*corev1.Node
 		unfinished *record.Record
 		reads      errgroup.Group
 	)
 	reads.Go(func() (err error) { list.Versions, err = readVersions(ctx, client, unread); return err })
 	reads.Go(func() (err error) { unfinished, err = record.NewStore(client).Load(ctx); return err })
-	reads.Go(func() error {
-		nodes, err := kube.Nodes.In(client, "").List(ctx, metav1.ListOptions{})
-		kubelets = eligibility.Kubelets(nodes)
-		return err
-	})
+	reads.Go(func() (err error) { nodes, err = kube.Nodes.In(client, "").List(ctx, metav1.ListOptions{}); return err })
 	reads.Go(func() error {
 		setting, err := foreign.Settings.In(client, "").Get(ctx, foreign.ServerVersionSetting)
 		if err == nil {
@@ -119,7 +117,7 @@ func readCatalogue(ctx context.Context, client *kube.Client, unread bool) (*cata
 	if unfinished.HalfUpgraded() {
 		list.Running, list.Unfinished = unfinished.Source, cmp.Or(unfinished.Release, &v1beta1.ReleaseMetadata{Harvester: unfinished.VersionName}).Harvester
 	}
-	list.judge(kubelets)
+	list.judge(nodes)
 	return &list, nil
 }
 
@@ -158,7 +156,7 @@ func (v *storedVersion) identify(ctx context.Context, unread bool) *listedVersio
 	}
 	switch _, named := release.ParseVersion(v.Name); {
 	case err == nil:
-		listed.Verified, listed.offer.Release = true, *label.Metadata()
+		listed.Verified, listed.label, listed.offer.Release = true, label, *label.Metadata()
 	case !errors.Is(err, isofile.ErrUnreachable):
 		listed.State, listed.Notes = versionUnusable, []string{"the ISO cannot be used: " + err.Error()}
 		return listed
@@ -174,15 +172,18 @@ func (v *storedVersion) identify(ctx context.Context, unread bool) *listedVersio
 	return listed
 }
 
-func (c *catalogue) judge(kubelets []string) {
+func (c *catalogue) judge(nodes []*corev1.Node) {
+	kubelets := eligibility.Kubelets(nodes)
 	slices.SortFunc(c.Versions, func(a, b *listedVersion) int { return eligibility.Compare(a.offer, b.offer) })
 	var (
 		open   []*listedVersion
 		offers []eligibility.Offer
 	)
 	for _, version := range c.Versions {
-		switch {
+		switch misfit := eligibility.Architecture(cmp.Or(version.label, &isofile.Label{}).Architecture, nodes); {
 		case version.State != "":
+		case misfit != nil:
+			version.State, version.Notes = versionUnusable, append(version.Notes, "the ISO cannot be used: "+misfit.Error())
 		case options.SameVersion(version.Release, c.Running):
 			version.State = versionRunning
 		default:

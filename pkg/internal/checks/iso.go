@@ -103,10 +103,8 @@ func (i ISO) check(s *snapshot) Findings {
 	case iso.label == nil:
 		return nil
 	}
-	for _, node := range s.nodes {
-		if own := node.Status.NodeInfo.Architecture; own != "" && iso.label.Architecture != "" && own != iso.label.Architecture {
-			return Findings{blocker(object, remedy, "the ISO is for architecture %s, and node %s is %s", iso.label.Architecture, node.Name, own)}
-		}
+	if err := eligibility.Architecture(iso.label.Architecture, s.nodes); err != nil {
+		return Findings{blocker(object, remedy, "the ISO cannot be used: %v", err)}
 	}
 	if eligibility.Misnamed(s.source.versionName, iso.label.Harvester) {
 		return Findings{warning(object, "if you want "+s.source.versionName+", correct the Version's spec.isoURL",

@@ -10,6 +10,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/release/eligibility"
 )
 
 // UnusableISO returns why the repo's ISO cannot upgrade these nodes, or "" if it can.
@@ -23,11 +24,8 @@ func UnusableISO(repo *release.RepoStatus, nodes []*corev1.Node) string {
 		return fmt.Sprintf("the toolkit cannot upgrade to %s: it supports %s, and the ISO brings no toolkit of its own; set spec.upgrade to the tag of a toolkit that can",
 			repo.Release.Harvester, strings.Join(repo.Lines, ", "))
 	}
-	for _, node := range nodes {
-		architecture := node.Status.NodeInfo.Architecture
-		if repo.Architecture != "" && architecture != "" && architecture != repo.Architecture {
-			return fmt.Sprintf("the ISO cannot be used: it is for architecture %s, and node %s is %s", repo.Architecture, node.Name, architecture)
-		}
+	if err := eligibility.Architecture(repo.Architecture, nodes); err != nil {
+		return "the ISO cannot be used: " + err.Error()
 	}
 	return ""
 }

@@ -119,3 +119,13 @@ func MissingLine(fromText, toText string, offers []Offer) string {
 	}
 	return ""
 }
+
+// Architecture refuses an ISO that is for other processors than a node's. What is unknown passes.
+func Architecture(iso string, nodes []*corev1.Node) error {
+	for _, node := range nodes {
+		if own := node.Status.NodeInfo.Architecture; own != "" && iso != "" && own != iso {
+			return fmt.Errorf("it is for architecture %s, and node %s is %s", iso, node.Name, own)
+		}
+	}
+	return nil
+}
