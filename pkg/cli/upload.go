@@ -29,6 +29,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -51,7 +52,9 @@ type upload struct {
 
 // createPlan uploads the ISO and creates its plan, or else leaves the cluster as it was.
 func (u upload) createPlan(ctx context.Context, plan *v1beta1.UpgradePlan) (created *v1beta1.UpgradePlan, err error) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Asking for a signal would undo nohup, which has it ignored.
+	interrupts := slices.DeleteFunc([]os.Signal{os.Interrupt, syscall.SIGHUP}, signal.Ignored)
+	ctx, stop := signal.NotifyContext(ctx, append(interrupts, syscall.SIGTERM)...)
 	defer stop()
 	image, isNew, err := u.chooseImage(ctx)
 	if err != nil {
@@ -138,11 +141,18 @@ func (u upload) chooseImage(ctx context.Context) (_ *foreign.Image, isNew bool, 
 	if err != nil {
 		return nil, false, fmt.Errorf("list the images: %w", err)
 	}
+	plans, err := u.allPlans(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	prefix := "iso-" + checksum[:10] + "-"
 	name, display := prefix+rand.String(5), displayName(u.file.path)
 	for _, other := range existing {
 		ours := strings.HasPrefix(other.Name, prefix) && other.Spec.Checksum == checksum && other.DeletionTimestamp == nil
 		switch imported := cmp.Or(other.Status, &foreign.ImageStatus{}).Conditions.Get("Imported"); {
+		case ours && failedItsCheck(other, plans):
+			u.say("Image %s has failed a plan's check, so the ISO is uploaded again. To free its space:", other.Name)
+			fmt.Fprintln(u.forPeople(), "  "+deleteImage(other))
 		case ours && imported.True():
 			return other, false, nil
 		case ours && imported.False():
@@ -166,6 +176,15 @@ func (u upload) chooseImage(ctx context.Context) (_ *foreign.Image, isNew bool, 
 			DisplayName: cmp.Or(display, name), Backend: "cdi", SourceType: "upload", Checksum: checksum, TargetStorageClassName: "longhorn-static",
 		},
 	}, true, nil
+}
+
+// failedItsCheck reports whether a plan has found fault with the image, whose upload may have damaged it.
+func failedItsCheck(image *foreign.Image, plans []*v1beta1.UpgradePlan) bool {
+	return slices.ContainsFunc(plans, func(plan *v1beta1.UpgradePlan) bool {
+		return slices.ContainsFunc(plan.Status.Blockers, func(b v1beta1.Blocker) bool {
+			return b.Reason == reasons.ISOCheckFailed && b.Object.Name == image.Name
+		})
+	})
 }
 
 var unfitForLabel = regexp.MustCompile(`[^a-z0-9.]+`)

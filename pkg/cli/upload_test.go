@@ -22,7 +22,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
 
@@ -158,6 +160,13 @@ func testUpload(b bench) {
 	now.Store(&answers{upload: harvester("True")})
 	b.expect(0, "Upload [####################] 100%", start+" --name anew --checksum "+checksum)
 	require.Len(b, stored(), 1)
-	assert.NotEqual(b, first.Name, b.get("anew").Spec.Image)
+	damaged := b.get("anew").Spec.Image
+	assert.NotEqual(b, first.Name, damaged)
+
+	b.setStatus("anew", func(status *v1beta1.UpgradePlanStatus) {
+		status.Blockers = []v1beta1.Blocker{{Reason: reasons.ISOCheckFailed, Message: "wrong checksum", Object: foreign.Images.Ref(contract.HarvesterNamespace, damaged)}}
+	})
+	b.expect(0, "uploaded again", start+" --name whole")
+	assert.NotEqual(b, damaged, b.get("whole").Spec.Image)
 	require.NoError(b, images.Delete(b.Context(), b.get("anew").Spec.Image, ""))
 }
