@@ -114,3 +114,12 @@ func testReportAtScale(b bench) {
 		}
 	}
 }
+
+func TestTheSummaryNamesAVMThatWasReleased(t *testing.T) {
+	stopped := func(name string, outcome history.Outcome) history.VM {
+		return history.VM{Name: name, SecondsOff: 1200, Outages: []history.Outage{{Outcome: outcome}}}
+	}
+	d := new(documentFormat).newDocument()
+	accountSummary(d, history.Report{VMs: []history.VM{stopped("ns/db", history.Released), stopped("ns/web", history.Restarted)}})
+	assert.Regexp(t, `(?s)Not seen to start +ns/db\n.*off for at least\s+20m`, d.String())
+}

@@ -90,7 +90,7 @@ func accountSummary(d *document, r history.Report) {
 	}
 	var migrated, stopped int
 	var longest int64
-	var off []string
+	var off, givenUp []string
 	for _, vm := range r.VMs {
 		if slices.ContainsFunc(vm.Migrations, func(m history.Migration) bool { return !m.Failed }) {
 			migrated++
@@ -100,10 +100,14 @@ func accountSummary(d *document, r history.Report) {
 		}
 		if slices.ContainsFunc(vm.Outages, func(o history.Outage) bool { return o.Outcome == "" }) {
 			off = append(off, vm.Name)
+		} else if len(vm.Outages) > 0 && !slices.Contains([]history.Outcome{history.Restarted, history.Deleted}, vm.Outages[len(vm.Outages)-1].Outcome) {
+			givenUp = append(givenUp, vm.Name)
 		}
 	}
 	vms := fmt.Sprintf("%d migrated, %d stopped", migrated, stopped)
-	if longest > 0 {
+	if longest > 0 && givenUp != nil {
+		vms += "; the longest was off for at least " + brief(longest)
+	} else if longest > 0 {
 		vms += "; the longest was off for " + brief(longest)
 	}
 	offLabel := "Off now"
@@ -114,7 +118,8 @@ func accountSummary(d *document, r history.Report) {
 	for _, plan := range r.Plans {
 		plans = append(plans, plan.Name)
 	}
-	d.entries([2]string{offLabel, textutil.List(off, 10)}, [2]string{"Plans", strings.Join(plans, ", ")},
+	d.entries([2]string{offLabel, textutil.List(off, 10)}, [2]string{"Not seen to start", textutil.List(givenUp, 10)},
+		[2]string{"Plans", strings.Join(plans, ", ")},
 		[2]string{"Started", r.Started.Format(whole)}, [2]string{"Ended", ended}, [2]string{"Nodes", nodes}, [2]string{"VMs", vms},
 		[2]string{"Events", count(len(r.Warnings), "warning") + ", " + count(len(r.Healed), "repair")}, [2]string{"Health", healthVerdict(r)})
 }
