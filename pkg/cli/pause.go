@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +42,8 @@ func resumeCommand(cluster connection) *cobra.Command {
 	command := change.command(cluster, &cobra.Command{
 		Use:   "resume [NODE... | --all | --next]",
 		Short: "Let a paused or prepared plan go on, or paused nodes",
-		Long: `With no node, lift the pause of the whole plan, and approve a plan that was
-started with --prepare-only. Paused nodes stay paused.
+		Long: `With no node, lift the pause of the whole plan or, if it has none, approve a plan
+that was started with --prepare-only. Paused nodes stay paused.
 
 With nodes, let those be upgraded. --next approves only the node that Rancher
 takes next. While a node is in the middle of its turn it approves none, and the
@@ -113,6 +114,7 @@ func (c *pauseChange) command(cluster connection, command *cobra.Command) *cobra
 func (c *pauseChange) wholePlan() bool { return !c.all && !c.next && c.nodes.Len() == 0 }
 
 func (c *pauseChange) apply(ctx context.Context, s session, plan *v1beta1.UpgradePlan) (err error) {
+	before := plan.DeepCopy()
 	switch {
 	case !upgradeplan.Running(plan):
 		return notRunning(plan)
@@ -125,7 +127,19 @@ func (c *pauseChange) apply(ctx context.Context, s session, plan *v1beta1.Upgrad
 	default:
 		c.said = resumePlan(plan)
 	}
+	c.said += pausesWarning(before, plan)
 	return err
+}
+
+// pausesWarning is for a pause that has been lifted, and that was no order but the spec's own.
+func pausesWarning(before, after *v1beta1.UpgradePlan) string {
+	inSpec := func(plan *v1beta1.UpgradePlan) sets.Set[string] {
+		return sets.New(cmp.Or(plan.Spec.NodeUpgradeOption, &v1beta1.NodeUpgradeOption{}).PauseNodes...)
+	}
+	if inSpec(after).IsSuperset(inSpec(before).Delete(options.OrdersOf(before).PausedNodes...)) {
+		return ""
+	}
+	return manifestWarning(after)
 }
 
 func notRunning(plan *v1beta1.UpgradePlan) error {
@@ -142,19 +156,15 @@ func (s session) pausePlan(ctx context.Context, plan *v1beta1.UpgradePlan) (said
 }
 
 func resumePlan(plan *v1beta1.UpgradePlan) (said string) {
-	paused := options.OrdersOf(plan).Paused
-	if paused {
+	switch {
+	// The remedy of a pause must not pass the point of no return.
+	case options.OrdersOf(plan).Paused:
 		// Without the annotation, the last order would still count.
 		metav1.SetMetaDataAnnotation(&plan.ObjectMeta, options.Paused.Key, "false")
-	}
-	// Whoever paused a plan that was still preparing wants the preparation to go on, and no more.
-	stillPreparing := paused && !upgradeplan.Reached(plan, v1beta1.PhaseImagePreloaded)
-	switch {
-	case awaitsApproval(plan) && !stillPreparing:
+		return "Plan " + plan.Name + " is resumed."
+	case awaitsApproval(plan):
 		plan.Spec.PrepareOnly = false
 		return "Plan " + plan.Name + " is approved to upgrade the cluster." + manifestWarning(plan)
-	case paused:
-		return "Plan " + plan.Name + " is resumed."
 	}
 	return "Plan " + plan.Name + " is not paused as a whole, and awaits no approval."
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -56,6 +58,7 @@ func testWholePlan(b bench) {
 	b.move("one", v1beta1.PhaseImagePreloaded)
 	b.expect(0, "", "pause")
 	b.expect(0, "What still holds it: - the plan is paused", "resume node-1")
+	b.expect(0, "is resumed. What still holds it: - the plan only prepares", "resume")
 	said := b.expect(0, "is approved", "resume")
 	assert.Contains(b, said, "maintenance window")
 	assert.Contains(b, said, "these nodes are paused: node-2\n    kubectl upgradeplan resume --next\n")
@@ -69,6 +72,20 @@ func testWholePlan(b bench) {
 	b.expect(1, "too late", "pause")
 	b.move("one", v1beta1.PhaseFailed)
 	b.expect(1, "kubectl upgradeplan retry", "resume")
+}
+
+func TestLiftingAManifestsPauseWarns(t *testing.T) {
+	// The order is the plugin's, and no manifest brings it back.
+	for order, warns := range map[string]bool{"": true, "node-1": false} {
+		plan := &v1beta1.UpgradePlan{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "{}", contract.PausedNodesAnnotation: order}},
+			Spec:       v1beta1.UpgradePlanSpec{NodeUpgradeOption: &v1beta1.NodeUpgradeOption{PauseNodes: []string{"node-1", "node-2"}}},
+		}
+		before := plan.DeepCopy()
+		assert.Empty(t, pausesWarning(before, plan))
+		options.SetPausedNodes(plan, sets.New("node-2"))
+		assert.Equal(t, warns, pausesWarning(before, plan) != "", order)
+	}
 }
 
 func testNext(b bench) {
