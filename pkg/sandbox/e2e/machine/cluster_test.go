@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -42,7 +41,7 @@ const (
 )
 
 // Either would leave the plan waiting for as long as a slow server may take to boot.
-var noReboot = regexp.MustCompile(`.*(upgrade-reboot.service: Scheduled restart|Not rebooting).*`)
+var noReboot = []string{"upgrade-reboot.service: Scheduled restart", "Not rebooting"}
 
 // cluster is a sandbox of which one node is the guest.
 type cluster struct {
@@ -145,9 +144,9 @@ func (c *cluster) notePod(t *testing.T, pod *corev1.Pod) {
 	if (pod.Status.Phase == corev1.PodSucceeded || !isJob && status.Ready) && !slices.Contains(c.ran, name) {
 		c.ran = append(c.ran, name)
 	}
-	// A container that its host went down under ends for reason Unknown. A manager may exit on losing its Lease.
+	// A container that its host went down under ends for reason Unknown.
 	for _, end := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
-		if end != nil && (end.Reason == "StartError" || end.Reason == "Error") && pod.DeletionTimestamp == nil && name != "upgrade-manager" {
+		if end != nil && (end.Reason == "StartError" || end.Reason == "Error") && pod.DeletionTimestamp == nil {
 			log, _ := c.client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{}).DoRaw(t.Context())
 			t.Fatalf("%s in pod %s exited with %d: %s\n%s", name, pod.Name, end.ExitCode, end.Message, log)
 		}
@@ -185,7 +184,12 @@ func (c *cluster) upgrade(t *testing.T) {
 		case pod := <-c.pods:
 			c.notePod(t, pod)
 		case <-journal:
-			require.Empty(t, noReboot.FindString(c.guest.Log()), "the guest will not reboot")
+			log := c.guest.Log()
+			for _, sign := range noReboot {
+				if strings.Contains(log, sign) {
+					t.Fatalf("the guest will not reboot: its journal says %q", sign)
+				}
+			}
 		case <-stuck.C:
 			t.Fatalf("the plan has not changed for %s:\n%s", patience, status())
 		case <-c.Broken():
@@ -193,6 +197,19 @@ func (c *cluster) upgrade(t *testing.T) {
 		}
 	}
 	require.EqualValues(t, "Succeeded", plan.Status.CurrentPhase, "%s", status())
+}
+
+// awaitRuns waits until all of those have run in the guest. A Job's pod may end after its plan.
+func (c *cluster) awaitRuns(t *testing.T, names ...string) {
+	limit := time.After(time.Minute)
+	for slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(c.ran, name) }) {
+		select {
+		case pod := <-c.pods:
+			c.notePod(t, pod)
+		case <-limit:
+			t.Fatalf("of %q, only these have run in the guest: %q", names, c.ran)
+		}
+	}
 }
 
 func (c *cluster) shell(t *testing.T, script string) string {

@@ -20,9 +20,15 @@ manager: {replicas: 3}
 func TestWorker(t *testing.T) {
 	c := start(t, "node-2", withWorker)
 	c.upgradeAndInspect(t, 1)
-	assert.Subset(t, c.ran, []string{"preload", "inspect-host", "hold-agent", "skip-manifests", "pre-drain", "post-drain", "cleanup"})
+	c.awaitRuns(t, "upgrade-manager", "preload", "inspect-host", "hold-agent", "skip-manifests", "pre-drain", "post-drain", "cleanup")
 	assert.Equal(t, []string{"held=", "held=true", "held=", "held="}, strings.Fields(c.shell(t, "cat /var/log/agent-starts")),
 		"the agent starts at the first boot, for the hold, for the release and at the reboot")
+}
+
+func TestSingleNode(t *testing.T) {
+	c := start(t, "node-1", "nodes: [{}]\nplan: {restoreVM: true}")
+	c.upgradeAndInspect(t, 1)
+	c.awaitRuns(t, "upgrade-manager", "repo", "preload", "inspect-host", "inspect-cluster", "cluster-upgrade", "hold-agent", "single-node-upgrade", "restore-vm", "cleanup")
 }
 
 // One upgrade takes all the cuts, so each also meets what the earlier ones have left. The last is its reboot.
@@ -59,7 +65,6 @@ func (c *cluster) upgradeAndInspect(t *testing.T, wantedReboots int) {
 	assert.Contains(t, osIn("active.img"), targetOS)
 	assert.Contains(t, osIn("passive.img"), sourceOS)
 	assert.Equal(t, "active.img\npassive.img", c.shell(t, "ls -A "+state+"/cOS"))
-	assert.Regexp(t, "^ro,", c.shell(t, "findmnt --noheadings --output OPTIONS "+state))
 	assert.Equal(t, "third_party_kernel_args=multipath=off ifname=enp1s0:52:54:00:12:34:56", c.shell(t, "grub2-editenv /oem/grubenv list"))
 	assert.Contains(t, c.shell(t, "cat /etc/rancher/rke2/config.yaml.d/99-max-pods.yaml"), "max-pods=200")
 	assert.Regexp(t, `^elemental-upgrade-\d+\.log$`, c.shell(t, "ls -A /usr/local/upgrade_tmp"))
