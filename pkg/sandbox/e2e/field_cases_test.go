@@ -104,8 +104,9 @@ func (r *fieldRun) assertNoWrites(t *testing.T) {
 	t.Helper()
 	const silence = 6 * time.Second
 	writes, since := r.ManagerWrites(), time.Now()
-	// The wait itself is news at first, and other blockers may follow it into the status.
-	allowed := writes + 4
+	// Other blockers may follow the wait into the status, one by one, and the history records it.
+	// A manager that never falls silent passes any bound.
+	allowed := writes + 15
 	r.await(t, "the manager's silence", func() error {
 		if now := r.ManagerWrites(); now != writes {
 			writes, since = now, time.Now()

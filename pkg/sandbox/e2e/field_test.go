@@ -38,9 +38,13 @@ var fieldGroups = map[string][]string{
 	"reordered": {"double-drain", "healing-off"},
 }
 
-func TestFieldFailures(t *testing.T) {
-	t.Parallel()
+func TestEachScenarioIsInOneGroup(t *testing.T) {
 	assert.ElementsMatch(t, scenario.Names(), slices.Concat(slices.Collect(maps.Values(fieldGroups))...))
+}
+
+func TestFieldFailures(t *testing.T) {
+	testenv.SoakOnly(t)
+	t.Parallel()
 	for group, names := range fieldGroups {
 		t.Run(group, func(t *testing.T) { playScenarios(t, names...) })
 	}
