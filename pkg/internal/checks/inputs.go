@@ -76,11 +76,13 @@ func listOf[T any](kind kube.Kind[T], namespace string, field func(*snapshot) *[
 	}}
 }
 
+// many is the number of objects from which a list is worth taking from a cache.
+const many = 100
+
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
 // from Caches, or else from the API server's cache, which costs half of what etcd does. Either may
 // be a moment behind, which is safe because Initialize reads everything again, from etcd.
 func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snapshot) *[]*T, cacheOf func(Caches) *kube.ListCache[T]) *input {
-	const many = 100
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		field, cache := fieldOf(s), cacheOf(s.Caches)
 		objects := kind.In(client, namespace)
@@ -98,6 +100,14 @@ func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snaps
 		}
 		return err
 	}}
+}
+
+// replicasVersion has admission on a large cluster read replicas from the API server's cache, as largeListOf does.
+func (s *snapshot) replicasVersion() string {
+	if s.Stage == Admission && len(s.volumes) >= many {
+		return "0"
+	}
+	return ""
 }
 
 // oneOf leaves the field nil if there is no such object.

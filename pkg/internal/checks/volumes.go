@@ -157,7 +157,7 @@ var doubtfulReplicas = &input{what: "the replicas of detached and degraded volum
 	var storage replicas.Storage
 	for batch := range slices.Chunk(names, namesPerRequest) {
 		page, err := foreign.Replicas.In(client, contract.LonghornNamespace).List(ctx,
-			metav1.ListOptions{LabelSelector: "longhornvolume in (" + strings.Join(batch, ",") + ")"})
+			metav1.ListOptions{LabelSelector: "longhornvolume in (" + strings.Join(batch, ",") + ")", ResourceVersion: s.replicasVersion()})
 		if err != nil {
 			return err
 		}
