@@ -42,7 +42,7 @@ It exits 0 when the way is clear, 1 with blockers, and 2 when it could not check
 			if err := from.verifyFile(ctx, s); err != nil {
 				return err
 			}
-			report := s.runChecks(ctx, plan, from)
+			report := s.runChecks(ctx, plan, from, false)
 			if err := output.print(s.OutOrStdout(), report, describe(report)); err != nil {
 				return err
 			}
@@ -57,11 +57,11 @@ It exits 0 when the way is clear, 1 with blockers, and 2 when it could not check
 }
 
 // runChecks reads no ISO for a retry, which has no source.
-func (s session) runChecks(ctx context.Context, plan *v1beta1.UpgradePlan, from *source) checks.Report {
+func (s session) runChecks(ctx context.Context, plan *v1beta1.UpgradePlan, from *source, onlyBlocking bool) checks.Report {
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
 	if from == nil {
-		return checks.Run(ctx, s.client, checks.Request{Plan: plan, Stage: checks.Admission})
+		return checks.Run(ctx, s.client, checks.Request{Plan: plan, Stage: checks.Admission, OnlyBlocking: onlyBlocking})
 	}
 	return checks.RunWithISO(ctx, s.client, plan, from.iso)
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,35 +37,52 @@ given here. It is not paused as a whole. If the failed plan was deleted, only it
 release and its restoreVM are known.`,
 		Example: `  kubectl upgradeplan retry --watch
   kubectl upgradeplan retry --restore-vm`,
-		RunE: cluster.run(func(ctx context.Context, s session, args []string) error {
-			plans, err := s.allPlans(ctx)
-			if err != nil {
-				return err
-			}
-			unfinished, err := record.NewStore(s.client).Load(ctx)
-			if err != nil {
-				return err
-			}
-			failed, err := planToRetry(plans, args, unfinished)
-			if err != nil {
-				return err
-			}
-			plan, err := s.successor(ctx, failed, unfinished)
-			if err != nil {
-				return err
-			}
-			if err := changes.apply(s.Command, plan); err != nil {
-				return err
-			}
-			s.sayOfStoppedVMs(plan, unfinished)
-			how.resumes = unfinished.HalfUpgraded()
-			return how.run(ctx, s, plan, nil)
-		}),
+	}
+	work := func(ctx context.Context, s session, args []string) error {
+		plans, err := s.allPlans(ctx)
+		if err != nil {
+			return err
+		}
+		unfinished, err := record.NewStore(s.client).Load(ctx)
+		if err != nil {
+			return err
+		}
+		failed, err := planToRetry(plans, args, unfinished)
+		if err != nil {
+			return err
+		}
+		plan, err := s.successor(ctx, failed, unfinished)
+		if err != nil {
+			return err
+		}
+		if err := changes.apply(s.Command, plan); err != nil {
+			return err
+		}
+		s.sayOfStoppedVMs(plan, unfinished)
+		how.resumes = unfinished.HalfUpgraded()
+		return how.run(ctx, s, plan, nil)
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		cluster.warnings = findingPrinter{command.ErrOrStderr(), &how}
+		return cluster.run(work)(command, args)
 	}
 	cluster.takesPlanName(command)
 	changes.add(command, cluster)
 	how.add(command)
 	return command
+}
+
+// findingPrinter prints the webhook's warnings, if the plugin has left those checks to it.
+type findingPrinter struct {
+	to  io.Writer
+	how *launch
+}
+
+// HandleWarningHeader knows a finding by the bracket before its check's name.
+func (p findingPrinter) HandleWarningHeader(_ int, _, text string) {
+	if p.how.leavesWarnings() && strings.HasPrefix(text, "[") {
+		fmt.Fprint(p.to, wrapRemedy("WARNING    ", text))
+	}
 }
 
 func (s session) sayOfStoppedVMs(plan *v1beta1.UpgradePlan, unfinished *record.Record) {

@@ -150,8 +150,11 @@ func (l *launch) announce(ctx context.Context, s session, plan *v1beta1.UpgradeP
 	return l.output.print(s.OutOrStdout(), plan, "Created plan "+plan.Name+". Follow it with:\n  kubectl upgradeplan status --watch\n")
 }
 
+// leavesWarnings reports whether the checks that can only warn are left to the webhook, which has them cached.
+func (l *launch) leavesWarnings() bool { return l.resumes && !l.dryRun }
+
 func (l *launch) check(ctx context.Context, s session, plan *v1beta1.UpgradePlan, from *source) error {
-	report := s.runChecks(ctx, plan, from)
+	report := s.runChecks(ctx, plan, from, l.leavesWarnings())
 	// As at admission, only a blocker keeps a half-upgraded cluster from its plan: the manager runs
 	// the other checks again, with rights that the user may lack.
 	if l.resumes {

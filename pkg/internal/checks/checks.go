@@ -46,6 +46,8 @@ type Request struct {
 	Repeated bool
 	// DryRun is set at Admission for a plan that will not be stored.
 	DryRun bool
+	// OnlyBlocking leaves out the checks that can only warn a plan that resumes. They read the most.
+	OnlyBlocking bool
 	// ConvertsUpgrades is set where an Upgrade that nobody has claimed is about to become a plan.
 	ConvertsUpgrades bool
 	// Caches, if they run, spare admission the longest lists.
@@ -85,7 +87,7 @@ func (c check) applies(r Request) bool {
 	switch {
 	case r.Stage == End, r.Stage == BetweenNodes:
 		return c.is(health) && (c.skip == nil || !c.skip(r))
-	case r.Repeated && c.is(once), options.SkipWebhook.On(r.Plan) && !c.is(essential):
+	case r.Repeated && c.is(once), r.OnlyBlocking && c.is(lenient|advisory), options.SkipWebhook.On(r.Plan) && !c.is(essential):
 		return false
 	}
 	return c.skip == nil || !c.skip(r)

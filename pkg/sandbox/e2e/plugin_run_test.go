@@ -245,8 +245,9 @@ func TestPluginRetriesFiveNodes(t *testing.T) {
 	})
 	stage(t, "retry gets past the node, with the failed plan's options", func(t *testing.T) {
 		repair()
-		printed := c.succeed(t, "retry", "--name", "third")
-		for _, check := range []string{"nodes:", "cluster-ready:"} {
+		printed := c.succeed(t, "retry", "--name", "third", "--waive-volumes", "misspelt")
+		assert.Contains(t, printed, "[waived-volumes", "the webhook's warnings")
+		for _, check := range []string{"nodes:", "cluster-ready:", "[nodes", "[cluster-ready"} {
 			assert.NotContains(t, printed, check, "the node in mid-upgrade is rightly cordoned, and Rancher rightly waits for it")
 		}
 		c.awaitPlan(t, "third", "the repaired node", func(p *upgradePlan) bool { return p.state(third) == "PostDrained" })
