@@ -42,8 +42,8 @@ func unscrubbed(out io.Writer) io.Writer {
 
 // clearable are, for each command, the flags that drop an option when they are empty.
 var clearable = map[string][]string{
-	"retry": {"pause", "window", "toolkit-tag", "waive-volumes"},
-	"set":   {"window", "waive-volumes"},
+	"retry": {"pause", "order", "window", "toolkit-tag", "waive-volumes"},
+	"set":   {"window", "order", "waive-volumes"},
 }
 
 // refuseEmpty catches the unset variable and the failed $(command), which would mean "none" or "any".

@@ -20,6 +20,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 )
 
 // approveNext takes the next node off the plan's pause list. That node stays the next one until its turn
@@ -96,7 +97,8 @@ func nodesLeft(plan *v1beta1.UpgradePlan, rec *record.Record, nodes, secrets []*
 		}
 		left = append(left, c)
 	}
-	slices.SortFunc(left, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.rank, b.rank), a.Compare(b.Place)) })
+	compare := turns.Compare(plan)
+	slices.SortFunc(left, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.rank, b.rank), compare(a.Place, b.Place)) })
 	for _, c := range left {
 		names = append(names, c.Node)
 	}

@@ -45,8 +45,8 @@ func resumeCommand(cluster connection) *cobra.Command {
 		Long: `With no node, lift the pause of the whole plan or, if it has none, approve a plan
 that was started with --prepare-only. Paused nodes stay paused.
 
-With nodes, let those be upgraded. --next approves only the node that Rancher
-takes next. While a node is in the middle of its turn it approves none, and the
+With nodes, let those be upgraded. --next approves only the node that is
+next. While a node is in the middle of its turn it approves none, and the
 exit code is 1.
 
 It says what still holds the plan afterwards.`,

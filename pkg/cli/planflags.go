@@ -51,7 +51,7 @@ type optionFlags struct {
 	preloadConcurrency                 int
 	toolkitTag, maxUnavailable, window string
 	patience, soak                     time.Duration
-	pause, waive, annotations          []string
+	pause, order, waive, annotations   []string
 }
 
 func (o *optionFlags) add(command *cobra.Command, cluster connection) {
@@ -70,8 +70,10 @@ func (o *optionFlags) add(command *cobra.Command, cluster connection) {
 	flags.StringVar(&o.window, "window", "", "when the cluster's upgrade and each node may start, such as '"+windowExample+"'")
 	flags.DurationVar(&o.patience, "patience", 0, "how long a wait may last before the plan counts as stalled")
 	flags.StringSliceVar(&o.pause, "pause", nil, "nodes that must wait for the resume command, or "+allNodes)
+	flags.StringSliceVar(&o.order, "order", nil, "the workers to take first, in that order")
 	flags.StringArrayVar(&o.annotations, "annotation", nil, "an annotation of the plan, as KEY=VALUE; may be repeated")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("pause", cluster.completing(nodeNames)))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("order", cluster.completing(nodeNames)))
 }
 
 // apply sets what was typed. The rest stays as it is, or is left to the upgrade-config setting.
@@ -96,6 +98,9 @@ func (o *optionFlags) apply(command *cobra.Command, plan *v1beta1.UpgradePlan) (
 		if nodeOption(spec).PauseNodes, err = o.nodesToPause(command.Context()); err != nil {
 			return err
 		}
+	}
+	if typed("order") {
+		nodeOption(spec).Order = typedOrder(o.order)
 	}
 	if typed("soak") {
 		if nodeOption(spec).Soak, err = soakOf(o.soak); err != nil {

@@ -136,10 +136,12 @@ func withoutKind(typed string, kinds ...string) string {
 	return typed
 }
 
-func typedNodes(args []string) sets.Set[string] {
-	nodes := sets.New[string]()
+func typedNodes(args []string) sets.Set[string] { return sets.New(typedOrder(args)...) }
+
+// typedOrder returns the names of nodes, as they are typed or as kubectl prints them.
+func typedOrder(args []string) (nodes []string) {
 	for _, word := range textutil.Words(strings.Join(args, " ")) {
-		nodes.Insert(withoutKind(word, "node", "nodes", "no"))
+		nodes = append(nodes, withoutKind(word, "node", "nodes", "no"))
 	}
 	return nodes
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/checks/preview"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/window"
 	"github.com/harvester/upgrade-manager/pkg/internal/util/textutil"
 )
@@ -139,6 +140,9 @@ func previewOptions(p *preview.Preview) [][2]string {
 	return entries
 }
 
+// limitNotes say why a turn has fewer workers than the plan allows.
+var limitNotes = map[turns.Limit]string{turns.SharedVolumes: "the rest share volumes", turns.Room: "no room for more VMs"}
+
 func previewNodes(d *document, p *preview.Preview) {
 	// A terminal gets the first few of the VMs that migrate, and a file all.
 	const shown = 8
@@ -155,8 +159,11 @@ func previewNodes(d *document, p *preview.Preview) {
 		if len(node.Holds) > 0 {
 			notes = append(notes, "held by "+count(len(node.Holds), "VM"))
 		}
+		if limit := limitNotes[node.LimitedBy]; limit != "" && (i == 0 || node.Turn != p.Nodes[i-1].Turn) {
+			notes = append(notes, limit)
+		}
 		rows = append(rows, []string{
-			strconv.Itoa(i + 1), node.Name, string(node.Role), strconv.Itoa(len(node.Migrates)), strconv.Itoa(len(node.Stops)), strings.Join(notes, ", "),
+			strconv.Itoa(node.Turn), node.Name, string(node.Role), strconv.Itoa(len(node.Migrates)), strconv.Itoa(len(node.Stops)), strings.Join(notes, ", "),
 		})
 		for _, vm := range node.Stops {
 			fate := "off for the turn of " + node.Name
@@ -176,7 +183,7 @@ func previewNodes(d *document, p *preview.Preview) {
 			migrates, cut = append(migrates, [2]string{node.Name, textutil.List(node.Migrates, shown)}), cut || len(node.Migrates) > shown
 		}
 	}
-	d.heading("Nodes, in Rancher's order")
+	d.heading("Nodes, in order")
 	d.table(rows)
 
 	d.heading("VMs that are stopped")
@@ -193,7 +200,7 @@ func previewNodes(d *document, p *preview.Preview) {
 		return
 	}
 	d.entries(migrates...)
-	note := "They keep running. One that lands on a node whose turn is yet to come migrates again."
+	note := "They keep running. Each goes to an upgraded node if one has room, and otherwise migrates again."
 	if cut {
 		note += " With -o markdown, all are named."
 	}

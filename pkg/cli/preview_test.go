@@ -34,9 +34,9 @@ func TestChangeRequest(t *testing.T) {
 			{Name: "Monitoring chart", Before: "107.1.0+up69.8.2-rancher.15", After: "108.0.2+up77.9.1-rancher.11"},
 		},
 		Nodes: []preview.Node{
-			{Name: "node-1", Role: preview.Management, Migrates: many},
-			{Name: "node-3", Role: preview.Worker, Paused: true, Stops: []preview.VM{{Name: "ml/train", Why: "it uses the GPU gpu0"}}},
-			{Name: "node-2", Role: preview.Worker, Migrates: many[:1], Holds: []preview.VM{{Name: "lab/odd", Why: odd}}},
+			{Name: "node-1", Turn: 1, Role: preview.Management, Migrates: many},
+			{Name: "node-3", Turn: 2, Role: preview.Worker, Paused: true, Stops: []preview.VM{{Name: "ml/train", Why: "it uses the GPU gpu0"}}},
+			{Name: "node-2", Turn: 3, Role: preview.Worker, Migrates: many[:1], Holds: []preview.VM{{Name: "lab/odd", Why: odd}}},
 		},
 		PointOfNoReturn: preview.PointOfNoReturn{Phase: v1beta1.PhaseClusterUpgrading},
 		Duration: preview.Duration{

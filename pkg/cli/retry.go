@@ -158,14 +158,16 @@ func (s session) successor(ctx context.Context, failed *v1beta1.UpgradePlan, unf
 	}
 	plan.Spec, plan.Annotations = *failed.Spec.DeepCopy(), options.Carried(failed)
 
-	// Deleting a dead node is one cure for a failure, and a plan may not pause a node that is gone.
-	paused, unreadable := options.PausedNodes(failed)
-	if unreadable == nil && paused.Len() > 0 {
-		nodes, err := nodeNames(ctx, s.client)
-		if err != nil {
-			return nil, fmt.Errorf("list the nodes: %w", err)
-		}
+	// Deleting a dead node is one cure for a failure, and a plan may not name a node that is gone.
+	nodes, err := nodeNames(ctx, s.client)
+	if err != nil {
+		return nil, fmt.Errorf("list the nodes: %w", err)
+	}
+	if paused, unreadable := options.PausedNodes(failed); unreadable == nil && paused.Len() > 0 {
 		options.SetPausedNodes(plan, paused.Intersection(nodes))
+	}
+	if option := plan.Spec.NodeUpgradeOption; option != nil {
+		option.Order = slices.DeleteFunc(option.Order, func(node string) bool { return !nodes.Has(node) })
 	}
 	return plan, nil
 }

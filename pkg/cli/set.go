@@ -36,7 +36,7 @@ var lastUse = []struct {
 	{v1beta1.PhaseImagePreloading, []string{"preload-concurrency"}, "the preload has begun"},
 	{v1beta1.PhaseClusterUpgrading, []string{"prepare-only"}, "the cluster's upgrade has begun; kubectl upgradeplan pause holds the plan"},
 	{v1beta1.PhaseClusterUpgrading, []string{"suspend-backup-schedules"}, "schedules are suspended before the cluster's upgrade, which has begun"},
-	{v1beta1.PhaseCleaningUp, []string{"window", "soak", "max-unavailable", "skip-health-gate", "waive-volumes"}, "the nodes are done"},
+	{v1beta1.PhaseCleaningUp, []string{"window", "soak", "max-unavailable", "order", "skip-health-gate", "waive-volumes"}, "the nodes are done"},
 }
 
 func setCommand(cluster connection) *cobra.Command {
@@ -51,7 +51,7 @@ func setCommand(cluster connection) *cobra.Command {
 		Long: `Change the options of a running plan. Those that are not given stay as they are.
 
 If one of the options would no longer have an effect, nothing is changed, and
-the exit code is 1. An empty --window or --waive-volumes clears that option.`,
+the exit code is 1. An empty --window, --order or --waive-volumes clears it.`,
 		Example: `  kubectl upgradeplan set --soak 10m --max-unavailable 2
   kubectl upgradeplan set --window 'Mon-Fri 22:00-04:00 Europe/Berlin'
   kubectl upgradeplan set --window=

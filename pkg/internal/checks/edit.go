@@ -6,6 +6,7 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 )
 
 // Edit returns the findings that an edit of a plan brings in. What was wrong before is let be, so
@@ -36,6 +37,10 @@ func anyEdit(_, _ *v1beta1.UpgradePlan) bool { return true }
 
 func pausesMore(before, after *v1beta1.UpgradePlan) bool {
 	return !pausedNodes(before).IsSuperset(pausedNodes(after))
+}
+
+func reorders(before, after *v1beta1.UpgradePlan) bool {
+	return !slices.Equal(turns.Listed(before), turns.Listed(after))
 }
 
 func changes(annotation string) func(before, after *v1beta1.UpgradePlan) bool {

@@ -1,6 +1,9 @@
 package checks
 
 import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 )
 
 const eligibilityCheck = "eligibility"
@@ -20,6 +24,7 @@ var planChecks = []check{
 	{name: "source-version", needs: needs(settings), run: checkSourceVersion},
 	{name: "upgrade-config", traits: essential | once, needs: needs(settings, nodes), run: checkUpgradeConfig},
 	{name: "pause-nodes", traits: once, needs: needs(nodes), run: checkPauseNodes, touched: pausesMore},
+	{name: "order", traits: once, needs: needs(nodes), run: checkOrder, touched: reorders},
 	{name: "waived-volumes", traits: advisory, needs: needs(volumes), run: checkWaivedVolumes, touched: changes(contract.WaiveVolumesAnnotation)},
 	{name: "released-vms", traits: advisory, needs: needs(upgradeRecord), run: checkReleasedVMs, touched: changes(contract.ReleaseVMsAnnotation)},
 	{name: "other-plans", needs: needs(plans), run: checkOtherPlans, skip: func(r Request) bool { return r.Stage == Initialize }},
@@ -48,6 +53,24 @@ func checkPauseNodes(s *snapshot) (found Findings) {
 	for _, name := range sets.List(pausedNodes(s.Plan).Delete(s.nodeNames()...)) {
 		found = append(found, blocker(kube.Nodes.Ref("", name), "use a name that kubectl get nodes shows",
 			"Not found: %q is to be paused, but there is no such node", name).at("spec.nodeUpgradeOption.pauseNodes"))
+	}
+	return found
+}
+
+func checkOrder(s *snapshot) (found Findings) {
+	refuse := func(name, remedy, problem string) {
+		found = append(found, blocker(kube.Nodes.Ref("", name), remedy, "%q is in the order, but %s", name, problem).at("spec.nodeUpgradeOption.order"))
+	}
+	listed := turns.Listed(s.Plan)
+	for i, name := range listed {
+		switch at := slices.IndexFunc(s.nodes, func(node *corev1.Node) bool { return node.Name == name }); {
+		case slices.Contains(listed[:i], name):
+			refuse(name, "list each worker once", "more than once")
+		case at < 0:
+			refuse(name, "use a name that kubectl get nodes shows", "there is no such node")
+		case !foreign.IsWorker(s.nodes[at]):
+			refuse(name, "list only workers", "it is a member of etcd, and Rancher takes those first and in its own order")
+		}
 	}
 	return found
 }
@@ -93,7 +116,7 @@ func checkUpgradeConfig(s *snapshot) (found Findings) {
 	}
 	// Whoever writes only a window may not know that it replaces the setting's pauses.
 	own := s.Plan.Spec.NodeUpgradeOption
-	if defaults.NodeUpgradeOption != nil && own != nil && (own.Window != nil || own.MaxUnavailable != nil || own.Soak != nil) && pausedNodes(s.Plan).Len() == 0 {
+	if defaults.NodeUpgradeOption != nil && own != nil && (own.Window != nil || own.MaxUnavailable != nil || own.Soak != nil || len(own.Order) > 0) && pausedNodes(s.Plan).Len() == 0 {
 		found = append(found, warning(object, "list the nodes to hold in spec.nodeUpgradeOption.pauseNodes",
 			"the setting's manual mode pauses no node of this plan, which has a nodeUpgradeOption of its own"))
 	}

@@ -142,7 +142,12 @@ func checkClusterAPI(s *snapshot) (found Findings) {
 	if s.capiCluster == nil {
 		found = append(found, blocker(localCluster, isRancherThere, "Cluster API's cluster not found"))
 	} else {
-		for _, pause := range rancher.Pauses(s.capiCluster, s.controlPlane) {
+		plane := s.controlPlane
+		if s.Record.HalfUpgraded() && rancher.PausedByUpgrade(plane) {
+			// The plan that resumes lifts it.
+			plane = nil
+		}
+		for _, pause := range rancher.Pauses(s.capiCluster, plane) {
 			found = append(found, blocker(pause.Object, pause.Remedy, "%s", pause.Message))
 		}
 		if phase := s.capiCluster.Status.Phase; phase != "Provisioned" {

@@ -2,17 +2,23 @@ package checks
 
 import (
 	"context"
+	"math"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/release"
+	"github.com/harvester/upgrade-manager/pkg/internal/safety/replicas"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 )
 
 // Verification is what came of reading a plan's ISO.
@@ -54,7 +60,11 @@ type Survey struct {
 	Resumes *record.Record
 
 	Nodes []*corev1.Node
+	// Order is that of the nodes if they go one at a time.
 	Order []rancher.Place
+	// Storage has replicas only if workers may go together.
+	Storage   replicas.Storage
+	Placement *vms.Placement
 	// Running are the VMs that run, and Stuck those among them that cannot leave their nodes.
 	Running []*foreign.VMI
 	Stuck   []vms.Verdict
@@ -66,15 +76,22 @@ type Survey struct {
 // RunSurvey is RunWithISO for a preview, which must rest on the same reading as the findings.
 func RunSurvey(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePlan, iso ISO) (Survey, error) {
 	inputs := needs(settings, nodes, machines, machinePlans, virtualMachines, instances, podLoads, kubeVirt, managedCharts, upgradeRecord, plans)
+	var storage replicas.Storage
+	if upgradeplan.AllowedWorkers(plan, math.MaxInt32) > 1 {
+		inputs = append(inputs, volumes, listOf(foreign.Replicas, contract.LonghornNamespace, func(*snapshot) *[]*foreign.Replica { return &storage.Replicas }))
+	}
 	report, s := runWithISO(ctx, client, plan, iso, inputs)
 	if err := s.failure(inputs); err != nil {
 		return Survey{}, err
 	}
+	storage.Volumes = s.volumes
 	survey := Survey{
+		Storage: storage, Placement: s.placement(),
 		Report: report, Plan: plan.DeepCopy(), Source: s.serverVersion(), Target: s.target(),
 		Nodes: s.nodes, Order: rancher.Order(s.nodeNames(), s.machines, s.machinePlans),
 		Running: s.runningInstances(), Stuck: s.stuck(), Charts: s.managedCharts, KubeVirt: s.kubeVirt,
 	}
+	slices.SortFunc(survey.Order, turns.Compare(plan))
 	// An invalid setting supplies nothing, and has a check of its own.
 	_ = options.ApplyDefaults(&survey.Plan.Spec, s.setting(options.ConfigSetting), s.nodeNames())
 	if s.iso.label != nil {

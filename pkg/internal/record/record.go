@@ -3,6 +3,8 @@
 package record
 
 import (
+	"encoding/json"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -60,8 +62,10 @@ type Record struct {
 	// Generation is the provisionGeneration chosen for this upgrade, before it is written.
 	Generation *int            `json:"generation,omitempty"`
 	Nodes      map[string]Node `json:"nodes,omitempty"`
-	// Workers is how many workers Rancher is asked to take at once, if more than one.
-	Workers *Concurrency `json:"workers,omitempty"`
+	// DrainOptions is the text with which Rancher last put a node into its drain.
+	DrainOptions string `json:"drainOptions,omitempty"`
+	// Workers is what an earlier release asked of Rancher. Nothing reads it.
+	Workers json.RawMessage `json:"workers,omitempty"`
 	// RestoreVM is the last failed plan's spec.restoreVM, which a plan that resumes without one inherits.
 	RestoreVM *bool `json:"restoreVM,omitempty"`
 	// OneVMHost is set if only one node ran VMs when the upgrade began.
@@ -72,12 +76,6 @@ type Record struct {
 	Stops      map[string]Stop     `json:"stops,omitempty"`
 
 	stored *corev1.ConfigMap
-}
-
-// Concurrency is the number of workers that the cluster can spare, out of those that the plan allows.
-type Concurrency struct {
-	Allowed int `json:"allowed"`
-	Spared  int `json:"spared"`
 }
 
 // Holder names a plan.

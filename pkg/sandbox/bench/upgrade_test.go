@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,8 +29,14 @@ func BenchmarkUpgrade(b *testing.B) {
 			report := r.stop()
 
 			var handoffs []float64
+			byAnswer := map[string][]float64{}
 			for _, handoff := range report.Handoffs {
 				handoffs = append(handoffs, handoff.Ms)
+				byAnswer[handoff.Answer] = append(byAnswer[handoff.Answer], handoff.Ms)
+			}
+			for answer, times := range byAnswer {
+				slices.Sort(times)
+				b.ReportMetric(times[len(times)/2], strings.ReplaceAll(answer, " ", "-")+"-median-ms")
 			}
 			slices.Sort(handoffs)
 			cpuPerNode[nodes] = 1000 * report.ManagerCPUSeconds / float64(nodes)

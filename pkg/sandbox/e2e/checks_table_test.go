@@ -143,6 +143,8 @@ var planFaults = []fault{
 	{check: "released-vms", name: "never stopped", plan: candidate{annotations: ours + "release-vms: default/vm-1"}, warning: "is not among the VMs"},
 	{check: "upgrade-config", name: "an unknown node", warning: "do not exist: node-9",
 		cause: setting("upgrade-config", `{"imagePreloadOption":{"strategy":{"type":"skip"}},"nodeUpgradeOption":{"strategy":{"mode":"manual","pauseNodes":["node-9"]}}}`)},
+	{check: "order", name: "no such node", plan: candidate{spec: "nodeUpgradeOption: {order: [node-9]}"}, blocker: `"node-9" is in the order, but there is no such node`},
+	{check: "order", name: "a management node", plan: candidate{spec: "nodeUpgradeOption: {order: [node-1]}"}, blocker: "it is a member of etcd"},
 	{check: "pause-nodes", name: "in the spec", plan: candidate{spec: "nodeUpgradeOption: {pauseNodes: [node-1, node-9]}"}, blocker: `Not found: "node-9"`,
 		overrides: []candidate{{spec: "nodeUpgradeOption: {pauseNodes: [node-1]}"}}},
 	{check: "pause-nodes", name: "in the map", plan: candidate{annotations: builtIn + `node-upgrade-pause-map: '{"node-9": "pause"}'`}, blocker: `Not found: "node-9"`},

@@ -186,10 +186,6 @@ func (r *fieldRun) starts(subcommand, node string) (count int) {
 	return count
 }
 
-func (r *fieldRun) cordoned(t *testing.T) []string {
-	return slices.DeleteFunc(r.nodeNames(), func(node string) bool { return r.field(t, nodes, node, "spec.unschedulable") != "true" })
-}
-
 // assertNeverStopped wants a VM to be in the run that it was in at first.
 func (r *fieldRun) assertNeverStopped(t *testing.T, vm string) {
 	t.Helper()

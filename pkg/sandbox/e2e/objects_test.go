@@ -43,6 +43,7 @@ var (
 	jobs            = kind{"batch/v1", "Job", harvesterSystem}
 	hostPlans       = kind{"upgrade.cattle.io/v1", "Plan", "cattle-system"}
 	clusters        = kind{"provisioning.cattle.io/v1", "Cluster", "fleet-local"}
+	controlPlanes   = kind{"rke.cattle.io/v1", "RKEControlPlane", "fleet-local"}
 	managedCharts   = kind{"management.cattle.io/v3", "ManagedChart", "fleet-local"}
 	rancherSettings = kind{"management.cattle.io/v3", "Setting", ""}
 	storageSettings = kind{"longhorn.io/v1beta2", "Setting", "longhorn-system"}

@@ -84,6 +84,7 @@ func (c *cluster) assertOnRelease(t *testing.T, release scenario.Release) {
 // assertNothingLeft checks that every temporary change is undone and every helper object gone.
 func (c *cluster) assertNothingLeft(t *testing.T) {
 	t.Helper()
+	assert.False(t, c.rancherPaused(t), "Rancher is paused")
 	assert.Equal(t, c.original, c.temporaryFields(t))
 	c.await(t, "the removal of the upgrade's objects", func() error {
 		if left := c.helperObjects(t); len(left) > 0 {

@@ -87,9 +87,10 @@ plan: {nodeUpgradeOption: {maxUnavailable: 100%%, window: {start: %q, end: %q}}}
 		plan := c.awaitPlan(t, "up", "one worker to be under way", func(p *upgradePlan) bool {
 			return p.state("node-1") == "PostDrained" && len(p.nodesIn("PostDraining")) > 0
 		})
-		assert.Contains(t, c.awaitBlocker(t, "up", "VolumeReplicasShort"), "Volume longhorn-system/pvc-default-vm")
 		require.Len(t, plan.nodesIn("ImagePreloaded"), 2)
-		assert.Equal(t, "3", c.field(t, clusters, "local", "spec.rkeConfig.upgradeStrategy.workerConcurrency"))
+		assert.Equal(t, plan.nodesIn("PostDraining"), c.cordoned(t))
+		assert.Contains(t, c.events(t, "up"), "Normal ConcurrencyLimited upgradeplan-controller: "+
+			"Upgrading fewer than 3 workers at a time: those that share a volume never go together")
 	})
 	stage(t, "with the volume waived they are all under way together", func(t *testing.T) {
 		c.patch(t, plans, "up", `metadata: {annotations: {%swaive-volumes: pvc-default-vm}}`, ours)
@@ -109,14 +110,14 @@ func TestWorkersGoOnlyAsFarAsTheirVMsFit(t *testing.T) {
 	c := start(t, `
 nodes: [{role: management}, {role: worker}, {role: worker}, {role: worker}]
 vms:
-- {node: node-1, memory: 20Gi}
-- {node: node-1, memory: 20Gi}
-- {node: node-2, memory: 60Gi}
-- {node: node-2, memory: 30Gi}
-- {node: node-3, memory: 60Gi}
-- {node: node-3, memory: 30Gi}
-- {node: node-4, memory: 60Gi}
-- {node: node-4, memory: 30Gi}
+- {node: node-1, memory: 20Gi, replicas: 2, replicaNodes: [node-1, node-2]}
+- {node: node-1, memory: 20Gi, replicas: 2, replicaNodes: [node-1, node-2]}
+- {node: node-2, memory: 60Gi, replicas: 2, replicaNodes: [node-1, node-2]}
+- {node: node-2, memory: 30Gi, replicas: 2, replicaNodes: [node-1, node-2]}
+- {node: node-3, memory: 60Gi, replicas: 2, replicaNodes: [node-1, node-3]}
+- {node: node-3, memory: 30Gi, replicas: 2, replicaNodes: [node-1, node-3]}
+- {node: node-4, memory: 60Gi, replicas: 2, replicaNodes: [node-1, node-4]}
+- {node: node-4, memory: 30Gi, replicas: 2, replicaNodes: [node-1, node-4]}
 plan: {nodeUpgradeOption: {maxUnavailable: 3}}`)
 	vms := c.vmIDs(t)
 	require.Len(t, vms, 8)
@@ -128,19 +129,11 @@ plan: {nodeUpgradeOption: {maxUnavailable: 3}}`)
 	}
 	c.createPlan(t, "up")
 
-	stage(t, "Rancher may cordon two workers of the three, and an event says why", func(t *testing.T) {
-		c.awaitPlan(t, "up", "a worker in post-drain", func(p *upgradePlan) bool {
-			return p.state("node-1") == "PostDrained" && len(p.nodesIn("PostDraining")) > 0
-		})
-		assert.Equal(t, "2", c.field(t, clusters, "local", "spec.rkeConfig.upgradeStrategy.workerConcurrency"))
-		assert.Contains(t, c.events(t, "up"), "Normal ConcurrencyLimited upgradeplan-controller: "+
-			"Upgrading 2 workers at a time, not 3: with more cordoned, one node's VMs would not fit on the rest")
-	})
-	stage(t, "the second waits, and names a VM that would have no room", func(t *testing.T) {
+	stage(t, "the second worker waits uncordoned, and names a VM that would have no room", func(t *testing.T) {
 		blocker := c.awaitBlocker(t, "up", "NoRoomForVM")
 		assert.Regexp(t, `^node-\d VirtualMachineInstance default/vm-\d: the VM needs [236]0\.\d GiB of memory`, blocker)
 		waiting, _, _ := strings.Cut(blocker, " ")
-		assert.True(t, c.isAskedFor(t, waiting))
+		assert.NotContains(t, c.cordoned(t), waiting)
 		assert.Empty(t, c.names(t, jobs, ours+"node="+waiting))
 	})
 	stage(t, "all are upgraded, and no VM stops", func(t *testing.T) {

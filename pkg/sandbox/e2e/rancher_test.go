@@ -10,9 +10,10 @@ import (
 
 func TestRancherStraysFromTheProtocol(t *testing.T) {
 	c := start(t, `
-nodes: [{}, {}]
-rancher: {skipHooks: [node-2]}
-plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`)
+nodes: [{role: management}, {role: management}]
+rancher: {skipHooks: [node-2]}`)
+	first := c.HoldPods("node-1", "pre-drain", "", "")
+	defer first.Release()
 	const strategy = "spec.rkeConfig.upgradeStrategy"
 	c.provoked = []string{
 		"rule 6: the drain hooks were removed before Rancher had finished",
@@ -26,7 +27,7 @@ plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`)
 	c.createPlan(t, "up")
 
 	stage(t, "answers left by an earlier upgrade are gone before the rollout", func(t *testing.T) {
-		c.awaitBlocker(t, "up", "NodePaused")
+		c.awaitSignal(t, "up", "the first node's turn", first.Reached())
 		for _, secret := range c.names(t, machinePlans, "rke.cattle.io/machine-name") {
 			assert.NotContains(t, c.find(t, machinePlans, secret).GetAnnotations(), ours+"pre-hook")
 		}
@@ -40,7 +41,7 @@ plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`)
 		})
 	})
 	stage(t, "a node that Rancher upgraded without hooks is named", func(t *testing.T) {
-		c.patch(t, plans, "up", `spec: {nodeUpgradeOption: {pauseNodes: []}}`)
+		first.Release()
 		assert.Contains(t, c.awaitBlocker(t, "up", "NodeUpgradedWithoutHooks"), "node-2 Node node-2")
 		assert.Equal(t, c.scenario.Source().KubeletVersion(), c.field(t, nodes, "node-2", "status.nodeInfo.kubeletVersion"), "its agent is held")
 		assert.Zero(t, c.Host("node-2").Reboots())

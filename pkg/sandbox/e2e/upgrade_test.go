@@ -129,16 +129,18 @@ vms: [{name: free, node: node-1}, {name: pinned, node: node-2, pinned: true}]`)
 	t.Run("migrations from v1.8.0 to v1.8.1", func(t *testing.T) { c.assertMigrations(t) })
 }
 
-func TestFiveNodes(t *testing.T) {
+func TestSevenNodes(t *testing.T) {
 	const isoToolkit = "rancher/harvester-upgrade-toolkit:v1.9.0"
 	c := start(t, `
 from: v1.8.2
 release: {harvester: v1.9.0}
-nodes: [{}, {}, {}, {}, {}]
+nodes: [{}, {}, {}, {}, {}, {}, {}]
+# Longer than a reboot, so that a node is back before the planner has stopped.
+rancher: {pauseDelay: 3s}
 iso: {toolkitImage: "`+isoToolkit+`"}
-plan: {imagePreloadOption: {concurrency: 2}, nodeUpgradeOption: {pauseNodes: [node-4]}}`)
+plan: {imagePreloadOption: {concurrency: 2}, nodeUpgradeOption: {order: [node-6, node-7, node-5, node-4], pauseNodes: [node-4]}}`)
 	c.inviteMigrations(t)
-	vms := c.awaitVMs(t, "vm-1", "vm-2", "vm-3", "vm-4", "vm-5")
+	vms := c.awaitVMs(t, "vm-1", "vm-2", "vm-3", "vm-4", "vm-5", "vm-6", "vm-7")
 
 	stage(t, "two nodes preload at a time", func(t *testing.T) {
 		var holds []*host.Hold
@@ -155,25 +157,27 @@ plan: {imagePreloadOption: {concurrency: 2}, nodeUpgradeOption: {pauseNodes: [no
 		assert.Equal(t, "2", c.field(t, hostPlans, "up-image-preload", "spec.concurrency"))
 		assert.Equal(t, 2, importing())
 	})
-	stage(t, "a paused node is not touched when Rancher comes to it", func(t *testing.T) {
+	stage(t, "the workers go in order, and no node is cordoned while the last is paused", func(t *testing.T) {
 		plan := c.awaitPlan(t, "up", "the first node to start", func(p *upgradePlan) bool {
-			return p.reached("NodeUpgrading") && len(p.nodesIn("ImagePreloaded")) < 4
+			return p.reached("NodeUpgrading") && len(p.nodesIn("ImagePreloaded")) < 6
 		})
 		paused := plan.Status.NodeUpgradeStatuses["node-4"]
 		assert.Equal(t, "UpgradePaused AdministrativelyPaused: Node upgrade paused as requested by the user",
 			string(paused.State)+" "+paused.Reason+": "+paused.Message)
 
-		plan = c.awaitPlan(t, "up", "Rancher to cordon node-4", func(p *upgradePlan) bool {
-			return len(p.nodesIn("PostDrained")) >= 3 && c.isAskedFor(t, "node-4")
-		})
+		assert.Contains(t, c.awaitBlocker(t, "up", "NodePaused"), "Rancher is paused")
+		assert.Equal(t, []string{"node-6", "node-7", "node-5"}, c.writeOrder()[3:])
+		assert.Empty(t, c.cordoned(t))
+		plan = c.plan(t, "up")
 		assert.Contains(t, plan.conditions(), "Progressing=True NodeUpgrading: node upgrade paused: node-4")
-		// A new generation in status shows that the manager has looked again since Rancher asked.
+		// A new generation in status shows that the manager has looked again.
 		c.patch(t, plans, "up", `spec: {force: true}`)
 		plan = c.awaitPlan(t, "up", "another look", func(p *upgradePlan) bool {
 			return p.condition("Progressing").ObservedGeneration == p.Generation
 		})
 		assert.Equal(t, "UpgradePaused", plan.state("node-4"))
 		assert.Empty(t, c.names(t, jobs, ours+"node=node-4"))
+		assert.False(t, c.isAskedFor(t, "node-4"))
 		assert.Equal(t, c.scenario.Source().KubeletVersion(), c.field(t, nodes, "node-4", "status.nodeInfo.kubeletVersion"))
 	})
 	t.Run("the temporary changes are in force meanwhile", func(t *testing.T) { c.assertNodePhaseChanges(t) })

@@ -114,11 +114,21 @@ spec:
                     - message: must be a number from 1, or a percentage from 1% to
                         100%
                       rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]{0,5}|([1-9][0-9]?|100)%)$'')'
+                  order:
+                    description: |-
+                      order lists the workers to take first, in that order. They follow the management nodes, whose
+                      order is Rancher's. The other workers come last.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: atomic
                   pauseNodes:
                     description: |-
                       pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
-                      A node whose VMs have begun to leave goes on. Rancher chooses the order and cordons a node
-                      before asking for it, so a paused node holds up the nodes behind it.
+                      A node whose VMs have begun to leave goes on. A paused node holds up the nodes behind it.
                     items:
                       minLength: 1
                       type: string
@@ -131,10 +141,8 @@ spec:
                     pattern: ^(0|([0-9]{1,5}(h|m|s)){1,3})$
                     type: string
                   window:
-                    description: |-
-                      window limits when the cluster's upgrade, and each node's, may start. What is under way finishes.
-                      Rancher cordons the next node before asking for it, so that node stays cordoned, with its VMs
-                      running, until the window opens again.
+                    description: window limits when the cluster's upgrade, and each
+                      node's, may start. What is under way finishes.
                     properties:
                       days:
                         description: days are the days on which the window opens,

@@ -93,7 +93,7 @@ cattle-system:
 fleet-local:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, patch]}
   - {apiGroups: [provisioning.cattle.io], resources: [clusters], resourceNames: [local], verbs: [get, list, watch, patch]}
-  - {apiGroups: [rke.cattle.io], resources: [rkecontrolplanes], resourceNames: [local], verbs: [get, list, watch]}
+  - {apiGroups: [rke.cattle.io], resources: [rkecontrolplanes], resourceNames: [local], verbs: [get, list, watch, patch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], resourceNames: [local], verbs: [get]}
   # Those whose fields cluster-upgrade changes, for the manager to put back.
   - apiGroups: [management.cattle.io]

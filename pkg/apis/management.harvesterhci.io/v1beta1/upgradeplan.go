@@ -98,12 +98,20 @@ type ImagePreloadOption struct {
 // NodeUpgradeOption controls when nodes are upgraded.
 type NodeUpgradeOption struct {
 	// pauseNodes lists nodes whose upgrade must not start. Remove a name to resume that node.
-	// A node whose VMs have begun to leave goes on. Rancher chooses the order and cordons a node
-	// before asking for it, so a paused node holds up the nodes behind it.
+	// A node whose VMs have begun to leave goes on. A paused node holds up the nodes behind it.
 	// +listType=set
 	// +kubebuilder:validation:items:MinLength=1
 	// +optional
 	PauseNodes []string `json:"pauseNodes,omitempty"`
+
+	// order lists the workers to take first, in that order. They follow the management nodes, whose
+	// order is Rancher's. The other workers come last.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1000
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=253
+	// +optional
+	Order []string `json:"order,omitempty"`
 
 	// maxUnavailable is how many workers may be upgraded at once: a number, or a percentage of the
 	// workers, rounded down but never below 1. The default is 1. Management nodes always go alone,
@@ -114,8 +122,6 @@ type NodeUpgradeOption struct {
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
 	// window limits when the cluster's upgrade, and each node's, may start. What is under way finishes.
-	// Rancher cordons the next node before asking for it, so that node stays cordoned, with its VMs
-	// running, until the window opens again.
 	// +optional
 	Window *MaintenanceWindow `json:"window,omitempty"`
 

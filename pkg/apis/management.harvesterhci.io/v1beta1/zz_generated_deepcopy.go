@@ -84,6 +84,11 @@ func (in *NodeUpgradeOption) DeepCopyInto(out *NodeUpgradeOption) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.Order != nil {
+		in, out := &in.Order, &out.Order
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.MaxUnavailable != nil {
 		in, out := &in.MaxUnavailable, &out.MaxUnavailable
 		*out = new(intstr.IntOrString)

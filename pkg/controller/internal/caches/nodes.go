@@ -29,5 +29,10 @@ func (c *Cluster) NodeOfMachine(machine string) *corev1.Node {
 
 // MachinePlanOf returns a Node's machine-plan Secret, or nil.
 func (c *Cluster) MachinePlanOf(node *corev1.Node) *MachinePlan {
-	return c.MachinePlans.lookup(byMachine, node.Annotations[foreign.MachineAnnotation])
+	secret := c.MachinePlans.lookup(byMachine, node.Annotations[foreign.MachineAnnotation])
+	if secret == nil {
+		return nil
+	}
+	// The index lacks what we have just written.
+	return c.MachinePlans.Get(secret.Namespace, secret.Name)
 }

@@ -29,6 +29,13 @@ func BeforeDisruption(plan *v1beta1.UpgradePlan, next string, t *timers.Timers) 
 	return slices.Concat(upgradeplan.PauseHold(plan), closed)
 }
 
+// BeforeNode returns the pauses and the window that keep a node from starting.
+func BeforeNode(plan *v1beta1.UpgradePlan, n *Node, t *timers.Timers) []v1beta1.Blocker {
+	blockers, opens := upgradeplan.Holds(plan, n.Name, t.Now())
+	recheckAt(t, opens)
+	return blockers
+}
+
 // recheckAt asks for a pass when a window opens, if there is one, and at least every minute. A timer
 // stands still while the machine sleeps, and knows nothing of a clock that is set.
 func recheckAt(t *timers.Timers, opens time.Time) {

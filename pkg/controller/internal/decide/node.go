@@ -35,18 +35,13 @@ func NodeOf(rec *record.Record, object *corev1.Node, secret *metav1.PartialObjec
 		Name:          object.Name,
 		Progress:      progress,
 		Single:        rec.SingleNode != "",
-		Etcd:          !IsWorker(object),
+		Etcd:          !foreign.IsWorker(object),
 		Tier:          rancher.TierOf(secret),
 		PreRequested:  rancher.PreHook.Pending(secret),
 		PostRequested: rancher.PostHook.Pending(secret),
 	}}
 	n.SetObject(object, rec.Release)
 	return n, known
-}
-
-// IsWorker reports whether a node is no member of etcd.
-func IsWorker(node *corev1.Node) bool {
-	return node.Labels[foreign.EtcdLabel] != "true" && node.Labels[foreign.ControlPlaneLabel] != "true" && !foreign.IsWitness(node)
 }
 
 // SetObject updates all that follows from the Node object.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -19,10 +18,6 @@ import (
 // RequestRollout sets the version, generation and strategy that make Rancher upgrade every node with
 // our hooks (safety rule 6). Rancher must get them in one write.
 func RequestRollout(cluster *foreign.ProvisioningCluster, rec *record.Record) {
-	workers := 1
-	if rec.Workers != nil {
-		workers = rec.Workers.Spared
-	}
 	drain := foreign.DrainOptions{
 		Enabled: true, Force: true, IgnoreDaemonSets: true, DeleteEmptyDirData: true,
 		PreDrainHooks:  []foreign.DrainHook{{Annotation: contract.PreHookAnnotation}},
@@ -32,7 +27,8 @@ func RequestRollout(cluster *foreign.ProvisioningCluster, rec *record.Record) {
 	// An operator may raise the generation further, to have Rancher go round again.
 	config.ProvisionGeneration = max(config.ProvisionGeneration, *rec.Generation)
 	config.UpgradeStrategy = &foreign.UpgradeStrategy{
-		ControlPlaneConcurrency: "1", WorkerConcurrency: strconv.Itoa(workers),
+		// Rancher takes the workers that we mark whatever their number, and then picks none itself.
+		ControlPlaneConcurrency: "1", WorkerConcurrency: "1",
 		ControlPlaneDrainOptions: drain, WorkerDrainOptions: drain,
 	}
 	cluster.Spec.RKEConfig, cluster.Spec.KubernetesVersion = config, rec.Release.Kubernetes
@@ -50,12 +46,13 @@ func HasHooks(cluster *foreign.ProvisioningCluster) bool {
 	if cluster.Spec.RKEConfig == nil || cluster.Spec.RKEConfig.UpgradeStrategy == nil {
 		return false
 	}
-	hooked := func(drain foreign.DrainOptions) bool {
-		return slices.Contains(drain.PreDrainHooks, foreign.DrainHook{Annotation: contract.PreHookAnnotation}) &&
-			slices.Contains(drain.PostDrainHooks, foreign.DrainHook{Annotation: contract.PostHookAnnotation})
-	}
 	strategy := cluster.Spec.RKEConfig.UpgradeStrategy
 	return hooked(strategy.ControlPlaneDrainOptions) && hooked(strategy.WorkerDrainOptions)
+}
+
+func hooked(drain foreign.DrainOptions) bool {
+	return slices.Contains(drain.PreDrainHooks, foreign.DrainHook{Annotation: contract.PreHookAnnotation}) &&
+		slices.Contains(drain.PostDrainHooks, foreign.DrainHook{Annotation: contract.PostHookAnnotation})
 }
 
 // Rollout is what Rancher shows of the rollout that the record asks for. Cluster and Plane may be nil.
@@ -81,7 +78,12 @@ func (r Rollout) Tier() rancher.Tier {
 	if !r.seen() {
 		return 0
 	}
-	return rancher.WaitOf(r.Plane).Tier
+	wait := rancher.WaitOf(r.Plane)
+	if wait.Paused() {
+		// After a pause the planner goes through every tier again.
+		return rancher.Bootstrap
+	}
+	return wait.Tier
 }
 
 // Applied reports whether Rancher has given every node its new plan. It does not wait for the

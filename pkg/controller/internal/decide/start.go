@@ -48,8 +48,7 @@ func (q *Queue) Blockers(n *Node) []v1beta1.Blocker {
 	if !n.Progress.Interrupted && n.OutOfTurn(q.nodes, q.tier) {
 		return []v1beta1.Blocker{outOfTurn(n)}
 	}
-	blockers, opens := upgradeplan.Holds(q.plan, n.Name, q.timers.Now())
-	recheckAt(q.timers, opens)
+	blockers := BeforeNode(q.plan, n, q.timers)
 	if blockers == nil && !n.Progress.Interrupted && !q.slots.FreeFor(n.Observation) {
 		return []v1beta1.Blocker{q.queued(n)}
 	}
@@ -80,7 +79,7 @@ func outOfTurn(n *Node) v1beta1.Blocker {
 		Reason:  reasons.DrainRequestOutOfTurn,
 		Object:  kube.Secrets.Ref(n.Secret.Namespace, n.Secret.Name),
 		Node:    n.Name,
-		Message: "the request to drain the node is from an earlier rollout, so the node stays cordoned until Rancher comes to it",
+		Message: "the node stays cordoned until Rancher comes to it; the request to drain it may be from an earlier rollout",
 		Remedy:  "if other nodes' VMs need the node meanwhile: " + rancher.Withdraw(n.Secret, n.Name),
 	}
 }

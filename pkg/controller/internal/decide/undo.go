@@ -47,6 +47,7 @@ func AfterFailure(plan *v1beta1.UpgradePlan, rec *record.Record, due []vms.Stopp
 // The names under which the record saves the manager's temporary changes.
 const (
 	SavedStrategy       = "upgrade-strategy"
+	SavedPause          = "rancher-pause"
 	SavedInterval       = "replica-replenishment-wait-interval"
 	SavedDescheduler    = "descheduler"
 	SavedSchedulePrefix = "backup-schedule/"

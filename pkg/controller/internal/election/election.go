@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 )
 
 // LeaseName is the Lease in harvester-system that all managers share.
@@ -35,12 +35,16 @@ func Run(ctx context.Context, config *rest.Config, identity string, prepare func
 	config = rest.CopyConfig(config)
 	// One request that hangs must not use up the whole time for renewing.
 	config.Timeout = renewDeadline / 3
-	client, err := coordinationclient.NewForConfig(config)
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return err
+	}
+	leases, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return err
 	}
 	for ctx.Err() == nil {
-		if err := contend(ctx, client, identity, prepare); err != nil {
+		if err := contend(ctx, newLock(ctx, client, leases, identity), prepare); err != nil {
 			return err
 		}
 	}
@@ -48,7 +52,7 @@ func Run(ctx context.Context, config *rest.Config, identity string, prepare func
 }
 
 // contend waits for the Lease and serves one term.
-func contend(ctx context.Context, client coordinationclient.LeasesGetter, identity string, prepare func(context.Context) (Lead, error)) error {
+func contend(ctx context.Context, lock resourcelock.Interface, prepare func(context.Context) (Lead, error)) error {
 	ctx, resign := context.WithCancel(ctx)
 	defer resign()
 	lead, err := prepare(ctx)
@@ -56,11 +60,7 @@ func contend(ctx context.Context, client coordinationclient.LeasesGetter, identi
 		return err
 	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &politeLock{Interface: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: contract.HarvesterNamespace, Name: LeaseName},
-			Client:     client,
-			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		}},
+		Lock:            lock,
 		LeaseDuration:   leaseDuration,
 		RenewDeadline:   renewDeadline,
 		RetryPeriod:     retryPeriod,
@@ -68,7 +68,7 @@ func contend(ctx context.Context, client coordinationclient.LeasesGetter, identi
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(term context.Context) {
 				defer resign()
-				logrus.WithField("identity", identity).Info("The upgrade manager is leading")
+				logrus.WithField("identity", lock.Identity()).Info("The upgrade manager is leading")
 				if err := lead(term); err != nil && term.Err() == nil {
 					logrus.WithError(err).Error("The upgrade manager could not start, and will try again")
 					select {

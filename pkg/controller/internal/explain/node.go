@@ -93,6 +93,9 @@ func (e Explainer) Reboot(n *decide.Node) v1beta1.Blocker {
 	case n.RebootArmed():
 		blocker.Reason, blocker.Message = reasons.NodeNotRebooted, fmt.Sprintf("%s is installed, and the node has not rebooted yet", e.Record.Release.OS)
 		blocker.Remedy = "see journalctl -u upgrade-reboot on the node; it is safe to reboot it by hand"
+	case n.OnTargetOS && n.OnTargetKubelet:
+		blocker.Reason, blocker.Message = reasons.WaitingForRancher, "the node is back, and is released once Rancher has paused"
+		blocker.Remedy = "none; that is awaited for only a few seconds"
 	default:
 		blocker.Reason = reasons.NodeVersionMismatch
 		blocker.Message = fmt.Sprintf("the node shows %s with kubelet %s, and should show %s with %s",

@@ -25,19 +25,27 @@ func (e Explainer) drainBlockers(ctx context.Context, n *decide.Node) []v1beta1.
 	if n.Evicting() {
 		blockers = append(blockers, e.blockedEvictions(ctx, n)...)
 	}
-	if n.Secret != nil && n.Secret.Annotations[foreign.DrainErrorAnnotation] != "" {
-		return append(blockers, v1beta1.Blocker{
-			Reason:  reasons.DrainBlocked,
-			Object:  kube.Nodes.Ref("", n.Name),
-			Node:    n.Name,
-			Message: "Rancher's drain keeps failing: " + e.WithNodeNames(n.Secret.Annotations[foreign.DrainErrorAnnotation]),
-			Remedy:  "move or delete the pods that it names; Rancher tries again by itself",
-		})
+	if failing := e.drainError(n); failing != nil {
+		return append(blockers, failing...)
 	}
 	if own := e.machineWaits(ctx, n); len(own) > 0 {
 		return append(blockers, own...)
 	}
 	return append(blockers, e.waitingForRancher(n.Name, cmp.Or(rancher.WaitOf(e.Cluster.ControlPlane()).Message, "draining the node and upgrading RKE2")))
+}
+
+// drainError passes on what keeps Rancher from cordoning, draining or uncordoning the node.
+func (e Explainer) drainError(n *decide.Node) []v1beta1.Blocker {
+	if n.Secret == nil || n.Secret.Annotations[foreign.DrainErrorAnnotation] == "" {
+		return nil
+	}
+	return []v1beta1.Blocker{{
+		Reason:  reasons.DrainBlocked,
+		Object:  kube.Nodes.Ref("", n.Name),
+		Node:    n.Name,
+		Message: "Rancher's drain keeps failing: " + e.WithNodeNames(n.Secret.Annotations[foreign.DrainErrorAnnotation]),
+		Remedy:  "move or delete the pods that it names; Rancher tries again by itself",
+	}}
 }
 
 // blockedEvictions names the workloads' budgets that keep pods on a node that Rancher is draining.
@@ -74,6 +82,9 @@ func (e Explainer) Idle(ctx context.Context, nodes []*decide.Node) (blockers []v
 		blockers = append(blockers, e.waitingForRancher("", rancher.WaitOf(e.Cluster.ControlPlane()).Message))
 	}
 	for _, n := range nodes {
+		if rancher.Draining(n.Secret) {
+			blockers = append(blockers, e.drainError(n)...)
+		}
 		if !n.Ready {
 			blockers = append(blockers, e.nodeDown(n, reasons.NodeNotReady, "the node is not Ready, which can hold Rancher up"))
 		}
@@ -132,7 +143,7 @@ func (e Explainer) waitingForRancher(node, said string) v1beta1.Blocker {
 		Message: "Rancher has not asked for the next node, nor finished",
 		Remedy:  rancher.Remedy(said),
 	}
-	if said != "" {
+	if plane := e.Cluster.ControlPlane(); said != "" && (!rancher.PausedByUpgrade(plane) || !rancher.WaitOf(plane).Paused()) {
 		blocker.Message = "Rancher says: " + e.WithNodeNames(said)
 	}
 	return blocker
@@ -154,7 +165,13 @@ func (e Explainer) skippedHooks(n *decide.Node) v1beta1.Blocker {
 	}
 }
 
-// rancherPauses names the pause that Rancher has stopped for.
+// PauseCost says what waits while the upgrade has Rancher paused.
+const PauseCost = "Rancher is paused, so that it cordons no node; registry changes and Harvester's automatic certificate rotation wait"
+
+// MixedServers says what a hold between two management nodes risks.
+const MixedServers = "the management nodes differ in version, on which RKE2's chart Jobs can keep failing"
+
+// rancherPauses names the pause that Rancher has stopped for, unless it is the upgrade's.
 func (e Explainer) rancherPauses(ctx context.Context) []v1beta1.Blocker {
 	if !rancher.WaitOf(e.Cluster.ControlPlane()).Paused() {
 		return nil
@@ -168,7 +185,11 @@ func (e Explainer) rancherPauses(ctx context.Context) []v1beta1.Blocker {
 		if err != nil {
 			return nil, err
 		}
-		return rancher.Pauses(cluster, e.Cluster.ControlPlane()), nil
+		plane := e.Cluster.ControlPlane()
+		if rancher.PausedByUpgrade(plane) {
+			plane = nil
+		}
+		return rancher.Pauses(cluster, plane), nil
 	})
 }
 

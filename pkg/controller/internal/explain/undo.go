@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
@@ -16,7 +17,8 @@ import (
 )
 
 // KeptForResume names what a failed plan leaves in place for the next one, the record first.
-func (e Explainer) KeptForResume() (blockers []v1beta1.Blocker) {
+// paused says whether it leaves Rancher paused.
+func (e Explainer) KeptForResume(paused bool) (blockers []v1beta1.Blocker) {
 	target := cmp.Or(e.Record.Release, &v1beta1.ReleaseMetadata{Harvester: "the same release"}).Harvester
 	add := func(object v1beta1.ObjectReference, message string) {
 		blockers = append(blockers, v1beta1.Blocker{
@@ -31,8 +33,12 @@ func (e Explainer) KeptForResume() (blockers []v1beta1.Blocker) {
 		add(v1beta1.ObjectReference{Kind: kube.Nodes.Kind}, "the file that keeps RKE2 from upgrading Multus, on the management nodes")
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Record.Saved)) {
-		saved := e.Record.Saved[name]
-		add(saved.Ref(), strings.Join(saved.Path, ".")+" has not been put back")
+		switch saved := e.Record.Saved[name]; {
+		case name != decide.SavedPause:
+			add(saved.Ref(), strings.Join(saved.Path, ".")+" has not been put back")
+		case paused:
+			add(saved.Ref(), PauseCost)
+		}
 	}
 	return blockers
 }

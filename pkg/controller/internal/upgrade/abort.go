@@ -7,7 +7,10 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
+	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
@@ -39,6 +42,9 @@ func (p *Pass) WindDown(ctx context.Context) (Outcome, error) {
 		return outcome, err
 	}
 	if !holder {
+		if p.Record == nil && p.reached(v1beta1.PhaseNodeUpgrading) && rancher.PausedByUpgrade(p.Cluster.ControlPlane()) {
+			p.Warn("UndoFailed", explain.PauseCost+". Once the drain hooks are removed, end that: "+explain.RestoreCommand(savedPause))
+		}
 		return done(), deleteSUCPlans(ctx, p, func(plan metav1.Object) bool { return decide.OwnedBy(plan, p.Plan.UID) })
 	}
 	// A Job may have listed one more VM on its way out.
@@ -90,11 +96,20 @@ func keepForResume(ctx context.Context, p *Pass) (Outcome, error) {
 	if err := p.writeRecord(ctx, func(r *record.Record) { r.RestoreVM = p.Plan.Spec.RestoreVM }); err != nil {
 		return Outcome{}, err
 	}
-	kept := p.explain().KeptForResume()
+	// The status is final, so it must not rest on a cache.
+	plane, err := controlPlanes(p).Find(ctx, foreign.LocalCluster)
+	if err != nil {
+		return Outcome{}, err
+	}
+	paused := rancher.PausedByUpgrade(plane)
+	kept := p.explain().KeptForResume(paused)
 	warnOfVMsLeftOff(p)
 	if p.Plan.DeletionTimestamp != nil {
 		// The status is about to go with the plan.
 		p.Warn(reasons.HeldForResume, "The cluster is between releases. Remedy: "+kept[0].Remedy)
+		if paused {
+			p.Warn(reasons.HeldForResume, explain.PauseCost)
+		}
 	}
 	return Outcome{Blockers: kept}, deleteSUCPlans(ctx, p, p.ofThisUpgrade)
 }

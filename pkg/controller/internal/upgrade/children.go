@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
@@ -27,7 +28,13 @@ func ensure[T any, P interface {
 		return child, nil
 	}
 	live := cache.Kind.In(p.Cluster.Client, namespace)
+	// The three reads go side by side, as Rancher may be waiting for the child. An outdated plan could
+	// bring back the child of a phase that is over, or make one after a failure.
+	var confirmations errgroup.Group
+	confirmations.Go(func() error { return p.confirm(ctx) })
+	confirmations.Go(func() error { return p.confirmPlan(ctx) })
 	child, err := live.Find(ctx, name)
+	outdated := confirmations.Wait()
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +45,8 @@ func ensure[T any, P interface {
 		}
 		return child, nil
 	}
-	if err := p.confirm(ctx); err != nil {
-		return nil, err
-	}
-	// An outdated plan could bring back the child of a phase that is over, or make one after a failure.
-	if err := p.confirmPlan(ctx); err != nil {
-		return nil, err
+	if outdated != nil {
+		return nil, outdated
 	}
 	if child, err = live.Create(ctx, wanted); err != nil {
 		return nil, fmt.Errorf("create %s: %w", cache.Kind.Ref(namespace, name), err)

@@ -46,7 +46,7 @@ func saveBeforeRollout(ctx context.Context, p *Pass) error {
 	}
 	// Without rkeConfig Rancher stops managing the nodes, so it is never pruned.
 	strategy.Parents = len(strategyField.Path) - 1
-	saved := map[string]record.SavedField{decide.SavedStrategy: strategy}
+	saved := map[string]record.SavedField{decide.SavedStrategy: strategy, decide.SavedPause: savedPause}
 
 	interval, err := foreign.LonghornSettings.In(client, intervalField.Namespace).Find(ctx, intervalField.Name)
 	if err != nil {

@@ -18,10 +18,7 @@ import (
 
 // startRollout asks Rancher, once, to upgrade RKE2 on every node with our hooks, and keeps the
 // hooks in place from then on (safety rule 6).
-func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
-	if err := chooseConcurrency(ctx, p); err != nil {
-		return Outcome{}, err
-	}
+func startRollout(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, error) {
 	started := p.Record.Steps[record.StepRolloutStarted]
 	cached := p.Cluster.LocalCluster()
 	if started && cached != nil && decide.RolloutRequested(cached, p.Record) {
@@ -31,6 +28,9 @@ func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
 	if !started {
 		if holds := decide.BeforeDisruption(p.Plan, "the nodes are next", p.Timers); holds != nil {
 			return waiting(holds...), nil
+		}
+		if outcome, err := awaitFirstNode(ctx, p, nodes); err != nil || !outcome.Done() {
+			return outcome, err
 		}
 		if outcome, err := prepareRollout(ctx, p); err != nil || !outcome.Done() {
 			return outcome, err
@@ -64,6 +64,22 @@ func startRollout(ctx context.Context, p *Pass) (Outcome, error) {
 	p.Cluster.Provisioning.Remember(live)
 	p.Plan.Status.ProvisionGeneration = p.Record.Generation
 	return done(), p.finishStep(ctx, record.StepRolloutStarted)
+}
+
+// awaitFirstNode is done when the node that Rancher will cordon at once can start.
+func awaitFirstNode(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, error) {
+	all := decide.NewCourse(p.Plan, nodes).All
+	if len(all) == 0 {
+		return done(), nil
+	}
+	if holds := decide.BeforeNode(p.Plan, all[0], p.Timers); holds != nil {
+		return waiting(holds...), nil
+	}
+	outcome, err := canSpare(ctx, p, all[0], nil)
+	if outcome.Done() {
+		p.WatchingWorkloads.Store(false)
+	}
+	return outcome, err
 }
 
 // prepareRollout does all that must be in place before Rancher takes the first node.
@@ -108,7 +124,7 @@ func confirmRancherFinished(ctx context.Context, p *Pass) error {
 	if err != nil {
 		return err
 	}
-	plane, err := foreign.ControlPlanes.In(p.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+	plane, err := controlPlanes(p).Get(ctx, foreign.LocalCluster)
 	if err != nil {
 		return err
 	}

@@ -21,30 +21,18 @@ import (
 )
 
 // startNodes starts each waiting node that can safely go, and says what holds the others. It never answers done.
-func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, error) {
+func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node, gate *decide.HealthGate) (Outcome, error) {
 	queue := decide.NewQueue(p.Plan, nodes, cachedRollout(p).Tier(), p.Timers)
-	gate := decide.NewHealthGate(p.Plan, nodes)
-	broken := func() []v1beta1.Blocker { return brokenComponents(ctx, p, gate.After(), queue.Away().Len() > 0) }
 	var blockers []v1beta1.Blocker
 	for _, n := range nodes {
 		if !n.Waiting() {
 			continue
 		}
-		if held := queue.Blockers(n); held != nil {
-			if gate.SoakNotBegun() {
-				// The soak runs during a pause too.
-				gate.Blockers(n, p.Record, p.Timers, broken)
-			}
+		if held := passGate(ctx, p, gate, n, queue.Blockers(n), queue.Away().Len() > 0); held != nil {
 			blockers = append(blockers, held...)
 			continue
 		}
-		// An interrupted node is out of service already.
 		if !n.Progress.Interrupted {
-			if unhealthy := gate.Blockers(n, p.Record, p.Timers, broken); unhealthy != nil {
-				blockers = append(blockers, unhealthy...)
-				continue
-			}
-			gate.Open()
 			spared, err := canSpare(ctx, p, n, queue.Away())
 			if err != nil || spared.Failure != nil {
 				return spared, err
@@ -59,10 +47,25 @@ func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node) (Outcome, er
 		}
 		queue.Start(n)
 	}
-	if blockers == nil {
-		p.WatchingWorkloads.Store(false)
-	}
 	return waiting(blockers...), nil
+}
+
+// passGate opens the health gate for a node, or returns what keeps the node back. held is what does so already.
+func passGate(ctx context.Context, p *Pass, gate *decide.HealthGate, n *decide.Node, held []v1beta1.Blocker, othersAway bool) []v1beta1.Blocker {
+	broken := func() []v1beta1.Blocker { return brokenComponents(ctx, p, gate.After(), othersAway) }
+	if held != nil && gate.SoakNotBegun() {
+		// The soak runs during a pause too.
+		gate.Blockers(n, p.Record, p.Timers, broken)
+	}
+	// An interrupted node is out of service already.
+	if held != nil || n.Progress.Interrupted {
+		return held
+	}
+	unhealthy := gate.Blockers(n, p.Record, p.Timers, broken)
+	if unhealthy == nil {
+		gate.Open()
+	}
+	return unhealthy
 }
 
 // brokenComponents names the components that were healthy at the start, and are not after some nodes.

@@ -52,6 +52,7 @@ type Scratch struct {
 	timers *timers.Timers
 	// otherPods are those that run no VM.
 	otherPods []*foreign.PodLoad
+	sequence  sequence
 	// refusals has the last error of each saved change that could not be put back, by its name.
 	refusals map[string]error
 }

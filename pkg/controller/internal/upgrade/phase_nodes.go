@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -59,7 +60,7 @@ func awaitRancher(ctx context.Context, p *Pass) (Outcome, error) {
 // removeHooks does not wait for the rest of the undoing. Nobody answers the hooks from here on, and
 // a node that Rancher had begun with when they went would be restarted undrained.
 func removeHooks(ctx context.Context, p *Pass) (Outcome, error) {
-	return restoreSaved(ctx, p, decide.SavedStrategy)
+	return restoreSaved(ctx, p, decide.SavedStrategy, decide.SavedPause)
 }
 
 // driveNodes moves each node on as far as it can. It never answers done: its callers judge that.
@@ -71,19 +72,30 @@ func driveNodes(ctx context.Context, p *Pass) ([]*decide.Node, Outcome, error) {
 		showProgress(p, n)
 	}
 	if p.Record.SingleNode == "" {
-		if outcome, err := startRollout(ctx, p); err != nil || !outcome.Done() {
+		if outcome, err := startRollout(ctx, p, nodes); err != nil || !outcome.Done() {
 			return nodes, outcome.noting(paused), err
 		}
 	}
 
+	mayFinish := !awaitsPause(p, decide.NewCourse(p.Plan, nodes))
 	for _, n := range nodes {
-		if outcome, err := advanceNode(ctx, p, n); err != nil || outcome.Failure != nil {
+		if outcome, err := advanceNode(ctx, p, n, mayFinish); err != nil || outcome.Failure != nil {
 			return nodes, outcome, err
 		}
 	}
-	outcome, err := startNodes(ctx, p, nodes)
+	gate := decide.NewHealthGate(p.Plan, nodes)
+	outcome, err := startNodes(ctx, p, nodes, gate)
 	if err != nil || outcome.Failure != nil {
 		return nodes, outcome, err
+	}
+	course := decide.NewCourse(p.Plan, nodes)
+	chosen, held, err := chooseNext(ctx, p, course, gate)
+	if err != nil || held.Failure != nil {
+		return nodes, held, err
+	}
+	showHoldCost(p, course, held.Blockers)
+	if outcome.Blockers = append(outcome.Blockers, held.Blockers...); outcome.Blockers == nil {
+		p.WatchingWorkloads.Store(false)
 	}
 	// Intent is stored before anything acts on it.
 	if err := recordNodes(ctx, p, nodes); err != nil {
@@ -99,6 +111,9 @@ func driveNodes(ctx context.Context, p *Pass) ([]*decide.Node, Outcome, error) {
 		}
 		staying := deleteDeadBudgets(ctx, p, n)
 		outcome.Blockers = slices.Concat(outcome.Blockers, staying, p.explain().Node(ctx, n))
+	}
+	if err := steer(ctx, p, course, chosen); err != nil {
+		return nodes, Outcome{}, err
 	}
 	// A request that is out of turn does not say what Rancher is busy with.
 	explained := slices.ContainsFunc(outcome.Blockers, func(b v1beta1.Blocker) bool { return b.Reason != reasons.DrainRequestOutOfTurn })
@@ -145,7 +160,7 @@ func nodeJob(p *Pass, jobType contract.JobType, node string, round int) *batchv1
 }
 
 // advanceNode applies the state machine, and gives the plan's failure if the node has failed.
-func advanceNode(ctx context.Context, p *Pass, n *decide.Node) (Outcome, error) {
+func advanceNode(ctx context.Context, p *Pass, n *decide.Node, mayFinish bool) (Outcome, error) {
 	n.RebootCalledOff = decide.RebootCalledOff(n, p.Record, p.Timers, p.atMost(decide.RebootLimit), func() bool {
 		return slices.ContainsFunc(p.Cluster.VMs.List(), func(launcher *foreign.PodLoad) bool { return launcher.Node == n.Name })
 	})
@@ -160,7 +175,7 @@ func advanceNode(ctx context.Context, p *Pass, n *decide.Node) (Outcome, error) 
 		decision = nodestate.Advance(n.Observation)
 	}
 	if decision.Failed == "" {
-		if decision.Progress != n.Progress {
+		if decision.Progress != n.Progress && (mayFinish || !nodestate.Done(decision.Progress)) {
 			n.Progress = decision.Progress
 			n.SetJob(nil)
 		}
@@ -190,6 +205,9 @@ func recordNodes(ctx context.Context, p *Pass, nodes []*decide.Node) error {
 		r.Nodes = nil
 		for _, n := range nodes {
 			r.SetNode(n.Name, n.Progress)
+			if nodestate.InFlight(n.Progress) {
+				r.DrainOptions = cmp.Or(n.DrainOptions(), r.DrainOptions)
+			}
 		}
 	})
 }

@@ -71,19 +71,16 @@ func (f facts) duration(p *Preview) Duration {
 		d.Basis = fmt.Sprintf("this cluster's last upgrade (%s to %s, on %s), from a quarter less to a half more",
 			f.last.From, f.last.To, f.last.Ended.UTC().Format(time.DateOnly))
 	}
-	var alone, workers int64
-	for _, node := range p.Nodes {
-		switch {
-		case node.Done:
-		case node.Role == Worker:
-			workers++
-		default:
-			alone++
+	// At worst Rancher ignores the choice of workers, and they go one at a time.
+	var rounds Range
+	for i, node := range p.Nodes {
+		if node.Done {
+			continue
+		}
+		if rounds.Most++; i == 0 || node.Turn != p.Nodes[i-1].Turn {
+			rounds.Least++
 		}
 	}
-	// Workers go together only if their VMs and volumes allow it.
-	atOnce := int64(p.WorkersAtOnce)
-	rounds := Range{alone + (workers+atOnce-1)/atOnce, alone + workers}
 	var soak int64
 	if option := p.Spec.NodeUpgradeOption; option != nil && option.Soak != nil {
 		soak = int64(option.Soak.Seconds())

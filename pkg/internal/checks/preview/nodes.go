@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/record/nodestate"
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/vms"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
+	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/turns"
 )
 
 // Role is what a node does in the cluster.
@@ -30,6 +31,9 @@ const (
 type Node struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
+	// Turn counts from 1, and is the same for workers that go together. LimitedBy is what keeps one more from joining them.
+	Turn      int         `json:"turn"`
+	LimitedBy turns.Limit `json:"limitedBy,omitempty"`
 	// Paused is set if the node waits for the operator, and Done if an earlier plan has upgraded it.
 	Paused bool `json:"paused,omitempty"`
 	Done   bool `json:"done,omitempty"`

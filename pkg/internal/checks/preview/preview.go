@@ -103,6 +103,7 @@ func (f facts) preview(now time.Time) *Preview {
 		}
 	}
 	p.WorkersAtOnce = upgradeplan.AllowedWorkers(f.Plan, workers)
+	p.Nodes = f.inTurns(p.Nodes, p.WorkersAtOnce)
 	p.Duration = f.duration(p)
 	return p
 }

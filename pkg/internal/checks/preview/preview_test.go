@@ -2,6 +2,7 @@ package preview
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ func cluster(tiers ...rancher.Tier) (f facts) {
 		f.Nodes = append(f.Nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{foreign.ManagedLabel: "true"}}})
 		f.Order = append(f.Order, rancher.Place{Node: name, Tier: tier})
 	}
+	f.Placement = vms.Cluster{Nodes: f.Nodes}.Placement()
 	return f
 }
 
@@ -62,6 +64,24 @@ func TestWhatBecomesOfEachVM(t *testing.T) {
 		f.run("bare", nil, lasting)
 		assert.Equal(t, Node{Name: "a", Role: Management, Migrates: []string{"ns/web"}, Stops: c.stops, Holds: c.holds}, f.nodes()[0], name)
 	}
+}
+
+func TestTurns(t *testing.T) {
+	f := cluster(rancher.Bootstrap, rancher.Worker, rancher.Worker, rancher.Worker, rancher.Worker, rancher.Worker, 0)
+	f.Plan.Spec.NodeUpgradeOption = &v1beta1.NodeUpgradeOption{MaxUnavailable: ptr.To(intstr.FromInt32(3))}
+	volume := &foreign.Volume{ObjectMeta: metav1.ObjectMeta{Name: "data"}}
+	volume.Status.State = "attached"
+	f.Storage.Volumes = []*foreign.Volume{volume}
+	for _, node := range []string{"b", "c", "d"} {
+		replica := &foreign.Replica{}
+		replica.Spec.VolumeName, replica.Spec.NodeID = volume.Name, node
+		f.Storage.Replicas = append(f.Storage.Replicas, replica)
+	}
+	var got []string
+	for _, node := range f.preview(time.Now()).Nodes {
+		got = append(got, fmt.Sprint(node.Turn, " ", node.Name, " ", node.LimitedBy))
+	}
+	assert.Equal(t, []string{"1 a ", "2 b maxUnavailable", "2 e maxUnavailable", "2 f maxUnavailable", "3 c sharedVolumes", "4 d ", "5 g "}, got)
 }
 
 func TestDuration(t *testing.T) {

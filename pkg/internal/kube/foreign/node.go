@@ -57,3 +57,8 @@ func RunsKubelet(node *corev1.Node, rke2Version string) bool {
 	plain := func(version string) string { return releaseCandidate.ReplaceAllString(version, "") }
 	return plain(node.Status.NodeInfo.KubeletVersion) == plain(rke2Version)
 }
+
+// IsWorker reports whether a node is no member of etcd.
+func IsWorker(node *corev1.Node) bool {
+	return node.Labels[EtcdLabel] != "true" && node.Labels[ControlPlaneLabel] != "true" && !IsWitness(node)
+}

@@ -31,6 +31,8 @@ const (
 	UncordonAnnotation     = "rke.cattle.io/uncordon"
 	PostDrainAnnotation    = "rke.cattle.io/post-drain"
 	DrainErrorAnnotation   = "rke.cattle.io/drain-error"
+	// PlanUpdatedAnnotation is there from the first plan that Rancher gives the machine.
+	PlanUpdatedAnnotation = "rke.cattle.io/plan-last-updated"
 )
 
 // ProvisioningCluster tells Rancher what the nodes should run.

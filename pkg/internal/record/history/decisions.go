@@ -82,6 +82,7 @@ func optionsOf(plan *v1beta1.UpgradePlan) map[string]string {
 		if option.Soak != nil && option.Soak.Duration > 0 {
 			set["soak"] = option.Soak.Duration.String()
 		}
+		set["order"] = strings.Join(option.Order, ",")
 		if option.MaxUnavailable != nil {
 			set["maxUnavailable"] = option.MaxUnavailable.String()
 		}

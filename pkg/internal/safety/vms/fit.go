@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/harvester/upgrade-manager/pkg/internal/safety/capacity"
 )
 
@@ -73,44 +71,4 @@ func (p *Placement) Leftover(away func(node string) bool) *Guest {
 		}
 	}
 	return leftover(moving, targets)
-}
-
-// Spared returns the largest number of workers, up to most, that can be cordoned together while the
-// VMs of any one of them still fit on the rest. It is at least 1.
-func (p *Placement) Spared(most int, isWorker func(*corev1.Node) bool) int {
-	var workers, others []*host
-	for _, h := range p.hosts {
-		if isWorker(h.Node) {
-			workers = append(workers, h)
-		} else {
-			others = append(others, h)
-		}
-	}
-	for _, h := range workers {
-		for _, guest := range h.movers() {
-			// Rancher may happen to cordon just the few workers that admit this VM.
-			if r := guest.reach; !slices.ContainsFunc(others, r.admits) {
-				most = min(most, r.admitted-1)
-			}
-		}
-	}
-	spared := 1
-	for spared < most && canSpare(workers, others, spared+1) {
-		spared++
-	}
-	return spared
-}
-
-// canSpare assumes the worst of Rancher's choice: that the other cordoned workers are the emptiest.
-func canSpare(workers, others []*host, count int) bool {
-	for scarce := range capacity.Resources {
-		slices.SortStableFunc(workers, func(a, b *host) int { return cmp.Compare(b.free[scarce], a.free[scarce]) })
-		for i, drained := range workers {
-			rest := slices.Concat(workers[:i], workers[i+1:])
-			if leftover(drained.movers(), slices.Concat(rest[min(count-1, len(rest)):], others)) != nil {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 )
@@ -41,35 +40,6 @@ func TestLeftover(t *testing.T) {
 			left = guest.Name
 		}
 		assert.Equal(t, c.want, left, name)
-	}
-}
-
-func TestSpared(t *testing.T) {
-	// Each worker has four VMs of size 1.
-	const full, one, roomy = "4/4", "5/5", "13/13"
-	for name, c := range map[string]struct {
-		hosts            []string
-		management, spec string
-		most, want       int
-	}{
-		"plenty of room":                      {hosts: slices.Repeat([]string{roomy}, 5), most: 4, want: 4},
-		"one worker must be left":             {hosts: slices.Repeat([]string{roomy}, 3), most: 3, want: 2},
-		"four of six are needed":              {hosts: slices.Repeat([]string{one}, 6), most: 4, want: 2},
-		"the one roomy worker may be taken":   {hosts: []string{roomy, one, one, one, one}, most: 3, want: 1},
-		"the one with spare CPU may be taken": {hosts: []string{"12/13", "13/4", "13/4", "13/4"}, most: 2, want: 1},
-		"management nodes are never cordoned": {hosts: []string{full, full, full, roomy}, management: "n3", most: 3, want: 3},
-		"never below one":                     {hosts: []string{full, full}, most: 2, want: 1},
-		"a VM's only other node may be taken": {hosts: slices.Repeat([]string{roomy}, 5), spec: nodeAffinity("In", "n0, n4"), most: 4, want: 1},
-	} {
-		cluster := hostsWith(c.hosts...)
-		isWorker := func(node *corev1.Node) bool { return node.Name != c.management }
-		for _, node := range cluster.Nodes {
-			for i := 0; i < 4 && isWorker(node); i++ {
-				cluster.Pods = append(cluster.Pods, launcher(fmt.Sprint(node.Name, "-", i), node.Name, "memory: 1, cpu: 1", ""))
-			}
-		}
-		cluster.Pods[0] = launcher("first", "n0", "memory: 1, cpu: 1", c.spec)
-		assert.Equal(t, c.want, cluster.Placement().Spared(c.most, isWorker), name)
 	}
 }
 

@@ -56,6 +56,22 @@ var temporaryFields = []temporaryField{
 		read:        func(o *object) string { return canonical(clusters.viewOf(o).Spec.RKEConfig.UpgradeStrategy) },
 		isTemporary: func(o *object) bool { return clusters.viewOf(o).hasHooks() },
 	},
+	{
+		source: controlPlanes.source, key: localCluster, path: "metadata.annotations." + pauseAnnotation, toggles: true,
+		read: func(o *object) string {
+			if value, paused := controlPlanes.viewOf(o).Metadata.Annotations[pauseAnnotation]; paused {
+				return strconv.Quote(value)
+			}
+			return ""
+		},
+		isTemporary: func(o *object) bool { return controlPlanes.viewOf(o).pausedByUpgrade() },
+	},
+}
+
+const pauseAnnotation = "cluster.x-k8s.io/paused"
+
+func (c *controlPlane) pausedByUpgrade() bool {
+	return c != nil && c.Metadata.Annotations[pauseAnnotation] == "harvester-upgrade"
 }
 
 func updateMethods(o *object) string {
@@ -174,7 +190,17 @@ func halfUpgradedClusterIsHeld(w *world, e *event, complain complain) {
 	if servesISO && w.deletedByUpgrade(e) && e.before.planLabel != "" {
 		complain("%s %s was deleted while the cluster was half upgraded", e.source.resource, e.key)
 	}
-	if e.endsHolder(w) && e.object != nil && len(plans.viewOf(e.object).Status.Blockers) == 0 {
+	if !e.endsHolder(w) || e.object == nil {
+		return
+	}
+	var named []string
+	for _, blocker := range plans.viewOf(e.object).Status.Blockers {
+		named = append(named, blocker.Object.Kind)
+	}
+	if named == nil {
 		complain("plan %s left the cluster half upgraded without naming what is held", e.key)
+	}
+	if controlPlanes.get(w, localCluster).pausedByUpgrade() && !slices.Contains(named, "RKEControlPlane") {
+		complain("plan %s left Rancher paused without saying so", e.key)
 	}
 }

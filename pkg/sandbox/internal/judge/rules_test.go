@@ -429,6 +429,15 @@ func TestRule8Undoing(t *testing.T) {
 				"rule 8: plan up left the cluster half upgraded without naming what is held",
 				"rule 8: the record was removed while the cluster was half upgraded",
 			}},
+		{name: "a failed plan leaves Rancher paused in silence", after: "rolling out",
+			act: func(a *actor) {
+				a.patch(theControlPlanes, "local", `metadata: {annotations: {cluster.x-k8s.io/paused: harvester-upgrade}}`)
+				a.failAndHold()
+			},
+			want: []string{
+				"rule 8: metadata.annotations.cluster.x-k8s.io/paused of rkecontrolplanes fleet-local/local was changed before its value (absent) was saved",
+				"rule 8: plan up left Rancher paused without saying so",
+			}},
 		{name: "right: an abort comes before the manager sees that Rancher has finished", after: "Rancher finished",
 			act: (*actor).failAndHold},
 		{name: "a failure in the cleanup undoes nothing", after: "Rancher finished",

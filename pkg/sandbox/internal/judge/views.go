@@ -46,7 +46,7 @@ type plan struct {
 		Conditions                conditions
 		PhaseTransitionTimestamps []struct{ Phase, PhaseTransitionTimestamp string }
 		NodeUpgradeStatuses       map[string]struct{ State string }
-		Blockers                  []present
+		Blockers                  []struct{ Object struct{ Kind string } }
 		Orders                    orders
 		StoppedVMs                []struct{ Namespace, Name string }
 	}
@@ -247,9 +247,12 @@ func (c *cluster) hasHooks() bool {
 }
 
 type controlPlane struct {
-	Metadata struct{ Generation int64 }
-	Spec     rolloutSpec
-	Status   struct {
+	Metadata struct {
+		Generation  int64
+		Annotations map[string]string
+	}
+	Spec   rolloutSpec
+	Status struct {
 		ObservedGeneration int64
 		AppliedSpec        rolloutSpec
 		Conditions         []struct{ Type, Message string }

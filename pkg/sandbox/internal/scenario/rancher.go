@@ -16,6 +16,10 @@ type Rancher struct {
 	DrainAgain []string `json:"drainAgain,omitempty"`
 	// SkipHooks names nodes that get their first new plan with no drain and no hooks.
 	SkipHooks []string `json:"skipHooks,omitempty"`
+	// IgnoresPause makes its planner go on when the RKEControlPlane is paused.
+	IgnoresPause bool `json:"ignoresPause,omitempty"`
+	// PauseDelay is how long its planner takes to see a pause, as with a cache that lags.
+	PauseDelay metav1.Duration `json:"pauseDelay,omitzero"`
 	// KubeletDelay makes it ask for post-drain this long before the node shows the new kubelet.
 	KubeletDelay metav1.Duration `json:"kubeletDelay,omitzero"`
 	// ConditionDelay is how long the Cluster's conditions lag behind the control plane's.
@@ -28,6 +32,7 @@ func (s *Scenario) validateRancher() field.ErrorList {
 		notNegative(path.Child("extraDrains"), s.Rancher.ExtraDrains),
 		s.knownNodes(path.Child("drainAgain"), s.Rancher.DrainAgain),
 		s.knownNodes(path.Child("skipHooks"), s.Rancher.SkipHooks),
+		notNegative(path.Child("pauseDelay"), s.Rancher.PauseDelay.Duration),
 		notNegative(path.Child("kubeletDelay"), s.Rancher.KubeletDelay.Duration),
 		notNegative(path.Child("conditionDelay"), s.Rancher.ConditionDelay.Duration),
 	)

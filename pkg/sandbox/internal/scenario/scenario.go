@@ -111,6 +111,8 @@ type Volume struct {
 	Name string `json:"name,omitempty"`
 	// Replicas may exceed the number of storage nodes, which leaves the volume degraded for good.
 	Replicas int `json:"replicas,omitempty"`
+	// ReplicaNodes get the first of those replicas.
+	ReplicaNodes []string `json:"replicaNodes,omitempty"`
 	// Attached gives it a pod, which a Deployment moves when its node is drained.
 	Attached bool `json:"attached,omitempty"`
 }

@@ -101,11 +101,7 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 		if !slices.Contains(s.hostsFor(vm), vm.Node) {
 			errs = append(errs, field.Invalid(path.Child("node"), vm.Node, "must be a node that is no witness and matches the VM's node selector"))
 		}
-		for j, node := range vm.ReplicaNodes {
-			if j >= vm.Replicas || !slices.Contains(s.StorageNodes(), node) || slices.Index(vm.ReplicaNodes, node) < j {
-				errs = append(errs, field.Invalid(path.Child("replicaNodes").Index(j), node, "must be a different storage node for each replica"))
-			}
-		}
+		errs = append(errs, s.validateReplicaNodes(path, vm.ReplicaNodes, vm.Replicas)...)
 		if memory, err := resource.ParseQuantity(vm.Memory); err != nil || memory.Sign() <= 0 {
 			errs = append(errs, field.Invalid(path.Child("memory"), vm.Memory, "must be a positive quantity such as 16Gi"))
 		}
@@ -119,7 +115,17 @@ func (s *Scenario) validateWorkloads() field.ErrorList {
 			invalid(path.Child("name"), volume.Name, validation.IsDNS1123Label(volume.Name)),
 			claims.once(path.Child("name"), "default/"+volume.Name),
 			notNegative(path.Child("replicas"), volume.Replicas),
+			s.validateReplicaNodes(path, volume.ReplicaNodes, volume.Replicas),
 		)
+	}
+	return errs
+}
+
+func (s *Scenario) validateReplicaNodes(path *field.Path, nodes []string, replicas int) (errs field.ErrorList) {
+	for i, node := range nodes {
+		if i >= replicas || !slices.Contains(s.StorageNodes(), node) || slices.Index(nodes, node) < i {
+			errs = append(errs, field.Invalid(path.Child("replicaNodes").Index(i), node, "must be a different storage node for each replica"))
+		}
 	}
 	return errs
 }

@@ -46,6 +46,9 @@ func Register(cluster *standin.Cluster, s *scenario.Scenario) {
 	for _, vm := range s.VMs {
 		c.placements[vm.Volume()] = vm.ReplicaNodes
 	}
+	for _, volume := range s.Volumes {
+		c.placements[volume.Name] = volume.ReplicaNodes
+	}
 	c.v2Enabled = s.Settings["longhorn-v2-data-engine-enabled"] == "true"
 	c.loop = cluster.NewLoop("Longhorn", c.sync)
 	c.nodes = standin.Watch[corev1.Node](c.loop, standin.Nodes)

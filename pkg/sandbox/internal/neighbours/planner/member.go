@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,6 +32,8 @@ const (
 	uncordonAnnotation   = "rke.cattle.io/uncordon"
 	postDrainAnnotation  = "rke.cattle.io/post-drain"
 	drainErrorAnnotation = "rke.cattle.io/drain-error"
+
+	planUpdatedAnnotation = "rke.cattle.io/plan-last-updated"
 
 	planKey        = "plan"
 	appliedPlanKey = "appliedPlan"
@@ -172,7 +175,9 @@ func (v members) setData(ctx context.Context, m member, key string, value []byte
 		if secret.Data == nil {
 			secret.Data = map[string][]byte{}
 		}
-		secret.Data[key] = value
+		if secret.Data[key] = value; key == planKey {
+			metav1.SetMetaDataAnnotation(&secret.ObjectMeta, planUpdatedAnnotation, time.Now().UTC().Format(time.RFC3339))
+		}
 	})
 	return err
 }

@@ -31,7 +31,7 @@ type Hosts interface {
 func Register(cluster *standin.Cluster, s *scenario.Scenario, hosts Hosts) error {
 	p := &planner{scenario: s, drainedAgain: map[string]bool{}, undrained: map[string]string{}}
 	loop := cluster.NewLoop("planner", p.sync)
-	p.members = watchMembers(loop)
+	p.loop, p.members = loop, watchMembers(loop)
 	p.controlPlanes = standin.Watch[controlPlane](loop, controlPlaneKind)
 	p.capiClusters = standin.Watch[standin.CAPICluster](loop, standin.CAPIClusters)
 
@@ -42,6 +42,7 @@ func Register(cluster *standin.Cluster, s *scenario.Scenario, hosts Hosts) error
 
 type planner struct {
 	members
+	loop          *standin.Loop
 	scenario      *scenario.Scenario
 	controlPlanes *standin.Store[controlPlane]
 	capiClusters  *standin.Store[standin.CAPICluster]
@@ -100,7 +101,7 @@ func (p *planner) rollOut(ctx context.Context, plane *controlPlane, capi *standi
 	if version := plane.Spec.KubernetesVersion; version != p.scenario.Source().Kubernetes && version != p.scenario.Release.Kubernetes {
 		return fmt.Sprintf("%s/%s: KDM release data is empty for %s", plane.Namespace, plane.Name, version), nil
 	}
-	if capi.Spec.Paused || metav1.HasAnnotation(plane.ObjectMeta, "cluster.x-k8s.io/paused") {
+	if capi.Spec.Paused || p.seesPause(plane) {
 		return "CAPI cluster or RKEControlPlane is paused", nil
 	}
 	var complaint string
@@ -115,6 +116,15 @@ func (p *planner) rollOut(ctx context.Context, plane *controlPlane, capi *standi
 		complaint = cmp.Or(complaint, complain(tier.name, standings))
 	}
 	return complaint, nil
+}
+
+func (p *planner) seesPause(plane *controlPlane) bool {
+	const pause = "cluster.x-k8s.io/paused"
+	if !metav1.HasAnnotation(plane.ObjectMeta, pause) || p.scenario.Rancher.IgnoresPause {
+		p.loop.Forget(pause)
+		return false
+	}
+	return p.loop.Elapsed(pause, p.scenario.Rancher.PauseDelay.Duration)
 }
 
 func (p *planner) rollOutTier(ctx context.Context, plane *controlPlane, tier tier) ([]standing, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,6 +41,7 @@ func Seed(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario) e
 			Type:       planSecretType,
 			Data:       map[string][]byte{planKey: plan, appliedPlanKey: plan, probesKey: []byte(probesPassing)},
 		}
+		secret.Annotations = map[string]string{planUpdatedAnnotation: time.Now().UTC().Format(time.RFC3339)}
 		secret.Labels = maps.Clone(bootstrap.Labels)
 		for _, label := range roleLabels[node.Role] {
 			secret.Labels[label] = "true"
