@@ -54,9 +54,10 @@ rules:
   - apiGroups: [kubevirt.io]
     resources: [virtualmachineinstances, virtualmachineinstancemigrations]
     verbs: [get, list, watch]
+  # A migration to an upgraded node is withdrawn if the scheduler refuses that node.
   - apiGroups: [kubevirt.io]
     resources: [virtualmachineinstancemigrations]
-    verbs: [create]
+    verbs: [create, delete]
   - apiGroups: [subresources.kubevirt.io]
     resources: [virtualmachines/start, virtualmachines/stop]
     verbs: [update]

@@ -31,6 +31,8 @@ const (
 	KubeVirtName = "kubevirt"
 	// VMINodeLabel names the node that a VMI runs on.
 	VMINodeLabel = "kubevirt.io/nodeName"
+	// MigrationVMILabel names a migration's VMI. KubeVirt puts it on every migration as it admits it.
+	MigrationVMILabel = "kubevirt.io/vmi-name"
 )
 
 // KubeVirt is the installation of KubeVirt.
@@ -150,6 +152,7 @@ type VMISpec struct {
 	NodeSelector     map[string]string   `json:"nodeSelector,omitempty"`
 	Affinity         corev1.Affinity     `json:"affinity"`
 	Tolerations      []corev1.Toleration `json:"tolerations,omitempty"`
+	Spread           []struct{}          `json:"topologySpreadConstraints,omitempty"`
 	EvictionStrategy string              `json:"evictionStrategy,omitempty"`
 	Architecture     string              `json:"architecture,omitempty"`
 	Domain           struct {
@@ -192,6 +195,8 @@ type Migration struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		VMIName string `json:"vmiName,omitempty"`
+		// AddedNodeSelector goes on the target pod alone: not on the VMI, nor on any later pod.
+		AddedNodeSelector map[string]string `json:"addedNodeSelector,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		Phase      string     `json:"phase,omitempty"`
@@ -207,7 +212,10 @@ type Migration struct {
 }
 
 // VMIName names the VMI that is moved.
-func (m *Migration) VMIName() string { return cmp.Or(m.Spec.VMIName, m.Labels["kubevirt.io/vmi-name"]) }
+func (m *Migration) VMIName() string { return cmp.Or(m.Spec.VMIName, m.Labels[MigrationVMILabel]) }
+
+// Aim is the hostname label of the only node that the migration may go to, if it has one.
+func (m *Migration) Aim() string { return m.Spec.AddedNodeSelector[corev1.LabelHostname] }
 
 // Finished reports whether the migration has ended, well or badly.
 func (m *Migration) Finished() bool {
@@ -216,6 +224,11 @@ func (m *Migration) Finished() bool {
 
 // Waiting reports whether KubeVirt has yet to make the target pod, with which a migration takes one of its places.
 func (m *Migration) Waiting() bool { return m.Status.Phase == "" || m.Status.Phase == "Pending" }
+
+// Placing reports whether the target pod may still lack a node. With hot-plugged volumes, a migration stays Pending for that long.
+func (m *Migration) Placing() bool {
+	return m.Status.Phase == "Pending" || m.Status.Phase == "Scheduling"
+}
 
 // OverQuota reports whether a ResourceQuota refuses the target pod. KubeVirt keeps trying.
 func (m *Migration) OverQuota() bool {

@@ -111,8 +111,13 @@ type Engine struct {
 	Status            EngineStatus `json:"status"`
 }
 
-// EngineVolumeLabel names an engine's volume.
-const EngineVolumeLabel = "longhornvolume"
+// The labels by which Longhorn itself finds its objects. Neither lags behind the spec.
+const (
+	// EngineVolumeLabel names the volume, on an engine, a replica and the volume itself. Longhorn's webhook sets it in every write.
+	EngineVolumeLabel = "longhornvolume"
+	// ReplicaNodeLabel names a replica's node. Longhorn sets it in the write that sets spec.nodeID.
+	ReplicaNodeLabel = "longhornnode"
+)
 
 // VolumeName names the volume that the engine serves.
 func (e *Engine) VolumeName() string {

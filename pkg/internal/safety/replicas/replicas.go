@@ -49,6 +49,56 @@ func Read(ctx context.Context, client *kube.Client) (Storage, error) {
 	return s, err
 }
 
+// OnNode is the label selector for a node's replicas.
+func OnNode(node string) string { return foreign.ReplicaNodeLabel + "=" + node }
+
+// ReadNode takes a view that serves Blockers for one node: it has only the volumes with a replica there.
+// It is as fresh as Read's, because no list names a resourceVersion.
+func ReadNode(ctx context.Context, client *kube.Client, node string) (Storage, error) {
+	const label = foreign.EngineVolumeLabel
+	replicas := foreign.Replicas.In(client, contract.LonghornNamespace)
+	here, err := replicas.List(ctx, metav1.ListOptions{LabelSelector: OnNode(node)})
+	if err != nil || len(here) == 0 {
+		return Storage{}, err
+	}
+	names := sets.New[string]()
+	for _, replica := range here {
+		names.Insert(replica.Spec.VolumeName)
+	}
+	var s Storage
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { s.Nodes, err = kube.Nodes.In(client, "").List(ctx, metav1.ListOptions{}); return })
+	group.Go(func() (err error) { s.Volumes, err = readVolumes(ctx, client, names); return })
+	group.Go(func() (err error) {
+		s.Engines, err = foreign.Engines.In(client, contract.LonghornNamespace).ListAmong(ctx, label, names)
+		return
+	})
+	group.Go(func() (err error) { s.Replicas, err = replicas.ListAmong(ctx, label, names); return })
+	err = group.Wait()
+	return s, err
+}
+
+// readVolumes asks by name for any that the label does not find, because a volume that is missed would hold no node.
+func readVolumes(ctx context.Context, client *kube.Client, names sets.Set[string]) ([]*foreign.Volume, error) {
+	all := foreign.Volumes.In(client, contract.LonghornNamespace)
+	volumes, err := all.ListAmong(ctx, foreign.EngineVolumeLabel, names)
+	if err != nil {
+		return nil, err
+	}
+	missed := names.Clone()
+	for _, volume := range volumes {
+		missed.Delete(volume.Name)
+	}
+	for name := range missed {
+		found, err := all.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		if err != nil {
+			return nil, err
+		}
+		volumes = append(volumes, found...)
+	}
+	return volumes, nil
+}
+
 // ByVolume returns the replicas of each volume.
 func (s Storage) ByVolume() map[string][]*foreign.Replica {
 	replicas := map[string][]*foreign.Replica{}

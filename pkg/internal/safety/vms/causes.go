@@ -89,8 +89,8 @@ func failedMigration(migration *foreign.Migration) []Cause {
 		detail = cmp.Or(detail, condition.Message)
 	}
 	message := strings.TrimSuffix("migration "+migration.Name+" failed: "+detail, ": ")
-	// An owner's own try may be long ago, or have been aimed at the one node that differs.
-	if strings.Contains(detail, "guest CPU doesn't match specification") && isOurs(migration) {
+	// An owner's own try may be long ago, and any that was aimed may have met the one node that differs.
+	if strings.Contains(detail, "guest CPU doesn't match specification") && isOurs(migration) && migration.Aim() == "" {
 		return []Cause{lasting(GuestCPU, "restart the VM, which brings it up on another node", "%s", message)}
 	}
 	return []Cause{passing(MigrationFailed, "remove the cause of the failure, and the migration is tried again", "%s", message)}

@@ -46,25 +46,21 @@ func TestLeftover(t *testing.T) {
 func TestPlaces(t *testing.T) {
 	const overQuota = `Pending, conditions: [{type: migrationRejectedByResourceQuota, status: "True"}]`
 	for name, c := range map[string]struct {
-		here, elsewhere []string
-		limits          foreign.MigrationLimits
-		want            int
+		here   []string
+		limits foreign.MigrationLimits
+		want   int
 	}{
-		"two from a node":                {want: 2},
-		"one that waits counts":          {here: []string{"Pending", "Failed"}, want: 1},
-		"one that a quota refuses not":   {here: []string{overQuota, "Running"}, want: 1},
-		"five in the cluster":            {here: []string{"Pending"}, elsewhere: slices.Repeat([]string{"Running"}, 4)},
-		"one may always queue":           {elsewhere: slices.Repeat([]string{"Scheduling"}, 5), want: 1},
-		"others that wait take no place": {elsewhere: slices.Repeat([]string{"Pending"}, 5), want: 2},
-		"the cluster's own limits":       {limits: foreign.MigrationLimits{PerCluster: 9, PerNode: 7}, want: 7},
+		"two from a node":              {want: 2},
+		"one that waits counts":        {here: []string{"Pending", "Failed"}, want: 1},
+		"one that a quota refuses not": {here: []string{overQuota, "Running"}, want: 1},
+		"none beyond the limit":        {here: slices.Repeat([]string{"Running"}, 3)},
+		"fewer in the cluster":         {limits: foreign.MigrationLimits{PerCluster: 1}, want: 1},
+		"the cluster's own limits":     {limits: foreign.MigrationLimits{PerCluster: 9, PerNode: 7}, want: 7},
 	} {
 		cluster := Cluster{Limits: c.limits}
 		var here []Verdict
-		for i, status := range slices.Concat(c.here, c.elsewhere) {
-			cluster.Migrations = append(cluster.Migrations, patch(&foreign.Migration{}, "status: {phase: %s}", status))
-			if i < len(c.here) {
-				here = append(here, Verdict{Migration: cluster.Migrations[i]})
-			}
+		for _, status := range c.here {
+			here = append(here, Verdict{Migration: patch(&foreign.Migration{}, "status: {phase: %s}", status)})
 		}
 		assert.Equal(t, c.want, cluster.Places(here), name)
 	}

@@ -198,6 +198,12 @@ func TestCauses(t *testing.T) {
 		"guest CPU mismatch": {
 			change: mismatch("management.harvesterhci.io/upgrade-component: node-upgrade"), reason: GuestCPU, lasting: true, says: "extra features: ht",
 		},
+		"a mismatch on a chosen node": {
+			change: both(mismatch("management.harvesterhci.io/upgrade-component: node-upgrade"), func(c *Cluster) {
+				patch(c.Migrations[0], "spec: {addedNodeSelector: {kubernetes.io/hostname: n2}}")
+			}),
+			reason: MigrationFailed,
+		},
 		"a mismatch in its owner's own try": {change: mismatch(""), reason: MigrationFailed},
 		"tried again":                       {change: migrations(migration("m2", "03", "Running", "n1"), migration("m1", "03", "Failed", "n1"))},
 		"failed in an earlier run":          {change: migrations(migration("m1", "01", "Failed", "n1"))},

@@ -299,6 +299,9 @@ func TestATargetPodNeedsQuotaAndRoom(t *testing.T) {
 	c.remove(ballast)
 	c.await(migration, "Succeeded", "status", "phase")
 	assert.Equal(t, "node-5", c.nodeOf("mover"))
+	assert.Equal(t, "mover", c.get(migration).GetLabels()["kubevirt.io/vmi-name"])
+	assert.Contains(t, target[0].at("spec", "nodeSelector"), "node-5")
+	assert.Empty(t, c.get(instance("mover")).at("spec", "nodeSelector"))
 }
 
 func TestEvictionFollowsTheStrategy(t *testing.T) {

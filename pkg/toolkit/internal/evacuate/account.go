@@ -14,11 +14,9 @@ import (
 )
 
 // endedMigrations lists the upgrade's migrations off the node that are over, whichever pod made them.
-func endedMigrations(ctx context.Context, job *step.Job, v view) (ended []contract.Migration) {
-	for _, m := range v.cluster.Migrations {
-		if !vms.Evacuates(m, job.UpgradeID, job.NodeName) {
-			continue
-		}
+func endedMigrations(ctx context.Context, job *step.Job, v view) (ended []contract.Migration, _ error) {
+	ours, err := vms.Evacuations(ctx, job.Client, job.UpgradeID, job.NodeName)
+	for _, m := range ours {
 		entry := contract.Migration{
 			VM: m.Namespace + "/" + m.VMIName(), To: m.Status.State.TargetNode, Failed: m.Status.Phase == "Failed",
 			Started: m.CreationTimestamp, Ended: cmp.Or(m.Status.State.Ended, metav1.Now()),
@@ -36,5 +34,5 @@ func endedMigrations(ctx context.Context, job *step.Job, v view) (ended []contra
 		}
 		ended = append(ended, entry)
 	}
-	return ended
+	return ended, err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,8 +33,8 @@ const (
 	planWith  = "{apiVersion: management.harvesterhci.io/v1beta1, kind: UpgradePlan, metadata: {name: %s, %s}, %s}"
 	nodeWith  = "{apiVersion: v1, kind: Node, metadata: {name: %s, %s}, %s}"
 	vmiWith   = "{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstance, metadata: {name: %s, namespace: default, %s}, %s}"
-	migration = `{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstanceMigration, metadata: {name: %s, namespace: default},
-  spec: {vmiName: %s}, status: {%s}}`
+	migration = `{apiVersion: kubevirt.io/v1, kind: VirtualMachineInstanceMigration, metadata: {name: %s, namespace: default,
+  labels: {kubevirt.io/vmi-name: %s}}, spec: {vmiName: %[2]s}, status: {%s}}`
 )
 
 // world is a cluster whose node-1 is to be emptied.
@@ -313,16 +315,16 @@ func TestAWitnessHasNothingToEvacuate(t *testing.T) {
 
 // volume puts an attached volume with a replica in the given mode on each node. "null" means none.
 func (w *world) volume(modes ...string) {
-	const object = "{apiVersion: longhorn.io/v1beta2, kind: %s, metadata: {name: %s, namespace: longhorn-system}, %s}"
+	const object = "{apiVersion: longhorn.io/v1beta2, kind: %s, metadata: {name: %s, namespace: longhorn-system, labels: {%s}}, %s}"
 	var modeMap []string
 	for i, mode := range modes {
 		if name := fmt.Sprint("node-", i+1); mode != "null" {
-			w.Put(object, "Replica", name, "spec: {volumeName: data, nodeID: "+name+"}")
+			w.Put(object, "Replica", name, "longhornvolume: data, longhornnode: "+name, "spec: {volumeName: data, nodeID: "+name+"}")
 			modeMap = append(modeMap, name+": "+mode)
 		}
 	}
-	w.Put(object, "Volume", "data", "spec: {numberOfReplicas: 3}, status: {state: attached}")
-	w.Put(object, "Engine", "data-e", "spec: {volumeName: data}, status: {currentState: running, replicaModeMap: {"+strings.Join(modeMap, ", ")+"}}")
+	w.Put(object, "Volume", "data", "longhornvolume: data", "spec: {numberOfReplicas: 3}, status: {state: attached}")
+	w.Put(object, "Engine", "data-e", "longhornvolume: data", "spec: {volumeName: data}, status: {currentState: running, replicaModeMap: {"+strings.Join(modeMap, ", ")+"}}")
 }
 
 func TestReplicasAreCheckedFirstAndLast(t *testing.T) {
@@ -343,6 +345,33 @@ func TestReplicasAreCheckedFirstAndLast(t *testing.T) {
 	pod.Logs("would keep 0 of its 3 replicas")
 
 	w.Put(planWith, w.PlanName, "annotations: {management.harvesterhci.io/waive-volumes: data}", "")
+	pod.Succeeds()
+}
+
+func TestAVolumeWithoutItsLabelStillHoldsTheNode(t *testing.T) {
+	w := newWorld(t, 3)
+	w.volume("RW", "RW", "WO")
+	w.Put("{apiVersion: longhorn.io/v1beta2, kind: Volume, metadata: {name: data, namespace: longhorn-system, labels: null}}")
+	w.start(w.preDrain()...).Logs("would keep 1 of its 3 replicas")
+}
+
+func TestNothingIsReadOfVolumesAndVMsThatAreElsewhere(t *testing.T) {
+	w := newWorld(t, 3)
+	w.volume("RW", "RW", "WO")
+	w.RunVM("web", "node-1", `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+  {topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: web}}}]}}`)
+	collections := []string{"volumes", "engines", "replicas", "pods", foreign.VMIs.Resource, foreign.Migrations.Resource}
+	pod := w.Start(steptest.PodSpec{Node: "node-1", Intercept: func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if query := request.URL.Query(); request.Method == http.MethodGet && slices.Contains(collections, path.Base(request.URL.Path)) {
+			assert.NotEmpty(t, query.Get("labelSelector")+query.Get("fieldSelector"), "%s", request.URL)
+			assert.True(t, query.Has("watch") || !query.Has("resourceVersion"), "%s may be stale", request.URL)
+		}
+		return next.RoundTrip(request)
+	}}, w.preDrain()...)
+	pod.Logs("would keep 1 of its 3 replicas")
+	w.volume("RW", "RW", "RW")
+	w.awaitMigrations(pod, "web")
+	w.move("web", "node-2")
 	pod.Succeeds()
 }
 

@@ -103,8 +103,7 @@ func (e *evacuation) explainMigration(ctx context.Context, job *step.Job, v view
 	switch {
 	case migration.OverQuota():
 		obstacle, remedy, err = quotaRefusal(ctx, job, v, vm)
-	// With hot-plugged volumes, a migration stays Pending until its target pod has a node.
-	case migration.Status.Phase == "Pending", migration.Status.Phase == "Scheduling":
+	case migration.Placing():
 		t := e.tryOf(vm)
 		if t.unschedulable, err = schedulerMessage(ctx, job, migration); t.unschedulable != "" {
 			obstacle, remedy = "the scheduler says of its target pod: "+t.unschedulable, cmp.Or(ownRemedy(vm), makeRoom)

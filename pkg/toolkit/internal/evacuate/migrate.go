@@ -53,7 +53,7 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 	return job.Wait(ctx, step.Wait{
 		On: []kube.Source{
 			kube.WatchAll(foreign.VMIs, "", vms.OnNode(job.NodeName)),
-			kube.WatchAll(foreign.Migrations, ""),
+			kube.WatchAll(foreign.Migrations, "", vms.Evacuating(job.NodeName)),
 			kube.WatchOne(kube.Nodes, "", job.NodeName),
 			kube.WatchOne(kube.UpgradePlans, "", job.PlanName),
 		},
@@ -76,7 +76,11 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 				return nil, err
 			}
 			if e.migrates {
-				job.ReportMigrations(endedMigrations(ctx, job, v))
+				ended, err := endedMigrations(ctx, job, v)
+				if err != nil {
+					return nil, err
+				}
+				job.ReportMigrations(ended)
 			}
 			blockers, err := e.explain(ctx, job, v)
 			e.waited = e.waited || len(blockers) > 0
@@ -89,6 +93,9 @@ func (e *evacuation) waitUntilEmpty(ctx context.Context, job *step.Job) error {
 func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 	if !e.migrates {
 		return nil
+	}
+	if err := e.withdrawMisaimed(ctx, job, v); err != nil {
+		return err
 	}
 	// Behind a migration that a quota refuses, others of its namespace would only pile up.
 	overQuota := sets.New[string]()
@@ -126,8 +133,7 @@ func (e *evacuation) migrate(ctx context.Context, job *step.Job, v view) error {
 		}
 		places--
 		e.begun = true
-		job.Log.Infof("Migrating VM %s", vm.Name())
-		err = vms.Migrate(ctx, job.Client, vm.VMI, job.UpgradeID)
+		err = e.send(ctx, job, v, vm)
 		var answer *apierrors.StatusError
 		if err != nil && !errors.As(err, &answer) {
 			return err

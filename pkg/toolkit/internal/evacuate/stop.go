@@ -36,8 +36,9 @@ type evacuation struct {
 	// awaitsPods is set before a reboot, which the host calls off for a launcher pod that has yet to end.
 	awaitsPods bool
 	// waited is set once the node has been seen with a VM.
-	waited bool
-	tries  map[types.UID]*try
+	waited  bool
+	targets *vms.Targets
+	tries   map[types.UID]*try
 	// asked has the VMIs whose stop KubeVirt has accepted, and refusals its answer for the others.
 	asked    sets.Set[types.UID]
 	refusals map[types.UID]error
@@ -45,7 +46,7 @@ type evacuation struct {
 
 func newEvacuation(mediaPins, migrates bool) *evacuation {
 	return &evacuation{
-		mediaPins: mediaPins, migrates: migrates, tries: map[types.UID]*try{},
+		mediaPins: mediaPins, migrates: migrates, targets: vms.NewTargets(), tries: map[types.UID]*try{},
 		asked: sets.New[types.UID](), refusals: map[types.UID]error{},
 	}
 }
@@ -55,6 +56,7 @@ type view struct {
 	cluster vms.Cluster
 	here    []vms.Verdict
 	plan    *v1beta1.UpgradePlan
+	record  *record.Record
 	// consent is set if the operator allows stopping VMs.
 	consent bool
 	// blockers are the abort, pause or window that forbid touching any VM.
@@ -80,7 +82,7 @@ func (e *evacuation) look(ctx context.Context, job *step.Job) (view, error) {
 		return !slices.ContainsFunc(here, func(vm vms.Verdict) bool { return vm.Name() == id && !e.stopping(vm) })
 	})
 	return view{
-		cluster: cluster, here: here, plan: plan,
+		cluster: cluster, here: here, plan: plan, record: rec,
 		consent: ptr.Deref(plan.Spec.RestoreVM, false) || rec.HadOneVMHost(), blockers: e.operatorBlockers(plan, job.NodeName),
 	}, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
 )
@@ -100,6 +101,11 @@ func (c *controller) targetPod(m *migration) *corev1.Pod {
 func (c *controller) syncMigration(ctx context.Context, m *migration, image string) error {
 	if m.ended() {
 		return nil
+	}
+	// KubeVirt's controller adds the label where its webhook has not.
+	if m.Labels[vmiNameLabel] == "" {
+		_, err := c.migrations.Update(ctx, m, func(m *migration) { metav1.SetMetaDataLabel(&m.ObjectMeta, vmiNameLabel, m.Spec.VMIName) })
+		return err
 	}
 	i, target := c.instances.Get(m.Namespace, m.Spec.VMIName), c.targetPod(m)
 	switch {

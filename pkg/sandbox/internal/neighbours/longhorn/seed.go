@@ -78,6 +78,7 @@ func newClaim(namespace, name, volumeName string) *corev1.PersistentVolumeClaim 
 
 func seedVolume(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario, claim *corev1.PersistentVolumeClaim, replicas int) error {
 	v := &volume{ObjectMeta: standin.Named(standin.LonghornSystem, claim.Spec.VolumeName)}
+	v.Labels = map[string]string{volumeLabel: v.Name}
 	v.Spec.NumberOfReplicas, v.Spec.DataEngine = replicas, "v1"
 	if slices.Contains(s.Longhorn.V2Volumes, v.Name) {
 		v.Spec.DataEngine = "v2"

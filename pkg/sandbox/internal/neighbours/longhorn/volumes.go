@@ -127,7 +127,10 @@ func (c *controller) writeEngine(ctx context.Context, e *engine, at attachment, 
 	if err != nil {
 		return err
 	}
-	_, err = c.engines.Update(ctx, e, func(e *engine) { e.Spec.NodeID, e.Spec.DesireState = at.node, stateIn(at.manager) })
+	_, err = c.engines.Update(ctx, e, func(e *engine) {
+		e.Spec.NodeID, e.Spec.DesireState = at.node, stateIn(at.manager)
+		metav1.SetMetaDataLabel(&e.ObjectMeta, nodeLabel, at.node)
+	})
 	return err
 }
 
