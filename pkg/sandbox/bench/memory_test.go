@@ -2,14 +2,19 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -17,28 +22,51 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/neighbours/standin"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/scenario"
 )
 
 //go:embed testdata/ballast.yaml
 var ballast string
 
-// BenchmarkMemory gives the manager's peak on a large cluster. It stops after the management nodes, because
-// each one's pre-drain has the API server list all of Longhorn's objects.
+// BenchmarkMemory gives the peaks of the manager and of the largest Job in a whole upgrade of a large cluster.
+// BENCH_NODES makes the cluster smaller.
 func BenchmarkMemory(b *testing.B) {
-	const nodes, vms, secretSize = 200, 5000, 500 << 10
-	r := start(b, parse(b, nodes, `{vms: [], plan: {nodeUpgradeOption: {maxUnavailable: 4}}}`))
-	r.addBallast(nodes, vms)
+	const vmsPerNode, livePerNode, secretSize = 25, 2, 500 << 10
+	nodes, err := strconv.Atoi(cmp.Or(os.Getenv("BENCH_NODES"), "200"))
+	require.NoError(b, err)
+	described := parse(b, nodes, `{vms: [], plan: {nodeUpgradeOption: {maxUnavailable: 4}}}`)
+	for i, node := range described.Nodes {
+		// Longhorn holds a drain for a volume whose replicas are all on cordoned nodes, so each has one on a management node.
+		live := scenario.VM{Node: node.Name, ReplicaNodes: []string{described.Nodes[i%managementNodes].Name}}
+		described.VMs = append(described.VMs, slices.Repeat([]scenario.VM{live}, livePerNode)...)
+	}
+	r := start(b, described)
+	r.addBallast(nodes, (vmsPerNode-livePerNode)*nodes)
 	r.padMachinePlans(secretSize)
+	began := time.Now()
 	require.NoError(b, r.CreatePlan(b.Context(), planName))
 	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= 1 })
 	// The first manager has seen the ballast arrive. The next one has to list it.
 	r.killManager()
-	r.await(func(plan *v1beta1.UpgradePlan) bool { return upgradedNodes(plan) >= managementNodes })
-	figures(b, map[string]float64{"peak-MiB": r.stop().ManagerPeakRSSMiB})
+	// Each wait has its own patience.
+	for done := 10; done < nodes; done += 10 {
+		r.await(func(plan *v1beta1.UpgradePlan) bool {
+			return upgradedNodes(plan) >= done || reached(v1beta1.PhaseNodeUpgraded)(plan)
+		})
+	}
+	r.await(finished)
+	took, moves := time.Since(began), r.moves()
+	require.GreaterOrEqual(b, len(moves), len(described.VMs))
+	report := r.stop()
+	require.Positive(b, report.JobPeakRSSMiB)
+	figures(b, map[string]float64{
+		"manager-peak-MiB": report.ManagerPeakRSSMiB, "job-peak-MiB": report.JobPeakRSSMiB, "migrations": float64(len(moves)), "upgrade-s": took.Seconds(),
+	})
 }
 
 func (r rig) killManager() {
@@ -64,32 +92,39 @@ func (r rig) padMachinePlans(size int) {
 }
 
 func (r rig) addBallast(nodes, vms int) {
+	createBallast(r.b, r.client, "", vms, func(i, replica int) int { return (i+replica)%nodes + 1 })
+}
+
+// createBallast creates the objects that have the given text, for so many VMs. Place gives the number of a replica's node.
+func createBallast(b *testing.B, client *kubernetes.Clientset, having string, vms int, place func(vm, replica int) int) {
 	var templates []string
 	for document := range strings.SplitSeq(ballast, "\n---\n") {
 		encoded, err := yaml.YAMLToJSON([]byte(document))
-		require.NoError(r.b, err)
-		templates = append(templates, string(encoded))
+		require.NoError(b, err)
+		if strings.Contains(document, having) {
+			templates = append(templates, string(encoded))
+		}
 	}
-	group, ctx := errgroup.WithContext(r.b.Context())
+	group, ctx := errgroup.WithContext(b.Context())
 	group.SetLimit(16)
 	for i := range vms {
-		node := func(offset int) string { return fmt.Sprint("node-", (i+offset)%nodes+1) }
+		node := func(replica int) string { return fmt.Sprint("node-", place(i, replica)) }
 		names := strings.NewReplacer("$INERT", standin.InertLabel, "$VM", fmt.Sprint("ballast-", i), "$VOLUME", "pvc-"+string(uuid.NewUUID()),
 			"$A", node(0), "$B", node(1), "$C", node(2))
 		group.Go(func() (err error) {
 			var last types.UID
 			for _, template := range templates {
-				if last, err = r.createWithStatus(ctx, []byte(strings.ReplaceAll(names.Replace(template), "$UID", string(last)))); err != nil {
+				if last, err = createWithStatus(ctx, client, []byte(strings.ReplaceAll(names.Replace(template), "$UID", string(last)))); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
 	}
-	require.NoError(r.b, group.Wait())
+	require.NoError(b, group.Wait())
 }
 
-func (r rig) createWithStatus(ctx context.Context, object []byte) (types.UID, error) {
+func createWithStatus(ctx context.Context, client *kubernetes.Clientset, object []byte) (types.UID, error) {
 	var header metav1.PartialObjectMetadata
 	if err := json.Unmarshal(object, &header); err != nil {
 		return "", err
@@ -99,7 +134,7 @@ func (r rig) createWithStatus(ctx context.Context, object []byte) (types.UID, er
 		root = "/api"
 	}
 	collection := path.Join(root, header.APIVersion, "namespaces", header.Namespace, strings.ToLower(header.Kind)+"s")
-	created, err := r.client.RESTClient().Post().AbsPath(collection).SetHeader("Content-Type", "application/json").Body(object).DoRaw(ctx)
+	created, err := client.RESTClient().Post().AbsPath(collection).SetHeader("Content-Type", "application/json").Body(object).DoRaw(ctx)
 	if err == nil {
 		err = json.Unmarshal(created, &header)
 	}
@@ -108,7 +143,7 @@ func (r rig) createWithStatus(ctx context.Context, object []byte) (types.UID, er
 	}
 	// A kind with a status subresource drops the status of a new object.
 	if status := []byte(`"status":{`); bytes.Contains(object, status) && !bytes.Contains(created, append([]byte(","), status...)) {
-		err = r.client.RESTClient().Patch(types.MergePatchType).AbsPath(collection, header.Name, "status").Body(object).Do(ctx).Error()
+		err = client.RESTClient().Patch(types.MergePatchType).AbsPath(collection, header.Name, "status").Body(object).Do(ctx).Error()
 	}
 	return header.UID, err
 }

@@ -94,6 +94,13 @@ spec:
       volumeDevices: [{name: root, devicePath: /dev/root}]
   volumes: [{name: root, persistentVolumeClaim: {claimName: $VM-root}}]
 ---
+# KubeVirt keeps the migration of the last upgrade.
+apiVersion: kubevirt.io/v1
+kind: VirtualMachineInstanceMigration
+metadata: {name: move-$VM, namespace: default, labels: {$INERT: "", kubevirt.io/vmi-name: $VM}}
+spec: {vmiName: $VM}
+status: {phase: Succeeded, migrationState: {sourceNode: $A, targetNode: elsewhere, completed: true}}
+---
 apiVersion: longhorn.io/v1beta2
 kind: Volume
 metadata:
@@ -112,21 +119,21 @@ status:
 ---
 apiVersion: longhorn.io/v1beta2
 kind: Engine
-metadata: {name: $VOLUME-e-0, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME}}
+metadata: {name: $VOLUME-e-0, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME, longhornnode: elsewhere}}
 spec: {volumeName: $VOLUME, nodeID: elsewhere, desireState: running, active: true}
 status: {currentState: running, replicaModeMap: {$VOLUME-r-$A: RW, $VOLUME-r-$B: RW, $VOLUME-r-$C: RW}}
 ---
 apiVersion: longhorn.io/v1beta2
 kind: Replica
-metadata: {name: $VOLUME-r-$A, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME}}
+metadata: {name: $VOLUME-r-$A, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME, longhornnode: $A, longhorndiskuuid: disk-of-$A}}
 spec: {volumeName: $VOLUME, engineName: $VOLUME-e-0, nodeID: $A, desireState: running, active: true, healthyAt: "2026-01-01T00:00:00Z"}
 ---
 apiVersion: longhorn.io/v1beta2
 kind: Replica
-metadata: {name: $VOLUME-r-$B, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME}}
+metadata: {name: $VOLUME-r-$B, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME, longhornnode: $B, longhorndiskuuid: disk-of-$B}}
 spec: {volumeName: $VOLUME, engineName: $VOLUME-e-0, nodeID: $B, desireState: running, active: true, healthyAt: "2026-01-01T00:00:00Z"}
 ---
 apiVersion: longhorn.io/v1beta2
 kind: Replica
-metadata: {name: $VOLUME-r-$C, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME}}
+metadata: {name: $VOLUME-r-$C, namespace: longhorn-system, labels: {$INERT: "", longhornvolume: $VOLUME, longhornnode: $C, longhorndiskuuid: disk-of-$C}}
 spec: {volumeName: $VOLUME, engineName: $VOLUME-e-0, nodeID: $C, desireState: running, active: true, healthyAt: "2026-01-01T00:00:00Z"}

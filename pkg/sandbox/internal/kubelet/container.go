@@ -209,7 +209,8 @@ func (c *container) execute(boot context.Context, spec process.Spec) (exitCode i
 	defer w.change(func() { c.process = nil })
 	defer c.startProbes(running.Kill)()
 
-	sample := time.NewTicker(time.Second / 2)
+	// An ended process shows no peak, and a Job may live for under a second.
+	sample := time.NewTicker(50 * time.Millisecond)
 	defer sample.Stop()
 	for deleted := w.wanted.Done(); ; {
 		action := func() {}

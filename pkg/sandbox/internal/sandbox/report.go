@@ -27,6 +27,7 @@ type Report struct {
 	ManagerWrites     int              `json:"managerWrites"`
 	ManagerPeakRSSMiB float64          `json:"managerPeakRSSMiB"`
 	ManagerCPUSeconds float64          `json:"managerCPUSeconds"`
+	JobPeakRSSMiB     float64          `json:"jobPeakRSSMiB"`
 	HandoffP99Ms      float64          `json:"handoffP99Ms"`
 	RoundTripP99Ms    float64          `json:"roundTripP99Ms"`
 	Handoffs          []judge.Handoff  `json:"handoffs,omitempty"`
@@ -74,6 +75,7 @@ func (s *Sandbox) finish() (Report, error) {
 	// An embedded manager runs in the sandbox's own program.
 	usage := s.kubelet.Usage("upgrade-manager", "upgrade-sandbox")
 	report.ManagerPeakRSSMiB, report.ManagerCPUSeconds = tenths(float64(usage.PeakRSSKiB)/1024), usage.CPU.Round(time.Millisecond).Seconds()
+	report.JobPeakRSSMiB = tenths(float64(s.kubelet.Usage("upgrade-toolkit").PeakRSSKiB) / 1024)
 	report.Handoffs = result.Handoffs
 	report.Pods = append(report.Pods, s.PodRuns()...)
 	report.Strikes, report.Seed, report.EndState = strikes, s.opts.Seed, s.endState
