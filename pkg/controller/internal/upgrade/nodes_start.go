@@ -135,7 +135,7 @@ func volumeBlockers(ctx context.Context, p *Pass, n *decide.Node, busy sets.Set[
 
 // readEnginesLive gets engines from the API server, by name: a list would have it go through every engine
 // of the cluster for every node. One that has gone is left out, which can only hold the node.
-// One that is too new for the cache is missed; pre-drain lists them all before it touches a VM.
+// One that is too new for the cache is missed; pre-drain lists those of the node's volumes before it touches a VM.
 func readEnginesLive(ctx context.Context, p *Pass, cached []*foreign.Engine) ([]*foreign.Engine, error) {
 	const atOnce = 8
 	live := make([]*foreign.Engine, len(cached))
