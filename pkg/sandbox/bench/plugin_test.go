@@ -41,6 +41,7 @@ func BenchmarkPlugin(b *testing.B) {
 			measure("check", "check"+release)
 			measure("versions", "versions")
 			measure("preview", "preview"+release)
+			measure("preview-turns", "preview --max-unavailable 4"+release)
 			measure("start-dry-run", "start --dry-run"+release)
 			measure("start", "start --pause all --name "+planName+release)
 			measure("resume-next", "resume --next")
