@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -78,7 +79,11 @@ func RunSurvey(ctx context.Context, client *kube.Client, plan *v1beta1.UpgradePl
 	inputs := needs(settings, nodes, machines, machinePlans, virtualMachines, instances, podLoads, kubeVirt, managedCharts, upgradeRecord, plans)
 	var storage replicas.Storage
 	if upgradeplan.AllowedWorkers(plan, math.MaxInt32) > 1 {
-		inputs = append(inputs, volumes, listOf(foreign.Replicas, contract.LonghornNamespace, func(*snapshot) *[]*foreign.Replica { return &storage.Replicas }))
+		inputs = append(inputs, volumes, &input{what: "replicas.longhorn.io", read: func(ctx context.Context, client *kube.Client, _ *snapshot) (err error) {
+			// The API server's cache is fresh enough for a forecast.
+			storage.Replicas, err = foreign.Replicas.In(client, contract.LonghornNamespace).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+			return err
+		}})
 	}
 	report, s := runWithISO(ctx, client, plan, iso, inputs)
 	if err := s.failure(inputs); err != nil {

@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -146,18 +145,17 @@ func checkV2Volumes(s *snapshot) (found Findings) {
 // doubtfulReplicas reads only the replicas of degraded volumes, and of detached ones, whose robustness
 // Longhorn does not report. All replicas together would be the largest list of a large cluster.
 var doubtfulReplicas = &input{what: "the replicas of detached and degraded volumes", after: volumes, read: func(ctx context.Context, client *kube.Client, s *snapshot) error {
-	const namesPerRequest = 150
-	var names []string
+	names := sets.New[string]()
 	for _, volume := range s.volumes {
 		doubtful := volume.Status.State == "detached" || volume.Status.Robustness == "degraded"
-		if doubtful && s.Stage != End && len(validation.IsValidLabelValue(volume.Name)) == 0 {
-			names = append(names, volume.Name)
+		if doubtful && s.Stage != End {
+			names.Insert(volume.Name)
 		}
 	}
 	var storage replicas.Storage
-	for batch := range slices.Chunk(names, namesPerRequest) {
+	for _, some := range kube.Among(foreign.EngineVolumeLabel, names) {
 		page, err := foreign.Replicas.In(client, contract.LonghornNamespace).List(ctx,
-			metav1.ListOptions{LabelSelector: "longhornvolume in (" + strings.Join(batch, ",") + ")", ResourceVersion: s.replicasVersion()})
+			metav1.ListOptions{LabelSelector: some, ResourceVersion: s.replicasVersion()})
 		if err != nil {
 			return err
 		}
