@@ -86,6 +86,15 @@ func planSecret(node string) string {
 	return "/api/v1/namespaces/fleet-local/secrets/" + planner.MachineName(node) + "-machine-plan"
 }
 
+// drainAnnotations leaves out the date of the node's plan, which every Secret that has one bears.
+func (r *rollout) drainAnnotations(node string) map[string]string {
+	const updated = "rke.cattle.io/plan-last-updated"
+	annotations := r.get(planSecret(node)).GetAnnotations()
+	assert.Contains(r.t, annotations, updated)
+	delete(annotations, updated)
+	return annotations
+}
+
 // asked returns the nodes whose Secret carries the request.
 func (r *rollout) asked(request string) []string {
 	return slices.DeleteFunc(slices.Clone(machineOrder), func(node string) bool { return r.get(planSecret(node)).GetAnnotations()[request] == "" })
@@ -157,11 +166,11 @@ func TestTheDrainProtocol(t *testing.T) {
 	assert.Equal(t, map[string]string{
 		"rke.cattle.io/drain-options": token, "rke.cattle.io/drain-done": token, "rke.cattle.io/uncordon": token,
 		preDrain: token, preHook: token, postDrain: token,
-	}, r.get(planSecret("node-1")).GetAnnotations())
+	}, r.drainAnnotations("node-1"))
 
 	r.answer("node-1", postDrain, postHook)
 	r.awaitRequest("node-3", preDrain, preHook)
-	assert.Empty(t, r.get(planSecret("node-1")).GetAnnotations())
+	assert.Empty(t, r.drainAnnotations("node-1"))
 	assert.False(t, r.cordoned("node-1"))
 	assert.Equal(t, []string{"node-3"}, r.asked(preDrain), "etcd members go one at a time, whatever the concurrency")
 
