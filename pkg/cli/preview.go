@@ -141,7 +141,9 @@ func previewOptions(p *preview.Preview) [][2]string {
 }
 
 // limitNotes say why a turn has fewer workers than the plan allows.
-var limitNotes = map[turns.Limit]string{turns.SharedVolumes: "the rest share volumes", turns.Room: "no room for more VMs"}
+var limitNotes = map[turns.Limit]string{
+	turns.SharedVolumes: "the rest share volumes", turns.Room: "no room for more VMs", turns.Pause: "a pause holds the rest",
+}
 
 func previewNodes(d *document, p *preview.Preview) {
 	// A terminal gets the first few of the VMs that migrate, and a file all.

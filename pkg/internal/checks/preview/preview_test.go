@@ -77,11 +77,16 @@ func TestTurns(t *testing.T) {
 		replica.Spec.VolumeName, replica.Spec.NodeID = volume.Name, node
 		f.Storage.Replicas = append(f.Storage.Replicas, replica)
 	}
-	var got []string
-	for _, node := range f.preview(time.Now()).Nodes {
-		got = append(got, fmt.Sprint(node.Turn, " ", node.Name, " ", node.LimitedBy))
+	turns := func() (got []string) {
+		for _, node := range f.preview(time.Now()).Nodes {
+			got = append(got, fmt.Sprint(node.Turn, " ", node.Name, " ", node.LimitedBy))
+		}
+		return got
 	}
-	assert.Equal(t, []string{"1 a ", "2 b maxUnavailable", "2 e maxUnavailable", "2 f maxUnavailable", "3 c sharedVolumes", "4 d ", "5 g "}, got)
+	assert.Equal(t, []string{"1 a ", "2 b maxUnavailable", "2 e maxUnavailable", "2 f maxUnavailable", "3 c sharedVolumes", "4 d ", "5 g "}, turns())
+
+	f.Plan.Spec.NodeUpgradeOption.PauseNodes = []string{"e"}
+	assert.Equal(t, []string{"1 a ", "2 b sharedVolumes", "3 c sharedVolumes", "4 d pausedNode", "5 e ", "5 f ", "6 g "}, turns())
 }
 
 func TestDuration(t *testing.T) {

@@ -30,11 +30,12 @@ func (f facts) inTurns(nodes []Node, allowed int) (sorted []Node) {
 	})
 
 	rules := turns.Rules{Listed: turns.Listed(f.Plan), Allowed: allowed, Share: f.Storage.Sharing(contract.WaivedVolumes(f.Plan))}
-	waiting := slices.DeleteFunc(rules.Sequence(workers), func(name string) bool { return byName[name].Done })
+	waiting := slices.DeleteFunc(slices.Clone(workers), func(name string) bool { return byName[name].Done })
+	paused := func(name string) bool { return byName[name].Paused }
 	fit := func(together []string) bool {
 		return f.Placement.Leftover(func(node string) bool { return slices.Contains(together, node) }) == nil
 	}
-	for _, turn := range rules.Turns(waiting, fit) {
+	for _, turn := range rules.Turns(waiting, rules.Sequence(workers), paused, fit) {
 		last++
 		for _, name := range turn.Nodes {
 			node := byName[name]

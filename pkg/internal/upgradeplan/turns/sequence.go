@@ -1,6 +1,7 @@
 package turns
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 )
@@ -35,7 +36,7 @@ func (r Rules) Sequence(workers []string) []string {
 	}
 
 	sequence := slices.Clone(workers[:first])
-	for _, i := range slices.Concat(best...) {
+	for _, i := range slices.Concat(chain(best, share)...) {
 		sequence = append(sequence, rest[i])
 	}
 	return sequence
@@ -53,4 +54,30 @@ func (r Rules) group(order []int, share [][]bool) (groups [][]int) {
 		groups[i] = append(groups[i], worker)
 	}
 	return groups
+}
+
+// chain puts after each group the one that shares least with it. A worker waits until the replicas of the earlier
+// ones that it shares a volume with are rebuilt, so a zone is best finished before the next begins.
+func chain(groups [][]int, share [][]bool) [][]int {
+	for i := 1; i < len(groups); i++ {
+		next, fewest := i, math.MaxInt
+		for j := i; j < len(groups); j++ {
+			if pairs := sharedPairs(groups[i-1], groups[j], share); pairs < fewest {
+				next, fewest = j, pairs
+			}
+		}
+		groups[i], groups[next] = groups[next], groups[i]
+	}
+	return groups
+}
+
+func sharedPairs(some, others []int, share [][]bool) (pairs int) {
+	for _, a := range some {
+		for _, b := range others {
+			if share[a][b] {
+				pairs++
+			}
+		}
+	}
+	return pairs
 }

@@ -50,6 +50,7 @@ const (
 	MaxUnavailable Limit = "maxUnavailable"
 	SharedVolumes  Limit = "sharedVolumes"
 	Room           Limit = "roomForVMs"
+	Pause          Limit = "pausedNode"
 )
 
 // Next returns the waiting workers that start now, beside those that are away. waiting follows
@@ -89,12 +90,21 @@ type Turn struct {
 	Limit Limit
 }
 
-// Turns returns what Next leads to if every worker takes equally long. A worker may always go alone.
-func (r Rules) Turns(waiting []string, fit func(together []string) bool) (turns []Turn) {
+// Turns returns what Next leads to if every worker takes equally long, and a paused one is resumed once those
+// before it are done. waiting follows Compare, and sequence has at least those workers. A worker may always go alone.
+func (r Rules) Turns(waiting, sequence []string, paused func(node string) bool, fit func(together []string) bool) (turns []Turn) {
 	for waiting = slices.Clone(waiting); len(waiting) > 0; {
-		nodes, limit := r.Next(waiting, nil, func(node string, others []string) bool {
+		free := waiting
+		if end := slices.IndexFunc(waiting[1:], paused); end >= 0 {
+			free = waiting[:1+end]
+		}
+		queue := slices.DeleteFunc(slices.Clone(sequence), func(node string) bool { return !slices.Contains(free, node) })
+		nodes, limit := r.Next(queue, nil, func(node string, others []string) bool {
 			return len(others) == 0 || fit(append(others, node))
 		})
+		if limit == "" && len(nodes) < len(waiting) {
+			limit = Pause
+		}
 		turns = append(turns, Turn{nodes, limit})
 		waiting = slices.DeleteFunc(waiting, func(node string) bool { return slices.Contains(nodes, node) })
 	}

@@ -71,7 +71,13 @@ func named(count int) (workers []string) {
 
 func anyFit([]string) bool { return true }
 
-func TestZonesFillEveryTurn(t *testing.T) {
+func nonePaused(string) bool { return false }
+
+func turnsOf(rules Rules, workers []string) []Turn {
+	return rules.Turns(workers, rules.Sequence(workers), nonePaused, anyFit)
+}
+
+func TestZonesFillEveryTurnAndGoOneAfterAnother(t *testing.T) {
 	workers, dice := named(24), rand.New(rand.NewPCG(1, 2))
 	dice.Shuffle(len(workers), func(a, b int) { workers[a], workers[b] = workers[b], workers[a] })
 	var volumes [][]string
@@ -79,13 +85,18 @@ func TestZonesFillEveryTurn(t *testing.T) {
 		volumes = append(volumes, []string{workers[dice.IntN(8)], workers[8+dice.IntN(8)], workers[16+dice.IntN(8)]})
 	}
 	rules := Rules{Allowed: 4, Share: sharing(volumes...)}
-	assert.Len(t, rules.Turns(rules.Sequence(named(24)), anyFit), 6)
+	var zones []int
+	for _, turn := range turnsOf(rules, named(24)) {
+		zones = append(zones, slices.Index(workers, turn.Nodes[0])/8)
+	}
+	assert.Len(t, zones, 6)
+	assert.Len(t, slices.Compact(zones), 3, "each change of zone waits for a rebuild")
 }
 
 func TestSequenceFindsWhatTheFirstFitMisses(t *testing.T) {
 	rules := Rules{Allowed: 2, Share: sharing(letters("cd"))}
-	assert.Len(t, rules.Turns(letters("abcd"), anyFit), 3)
-	assert.Len(t, rules.Turns(rules.Sequence(letters("abcd")), anyFit), 2)
+	assert.Len(t, rules.Turns(letters("abcd"), letters("abcd"), nonePaused, anyFit), 3)
+	assert.Len(t, turnsOf(rules, letters("abcd")), 2)
 }
 
 func TestTurnsOfRandomClusters(t *testing.T) {
@@ -103,7 +114,7 @@ func TestTurnsOfRandomClusters(t *testing.T) {
 		require.Equal(t, sequence, rules.Sequence(workers), "seed %d", seed)
 
 		var started []string
-		for _, turn := range rules.Turns(sequence, func(together []string) bool { return len(together) <= room }) {
+		for _, turn := range rules.Turns(workers, sequence, nonePaused, func(together []string) bool { return len(together) <= room }) {
 			require.LessOrEqual(t, len(turn.Nodes), min(room, rules.Allowed), "seed %d", seed)
 			for _, a := range turn.Nodes {
 				require.False(t, slices.ContainsFunc(turn.Nodes, func(b string) bool { return rules.Share(a, b) }), "seed %d", seed)
