@@ -67,6 +67,8 @@ func Seed(ctx context.Context, config *rest.Config, s *scenario.Scenario, helmPa
 	calm := *s
 	calm.Release = s.Source()
 	calm.Rancher, calm.Fleet, calm.Longhorn, calm.KubeVirt = scenario.Rancher{}, scenario.Fleet{}, scenario.Longhorn{}, scenario.KubeVirt{Seeding: true}
+	// This one is a state, which the planner would otherwise repair.
+	calm.Rancher.SkipHooks = s.Rancher.SkipHooks
 	standIns, err := connect(config, &calm, nil, []string{"suc"})
 	if err != nil {
 		return err

@@ -45,26 +45,6 @@ const (
 	failingProbesAnnotation = "sandbox.harvesterhci.io/failing-probes"
 )
 
-// nodePlan is what the planner asks of a node's agent.
-type nodePlan struct {
-	KubernetesVersion string `json:"kubernetesVersion"`
-	DrainHash         string `json:"drainHash"`
-}
-
-func (p nodePlan) encode() []byte {
-	content, _ := json.Marshal(p) // two strings always encode
-	return content
-}
-
-// decodePlan returns an empty plan for one that is missing or of another format.
-func decodePlan(content []byte) nodePlan {
-	var plan nodePlan
-	if json.Unmarshal(content, &plan) != nil {
-		return nodePlan{}
-	}
-	return plan
-}
-
 // member is a Machine with its plan Secret. Its node is nil until one has joined.
 type member struct {
 	machine string

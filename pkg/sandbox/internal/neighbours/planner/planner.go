@@ -29,7 +29,7 @@ type Hosts interface {
 
 // Register adds the stand-in's loops to the cluster.
 func Register(cluster *standin.Cluster, s *scenario.Scenario, hosts Hosts) error {
-	p := &planner{scenario: s, drainedAgain: map[string]bool{}, undrained: map[string]string{}}
+	p := &planner{scenario: s, drainedAgain: map[string]bool{}}
 	loop := cluster.NewLoop("planner", p.sync)
 	p.loop, p.members = loop, watchMembers(loop)
 	p.controlPlanes = standin.Watch[controlPlane](loop, controlPlaneKind)
@@ -48,8 +48,6 @@ type planner struct {
 	capiClusters  *standin.Store[standin.CAPICluster]
 	// drainedAgain holds the Machines whose plan has been changed a second time.
 	drainedAgain map[string]bool
-	// undrained has the hash of the plan that a machine got with no drain.
-	undrained map[string]string
 }
 
 func (p *planner) sync(ctx context.Context) error {
@@ -147,6 +145,10 @@ func (p *planner) rollOutTier(ctx context.Context, plane *controlPlane, tier tie
 		*s = standingOf(m)
 		if hasPlan(m, plans[i]) {
 			err = p.finish(ctx, s, plans[i])
+		} else if len(m.secret.Data[planKey]) == 0 {
+			// A Machine's first plan needs no slot.
+			s.outOfSync = true
+			err = p.deliver(ctx, s, plans[i], tier.options)
 		} else if s.outOfSync = true; m.inProtocol() || free > 0 {
 			if !holdsSlot(m, plans[i]) {
 				free--
@@ -170,6 +172,9 @@ func holdsSlot(m member, plan nodePlan) bool {
 
 func (p *planner) planFor(m member, plane *controlPlane) nodePlan {
 	plan := nodePlan{KubernetesVersion: plane.Spec.KubernetesVersion, DrainHash: plane.Spec.drainHash()}
+	if listed(m, p.scenario.Rancher.SkipHooks) && plan == firstPlan(p.scenario, "") {
+		return nodePlan{KubernetesVersion: plan.KubernetesVersion}
+	}
 	rollingOut := plane.Status.AppliedSpec != nil && plane.Status.AppliedSpec.drainHash() != plan.DrainHash
 	if rollingOut && hasPlan(m, plan) && !holdsSlot(m, plan) && listed(m, p.scenario.Rancher.DrainAgain) {
 		p.drainedAgain[m.machine] = true
@@ -181,7 +186,7 @@ func (p *planner) planFor(m member, plane *controlPlane) nodePlan {
 }
 
 func listed(m member, nodes []string) bool {
-	return m.node != nil && slices.Contains(nodes, m.node.Name)
+	return slices.ContainsFunc(nodes, func(node string) bool { return MachineName(node) == m.machine })
 }
 
 // deliver has the node drained if the new plan calls for it, and then hands the plan to its agent.
@@ -190,7 +195,7 @@ func (p *planner) deliver(ctx context.Context, s *standing, plan nodePlan, optio
 	if len(p.machines.List()) == 1 {
 		options.Enabled = false
 	}
-	if p.needsDrain(m, plan, options) {
+	if needsDrain(m, plan, options) {
 		token, err := json.Marshal(options)
 		if err != nil {
 			return err
@@ -209,23 +214,10 @@ func (p *planner) deliver(ctx context.Context, s *standing, plan nodePlan, optio
 	return p.setData(ctx, m, planKey, plan.encode())
 }
 
-func (p *planner) needsDrain(m member, plan nodePlan, options drainOptions) bool {
+func needsDrain(m member, plan nodePlan, options drainOptions) bool {
 	appliedHash := decodePlan(m.secret.Data[appliedPlanKey]).DrainHash
 	return m.node != nil && appliedHash != "" && appliedHash != plan.DrainHash &&
-		(options.Enabled || len(options.PreDrainHooks)+len(options.PostDrainHooks) > 0) &&
-		!p.skipsHooks(m, plan)
-}
-
-// skipsHooks plays a node whose last plan had no drain hash. The plan that it gets so has one,
-// so the next is drained as usual.
-func (p *planner) skipsHooks(m member, plan nodePlan) bool {
-	if !listed(m, p.scenario.Rancher.SkipHooks) {
-		return false
-	}
-	if p.undrained[m.machine] == "" {
-		p.undrained[m.machine] = plan.DrainHash
-	}
-	return p.undrained[m.machine] == plan.DrainHash
+		(options.Enabled || len(options.PreDrainHooks)+len(options.PostDrainHooks) > 0)
 }
 
 // finish asks for the uncordon once the plan is applied, whichever kubelet the Node shows.

@@ -25,13 +25,11 @@ func MachineName(node string) string {
 
 // Seed gives every node a running Machine whose plan is applied.
 func Seed(ctx context.Context, cluster *standin.Cluster, s *scenario.Scenario) error {
-	version := s.Source().Kubernetes
-	plan := nodePlan{KubernetesVersion: version, DrainHash: specFor(version, rkeConfig{}).drainHash()}.encode()
 	initNode := s.Nodes[slices.IndexFunc(s.Nodes, func(node scenario.Node) bool { return node.Role == scenario.Management })]
 	secrets := standin.Client[corev1.Secret](cluster, standin.Secrets)
 
 	return standin.Each(s.Nodes, func(node scenario.Node) error {
-		name := MachineName(node.Name)
+		name, plan := MachineName(node.Name), firstPlan(s, node.Name).encode()
 		// The bootstrap Secret carries the Machine's label too, which misleads a search by label alone.
 		bootstrap := &corev1.Secret{ObjectMeta: standin.Named(standin.FleetLocal, name+"-machine-bootstrap"), Type: "rke.cattle.io/bootstrap"}
 		bootstrap.Labels = map[string]string{clusterNameLabel: standin.LocalCluster, machineNameLabel: name}
