@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"regexp"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -22,9 +21,6 @@ hosts: {node-2: {bootTime: 6s}, node-3: {bootTime: 6s}}`)
 		found := regexp.MustCompile(`^Node (\S+) is next, and is now approved`).FindStringSubmatch(said)
 		require.NotNil(t, found, said)
 		return found[1]
-	}
-	awaitOnly := func(t *testing.T, wait string) {
-		c.awaitPlan(t, plan, wait, func(p *upgradePlan) bool { return slices.Equal(p.waitsFor(), []string{wait}) })
 	}
 	awaitPause := func(t *testing.T, done int) {
 		c.awaitPlan(t, plan, "the next node's pause", func(p *upgradePlan) bool {
@@ -58,7 +54,7 @@ hosts: {node-2: {bootTime: 6s}, node-3: {bootTime: 6s}}`)
 	stage(t, "a component that broke after the canary holds the next node, which names it", func(t *testing.T) {
 		scale(t, 0)
 		second = approveNext(t)
-		awaitOnly(t, "HealthGate "+component)
+		c.awaitOnly(t, plan, "HealthGate "+component)
 		assert.Empty(t, c.cordoned(t))
 		status := c.succeed(t, "status")
 		assert.Regexp(t, `(?s)node-1 +done .*HealthGate on `+second+`\n +Object +Deployment cattle-system/`+component, status)
@@ -67,12 +63,12 @@ hosts: {node-2: {bootTime: 6s}, node-3: {bootTime: 6s}}`)
 	})
 	stage(t, "after the repair the soak begins", func(t *testing.T) {
 		scale(t, 1)
-		awaitOnly(t, "Soaking "+second)
+		c.awaitOnly(t, plan, "Soaking "+second)
 	})
 	stage(t, "a pause of the whole plan holds an approved node, also once the soak is over", func(t *testing.T) {
 		c.succeed(t, "pause")
 		c.succeed(t, "set", "--soak", "2s")
-		awaitOnly(t, "PlanPaused "+second)
+		c.awaitOnly(t, plan, "PlanPaused "+second)
 		assert.Zero(t, c.preDrains(second))
 		assert.Empty(t, c.cordoned(t))
 		assert.Contains(t, c.succeed(t, "resume"), "these nodes are paused")

@@ -13,7 +13,7 @@ import (
 )
 
 // MachinePlan is the metadata of a machine-plan Secret, where Rancher and we exchange hooks. The
-// data is never fetched: it runs to hundreds of KiB a node, and holds the cluster's join token.
+// data is never cached: it runs to hundreds of KiB a node, and holds the cluster's join token.
 type MachinePlan = metav1.PartialObjectMetadata
 
 var machinePlanKind = kube.Kind[MachinePlan]{Version: "v1", Kind: "PartialObjectMetadata", Resource: "secrets"}

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -72,6 +73,11 @@ func (q *Queue) Away() sets.Set[string] {
 		away.Insert(holder.Name)
 	}
 	return away
+}
+
+// AnyInTurn reports whether one of those is not yet back.
+func (q *Queue) AnyInTurn() bool {
+	return slices.ContainsFunc(q.slots.Holders, func(holder nodestate.Observation) bool { return nodestate.InFlight(holder.Progress) })
 }
 
 func outOfTurn(n *Node) v1beta1.Blocker {

@@ -39,6 +39,11 @@ func NewCourse(plan *v1beta1.UpgradePlan, nodes []*Node) (c Course) {
 	return c
 }
 
+// AnyAway reports whether a node is taken and not yet back.
+func (c Course) AnyAway() bool {
+	return slices.ContainsFunc(c.Taken, func(n *Node) bool { return !nodestate.Done(n.Progress) || n.PreRequested })
+}
+
 // GoesAlone reports whether the node is one that only Rancher may choose, with no other away.
 func (n *Node) GoesAlone() bool { return n.Etcd || n.Tier != rancher.Worker }
 

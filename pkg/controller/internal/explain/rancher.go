@@ -177,11 +177,7 @@ func (e Explainer) rancherPauses(ctx context.Context) []v1beta1.Blocker {
 		return nil
 	}
 	return e.diagnose("Rancher's pause", func() ([]v1beta1.Blocker, error) {
-		capi, err := foreign.DiscoverCAPI(ctx, e.Cluster.Client)
-		if err != nil {
-			return nil, err
-		}
-		cluster, err := capi.Clusters.In(e.Cluster.Client, contract.FleetNamespace).Get(ctx, foreign.LocalCluster)
+		cluster, err := e.Cluster.CAPICluster(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -28,7 +28,7 @@ func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node, gate *decide
 		if !n.Waiting() {
 			continue
 		}
-		if held := passGate(ctx, p, gate, n, queue.Blockers(n), queue.Away().Len() > 0); held != nil {
+		if held := passGate(ctx, p, gate, n, queue.Blockers(n), queue.AnyInTurn()); held != nil {
 			blockers = append(blockers, held...)
 			continue
 		}
@@ -57,8 +57,8 @@ func passGate(ctx context.Context, p *Pass, gate *decide.HealthGate, n *decide.N
 		// The soak runs during a pause too.
 		gate.Blockers(n, p.Record, p.Timers, broken)
 	}
-	// An interrupted node is out of service already.
-	if held != nil || n.Progress.Interrupted {
+	// An interrupted node is out of service already. A marked one was cordoned with the gate open, just before another finished.
+	if held != nil || n.Progress.Interrupted || justMarked(p, n) {
 		return held
 	}
 	unhealthy := gate.Blockers(n, p.Record, p.Timers, broken)

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
-	"github.com/harvester/upgrade-manager/pkg/controller/internal/caches"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/decide"
 	"github.com/harvester/upgrade-manager/pkg/controller/internal/explain"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
@@ -49,11 +48,17 @@ func chooseNext(ctx context.Context, p *Pass, course decide.Course, gate *decide
 		return nil, waiting(), nil
 	}
 	first := candidates[0]
-	if held := passGate(ctx, p, gate, first, decide.BeforeNode(p.Plan, first, p.Timers), len(course.Taken) > 0); held != nil {
+	if held := passGate(ctx, p, gate, first, decide.BeforeNode(p.Plan, first, p.Timers), course.AnyAway()); held != nil {
 		return nil, waiting(held...), nil
 	}
 	if !first.GoesAlone() {
-		return chooseWorkers(ctx, p, course, candidates, allowed)
+		chosen, outcome, err := chooseWorkers(ctx, p, course, candidates, allowed)
+		if err == nil && len(chosen) > 0 {
+			if reached := reachesWorkers(ctx, p); !reached.Done() {
+				return nil, reached, nil
+			}
+		}
+		return chosen, outcome, err
 	}
 	if spared, err := canSpare(ctx, p, first, nil); err != nil || !spared.Done() {
 		return nil, spared, err
@@ -103,25 +108,6 @@ func pausesRancher(p *Pass, course decide.Course) bool {
 // awaitsPause reports whether Rancher might still pick the next node, were one to finish now.
 func awaitsPause(p *Pass, course decide.Course) bool {
 	return pausesRancher(p, course) && !rancher.WaitOf(p.Cluster.ControlPlane()).Paused() && !p.Timers.Lasted("Rancher's pause to begin", pauseLimit)
-}
-
-// mark puts a worker into Rancher's drain, which cordons it and cannot be taken back.
-func mark(ctx context.Context, p *Pass, n *decide.Node) (marked bool, _ error) {
-	if p.Record.DrainOptions == "" || !n.Markable() {
-		return false, nil
-	}
-	if err := errors.Join(p.confirm(ctx), p.confirmPlan(ctx)); err != nil {
-		return false, err
-	}
-	written, err := p.Cluster.MachinePlans.Live.EditSeen(ctx, n.Secret, func(secret *caches.MachinePlan) error {
-		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, foreign.DrainOptionsAnnotation, p.Record.DrainOptions)
-		return nil
-	})
-	if err != nil {
-		return false, fmt.Errorf("have Rancher drain %s: %w", n.Name, err)
-	}
-	p.Cluster.MachinePlans.Remember(written)
-	return true, nil
 }
 
 func setPause(ctx context.Context, p *Pass, pause bool) error {

@@ -53,6 +53,8 @@ type Scratch struct {
 	// otherPods are those that run no VM.
 	otherPods []*foreign.PodLoad
 	sequence  sequence
+	// marked has the time at which each worker was put into Rancher's drain.
+	marked map[string]time.Time
 	// refusals has the last error of each saved change that could not be put back, by its name.
 	refusals map[string]error
 }
@@ -81,7 +83,7 @@ type Pass struct {
 // Begin starts a pass. The caller ends it with Timers.EndPass.
 func (e *Env) Begin(plan *v1beta1.UpgradePlan, scratch *Scratch) *Pass {
 	if scratch.timers == nil {
-		scratch.timers, scratch.refusals = timers.New(e.Clock), map[string]error{}
+		scratch.timers, scratch.refusals, scratch.marked = timers.New(e.Clock), map[string]error{}, map[string]time.Time{}
 	}
 	scratch.timers.BeginPass()
 	return &Pass{Env: e, Scratch: scratch, Timers: scratch.timers, Stored: plan, Plan: plan.DeepCopy(), nodes: e.Cluster.ManagedNodes()}
