@@ -113,7 +113,7 @@ func momentOf(pass *upgrade.Pass) moment {
 func (c *chronicle) see(pass *upgrade.Pass) {
 	now := momentOf(pass)
 	c.mutex.Lock()
-	last := c.last
+	last, first := c.last, c.plan == nil
 	c.plan, c.last = pass.Plan, now
 	if !reflect.DeepEqual(now.Sighting, last.Sighting) {
 		now.at = c.env.Clock.Now()
@@ -132,6 +132,9 @@ func (c *chronicle) see(pass *upgrade.Pass) {
 		case <-written:
 		case <-time.After(lastHistoryLimit):
 		}
+	case first && pass.Plan.Status.CurrentPhase == v1beta1.PhaseNodeUpgrading && now.holds.Len() == 0 && len(pass.StruckOff) == 0:
+		// Every drain may start a new manager, which owes Rancher an answer first.
+		c.writeIn(historySettle)
 	case now.urgent != last.urgent, now.Upgrade != "" && last.Upgrade == "", !last.holds.IsSuperset(now.holds):
 		c.writeIn(0)
 	case now.notable != last.notable, !now.holds.Equal(last.holds):

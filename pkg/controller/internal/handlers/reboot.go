@@ -33,9 +33,7 @@ func (h rebootHandler) onJobChange(ctx context.Context, _ string, job *batchv1.J
 	if err != nil || !running(h.cluster, rec) || !metav1.IsControlledBy(job, &metav1.ObjectMeta{UID: rec.Plan.UID}) {
 		return err
 	}
-	return h.edit(ctx, node, func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, contract.PendingOSImageAnnotation, os)
-	})
+	return h.mark(ctx, node, &os)
 }
 
 func (h rebootHandler) onNodeChange(ctx context.Context, name string, _ *corev1.Node) error {
@@ -48,15 +46,19 @@ func (h rebootHandler) onNodeChange(ctx context.Context, name string, _ *corev1.
 	if pending == "" || node.Status.NodeInfo.OSImage != pending || !foreign.IsReady(node) {
 		return nil
 	}
-	return h.edit(ctx, node, func(node *corev1.Node) { delete(node.Annotations, contract.PendingOSImageAnnotation) })
+	return h.mark(ctx, node, nil)
 }
 
-// edit writes only if the Node is still as it was seen.
-func (h rebootHandler) edit(ctx context.Context, seen *corev1.Node, change func(*corev1.Node)) error {
-	written, err := kube.Nodes.In(h.cluster.Client, "").EditSeen(ctx, seen, func(node *corev1.Node) error {
-		change(node)
-		return nil
-	})
+// mark sets the annotation, or removes it if os is nil. It names no resourceVersion, because a Node changes all the
+// time around its reboot. A mark that comes too late is removed like any other.
+func (h rebootHandler) mark(ctx context.Context, node *corev1.Node, os *string) error {
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.Annotations = map[string]*string{contract.PendingOSImageAnnotation: os}
+	written, err := kube.Nodes.In(h.cluster.Client, "").MergePatch(ctx, node.Name, patch)
 	if err == nil {
 		h.cluster.Nodes.Remember(written)
 	}
