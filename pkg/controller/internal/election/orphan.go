@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
@@ -74,6 +75,7 @@ func (l *orphanLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecor
 		l.renewed, l.seen = record.RenewTime.Time, l.now()
 	}
 	if l.now().Sub(l.seen) >= silence && l.gone(ctx, record.HolderIdentity) {
+		logrus.WithField("holder", record.HolderIdentity).Info("The Lease is free, because its holder's pod is gone")
 		record.HolderIdentity = ""
 	}
 	return record, raw, nil
