@@ -74,7 +74,7 @@ func (s settings) run(ctx context.Context) error {
 	logrus.SetLevel(level)
 	// The manager's memory comes out of the VMs', and it is idle most of the time.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(25)
 	}
 	withWebhook, err := webhooksEnabled()
 	if err != nil {

@@ -81,12 +81,13 @@ const many = 100
 
 // largeListOf is for a kind that a cluster may have thousands of. If it has many, admission takes them
 // from Caches, or else from the API server's cache, which costs half of what etcd does. Either may
-// be a moment behind, which is safe because Initialize reads everything again, from etcd.
+// be a moment behind, which is safe because Initialize reads everything again, up to date.
 func largeListOf[T any](kind kube.Kind[T], namespace string, fieldOf func(*snapshot) *[]*T, cacheOf func(Caches) *kube.ListCache[T]) *input {
 	return &input{what: kind.GVR().GroupResource().String(), read: func(ctx context.Context, client *kube.Client, s *snapshot) (err error) {
 		field, cache := fieldOf(s), cacheOf(s.Caches)
 		objects := kind.In(client, namespace)
-		if s.Stage == Initialize {
+		// The API server's cache sends no pages, and its one reply would be the manager's peak of memory.
+		if s.Stage != Admission {
 			*field, err = objects.List(ctx, metav1.ListOptions{})
 			return err
 		}

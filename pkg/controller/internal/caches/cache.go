@@ -95,6 +95,11 @@ func trim(object any) any {
 		o.Spec.Template, o.Spec.PodFailurePolicy = corev1.PodTemplateSpec{}, nil
 	case *corev1.Pod:
 		o.Spec = corev1.PodSpec{NodeName: o.Spec.NodeName}
+		// Each node leaves seven of these, which explain no wait.
+		if o.Status.Phase == corev1.PodSucceeded {
+			o.Labels = map[string]string{batchv1.ControllerUidLabel: o.Labels[batchv1.ControllerUidLabel]}
+			o.Annotations, o.OwnerReferences, o.Status = nil, nil, corev1.PodStatus{Phase: corev1.PodSucceeded}
+		}
 	}
 	kube.Trim(object)
 	return object

@@ -1,6 +1,11 @@
 package foreign
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+)
 
 // These kinds come by the thousand, and their metadata is larger than all that we read of them.
 
@@ -31,4 +36,30 @@ func identity(meta metav1.ObjectMeta) metav1.ObjectMeta {
 		Namespace: meta.Namespace, Name: meta.Name, ResourceVersion: meta.ResourceVersion,
 		CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
 	}
+}
+
+// UnmarshalJSON trims each page, because an informer gathers them all before it trims any.
+func (l *VolumeList) UnmarshalJSON(page []byte) error {
+	return decodeTrimmed(page, &l.ListMeta, &l.Items)
+}
+
+// UnmarshalJSON trims each page.
+func (l *EngineList) UnmarshalJSON(page []byte) error {
+	return decodeTrimmed(page, &l.ListMeta, &l.Items)
+}
+
+// UnmarshalJSON trims each page.
+func (l *ReplicaList) UnmarshalJSON(page []byte) error {
+	return decodeTrimmed(page, &l.ListMeta, &l.Items)
+}
+
+func decodeTrimmed[T any](page []byte, meta *metav1.ListMeta, items *[]T) error {
+	err := json.Unmarshal(page, &struct {
+		Meta  *metav1.ListMeta `json:"metadata"`
+		Items *[]T             `json:"items"`
+	}{meta, items})
+	for i := range *items {
+		kube.Trim(&(*items)[i])
+	}
+	return err
 }
