@@ -27,16 +27,29 @@ const faultScenario = `
 vms: [{name: free}, {name: pinned, node: node-1, pinned: true}]
 plan: {restoreVM: true}`
 
-// cleanRun is the run without faults on a cluster of one size, made when it is first needed.
+// steeredScenario has three workers, of which two can go together. The listed one shares a volume with a third.
+const steeredScenario = `
+nodes: [{role: management}, {role: management}, {role: management}, {role: worker}, {role: worker}, {role: worker}]
+vms:
+- {name: free, node: node-6, replicaNodes: [node-1, node-5, node-6]}
+- {name: pinned, node: node-1, pinned: true, replicaNodes: [node-1, node-2, node-4]}
+plan: {restoreVM: true, nodeUpgradeOption: {order: [node-6], maxUnavailable: 2}}`
+
+// unsteeredScenario is the same with a Rancher that ignores the pause, and takes more nodes than it was given.
+const unsteeredScenario = steeredScenario + `
+rancher: {ignoresPause: true, extraDrains: 1}`
+
+// cleanRun is the run of a scenario without faults, made when it is first needed.
 type cleanRun struct {
-	nodes  int
-	once   sync.Once
-	report sandbox.Report
-	err    error
+	name, scenario string
+	nodes          int
+	once           sync.Once
+	report         sandbox.Report
+	err            error
 }
 
 func TestAllFaultsTogetherChangeNothing(t *testing.T) {
-	clean := &cleanRun{nodes: 1}
+	clean := &cleanRun{scenario: faultScenario, nodes: 1}
 	// This seed kills few pods, each of which costs the Job controller's 10 s.
 	report := clean.assertMatchedUnder(t, "all", 43)
 
@@ -54,29 +67,30 @@ func TestEachFaultChangesNothing(t *testing.T) {
 	require.NoError(t, err, "SOAK_SEEDS")
 	first, err := strconv.Atoi(cmp.Or(os.Getenv("SOAK_FIRST_SEED"), "1"))
 	require.NoError(t, err, "SOAK_FIRST_SEED")
-	sizes := []*cleanRun{{nodes: 5}, {nodes: 1}}
-	// The longest runs start first.
-	for _, fault := range slices.Backward(append(faults.All(), "all")) {
-		for _, clean := range sizes {
-			for seed := first; seed < first+seeds; seed++ {
-				t.Run(fmt.Sprintf("%s,nodes=%d,seed=%d", fault, clean.nodes, seed), func(t *testing.T) {
-					clean.assertMatchedUnder(t, string(fault), seed)
-				})
-			}
+	run := func(clean *cleanRun, fault string) {
+		for seed := first; seed < first+seeds; seed++ {
+			t.Run(fmt.Sprintf("%s,%s,seed=%d", fault, clean.name, seed), func(t *testing.T) { clean.assertMatchedUnder(t, fault, seed) })
 		}
+	}
+	steered, single := &cleanRun{name: "steered", scenario: steeredScenario, nodes: 6}, &cleanRun{name: "single", scenario: faultScenario, nodes: 1}
+	// The longest runs start first.
+	run(&cleanRun{name: "unsteered", scenario: unsteeredScenario, nodes: 6}, "all")
+	for _, fault := range slices.Backward(append(faults.All(), "all")) {
+		run(steered, string(fault))
+		run(single, string(fault))
 	}
 }
 
 // assertMatchedUnder checks that a run under faults passes, and ends as the clean one did.
 func (clean *cleanRun) assertMatchedUnder(t *testing.T, names string, seed int) sandbox.Report {
-	c, program := prepare(t, faultScenario), filepath.Join(testenv.Binaries(t), "upgrade-sandbox")
+	c, program := prepare(t, clean.scenario), filepath.Join(testenv.Binaries(t), "upgrade-sandbox")
 	t.Cleanup(func() { c.describeIfFailed(t) })
 	clean.once.Do(func() {
-		clean.report, clean.err = rehearse(t.Context(), program, filepath.Join(c.dir, "clean"), faultScenario, clean.nodes)
+		clean.report, clean.err = rehearse(t.Context(), program, filepath.Join(c.dir, "clean"), clean.scenario, clean.nodes)
 	})
 	require.NoError(t, clean.err, "the run without faults")
 
-	report, err := rehearse(t.Context(), program, c.dir, faultScenario, clean.nodes, "--faults", names, "--seed", strconv.Itoa(seed))
+	report, err := rehearse(t.Context(), program, c.dir, clean.scenario, clean.nodes, "--faults", names, "--seed", strconv.Itoa(seed))
 	require.NoError(t, err)
 	t.Logf("%.0f s, strikes: %v", report.Seconds, report.Strikes)
 	assert.Equal(t, clean.report.Counts, report.Counts)

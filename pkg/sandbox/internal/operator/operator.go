@@ -143,7 +143,8 @@ func (o *Operator) awaitMoment(ctx context.Context, dice *rand.Rand) (*view, err
 		case v.plan.isTouchy():
 			due = steps <= 0 && waited >= shortestGap || time.Since(calm) >= gap
 		default:
-			due, calm = early && waited >= earlyGap, time.Now()
+			// An early act may hold the plan, which then never reaches the node phase by itself.
+			due, calm = early && waited >= earlyGap || time.Since(o.moved) >= o.slowed(longestEarlyGap), time.Now()
 		}
 		if due && o.lookAtVMs(ctx, v) == nil {
 			return v, nil
