@@ -40,10 +40,8 @@ func BenchmarkMemory(b *testing.B) {
 	nodes, err := strconv.Atoi(cmp.Or(os.Getenv("BENCH_NODES"), "200"))
 	require.NoError(b, err)
 	described := parse(b, nodes, `{vms: [], plan: {nodeUpgradeOption: {maxUnavailable: 4}}}`)
-	for i, node := range described.Nodes {
-		// Longhorn holds a drain for a volume whose replicas are all on cordoned nodes, so each has one on a management node.
-		live := scenario.VM{Node: node.Name, ReplicaNodes: []string{described.Nodes[i%managementNodes].Name}}
-		described.VMs = append(described.VMs, slices.Repeat([]scenario.VM{live}, livePerNode)...)
+	for _, node := range described.Nodes {
+		described.VMs = append(described.VMs, slices.Repeat([]scenario.VM{{Node: node.Name}}, livePerNode)...)
 	}
 	r := start(b, described)
 	r.addBallast(nodes, (vmsPerNode-livePerNode)*nodes)

@@ -39,8 +39,12 @@ func parse(b *testing.B, nodes int, text string) *scenario.Scenario {
 	return parsed
 }
 
-// start keeps the sandbox's folder if the benchmark fails, or if BENCH_KEEP is set.
 func start(b *testing.B, described *scenario.Scenario) rig {
+	return startWith(b, testenv.Binaries(b), described)
+}
+
+// startWith keeps the sandbox's folder if the benchmark fails, or if BENCH_KEEP is set.
+func startWith(b *testing.B, binDir string, described *scenario.Scenario) rig {
 	dir, err := os.MkdirTemp("", "upgrade-bench-")
 	require.NoError(b, err)
 	b.Cleanup(func() {
@@ -50,7 +54,7 @@ func start(b *testing.B, described *scenario.Scenario) rig {
 			assert.NoError(b, os.RemoveAll(dir))
 		}
 	})
-	s, err := sandbox.Start(b.Context(), sandbox.Options{Dir: dir, BinDir: testenv.Binaries(b), Scenario: described})
+	s, err := sandbox.Start(b.Context(), sandbox.Options{Dir: dir, BinDir: binDir, Scenario: described})
 	require.NoError(b, err)
 	b.Cleanup(func() { _, _ = s.Stop() }) // For a benchmark that has failed already.
 	return rig{s, b, kubernetes.NewForConfigOrDie(s.Config())}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"
 )
 
 // BenchmarkUpgrade takes clusters of three sizes through a whole upgrade.
@@ -28,21 +30,10 @@ func BenchmarkUpgrade(b *testing.B) {
 			r.await(finished)
 			report := r.stop()
 
-			var handoffs []float64
-			byAnswer := map[string][]float64{}
-			for _, handoff := range report.Handoffs {
-				handoffs = append(handoffs, handoff.Ms)
-				byAnswer[handoff.Answer] = append(byAnswer[handoff.Answer], handoff.Ms)
-			}
-			for answer, times := range byAnswer {
-				slices.Sort(times)
-				b.ReportMetric(times[len(times)/2], strings.ReplaceAll(answer, " ", "-")+"-median-ms")
-			}
-			slices.Sort(handoffs)
 			cpuPerNode[nodes] = 1000 * report.ManagerCPUSeconds / float64(nodes)
+			figures(b, r.writesByKind())
 			figures(b, map[string]float64{
-				"handoffs": float64(len(handoffs)), "handoff-median-ms": handoffs[len(handoffs)/2], "handoff-p99-ms": report.HandoffP99Ms,
-				"roundtrip-p99-ms": report.RoundTripP99Ms, "x-roundtrip": report.HandoffP99Ms / report.RoundTripP99Ms,
+				"handoff-p99-ms": report.HandoffP99Ms, "roundtrip-p99-ms": report.RoundTripP99Ms, "x-roundtrip": report.HandoffP99Ms / report.RoundTripP99Ms,
 				"writes": float64(report.ManagerWrites), "writes-allowed": float64(80 + 20*nodes), "most-lists": float64(r.mostLists()),
 				"peak-MiB": report.ManagerPeakRSSMiB, "cpu-ms/node": cpuPerNode[nodes],
 			})
@@ -53,11 +44,23 @@ func BenchmarkUpgrade(b *testing.B) {
 	}
 }
 
+// writesByKind counts the writes of what is written most.
+func (r rig) writesByKind() map[string]float64 {
+	counts := map[string]float64{}
+	for kind, end := range map[string]string{"event": "/events", "status": planName + "/status", "record": "-record", "history": "-history"} {
+		counts[kind+"-writes"] = float64(len(r.ManagerRequests(func(request front.Request) bool {
+			return request.Method != http.MethodGet && strings.HasSuffix(request.URL.Path, end)
+		})))
+	}
+	counts["writes-without-events"] = float64(r.ManagerWrites()) - counts["event-writes"]
+	return counts
+}
+
 // mostLists is how often any one of the manager's pods has listed any one collection.
 func (r rig) mostLists() (most int) {
 	type listing struct{ pod, path string }
 	counts := map[listing]int{}
-	for _, request := range r.ManagerLists() {
+	for _, request := range r.ManagerRequests(front.Request.IsList) {
 		key := listing{request.Pod, request.URL.Path}
 		counts[key]++
 		most = max(most, counts[key])
@@ -82,10 +85,10 @@ func BenchmarkAtRest(b *testing.B) {
 	const observed = 15 * time.Second
 	r := start(b, parse(b, 1, `plan: {nodeUpgradeOption: {pauseNodes: [node-1]}}`))
 	observe := func(state string) {
-		writes, lists := r.ManagerWrites(), len(r.ManagerLists())
+		writes, lists := r.ManagerWrites(), len(r.ManagerRequests(front.Request.IsList))
 		time.Sleep(observed)
 		figures(b, map[string]float64{
-			"writes-" + state: float64(r.ManagerWrites() - writes), "lists-" + state: float64(len(r.ManagerLists()) - lists),
+			"writes-" + state: float64(r.ManagerWrites() - writes), "lists-" + state: float64(len(r.ManagerRequests(front.Request.IsList)) - lists),
 		})
 	}
 	require.NoError(b, r.CreatePlan(b.Context(), planName))

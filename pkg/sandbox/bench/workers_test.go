@@ -14,7 +14,7 @@ import (
 
 const managementNodes, workers = 3, 24
 
-// BenchmarkWorkerTier times 24 workers with one VM each, one at a time and four at a time.
+// BenchmarkWorkerTier times 24 workers with one VM each, one at a time and four at a time, for three layouts of their volumes.
 func BenchmarkWorkerTier(b *testing.B) {
 	const zones = 3
 	dice := rand.New(rand.NewPCG(1, 1))
@@ -32,18 +32,24 @@ func BenchmarkWorkerTier(b *testing.B) {
 		}
 		return nodes
 	}
-	var serial time.Duration
-	for _, run := range []struct {
-		name                    string
-		maxUnavailable, volumes int
-		place                   func(volume int) []string
-	}{{"serial", 1, workers, unshared}, {"unshared", 4, workers, unshared}, {"zones", 4, 300, zoned}, {"random", 4, 100, random}} {
-		b.Run(run.name, func(b *testing.B) {
-			took := timeWorkers(b, run.maxUnavailable, run.volumes, run.place)
+	for _, layout := range []struct {
+		name    string
+		volumes int
+		place   func(volume int) []string
+	}{{"unshared", workers, unshared}, {"zones", 300, zoned}, {"random", 100, random}} {
+		var placements [][]string
+		for volume := range layout.volumes {
+			placements = append(placements, layout.place(volume))
+		}
+		var serial time.Duration
+		b.Run(layout.name+"/serial", func(b *testing.B) {
+			serial = timeWorkers(b, 1, placements)
+			figures(b, map[string]float64{"workers-s": serial.Seconds()})
+		})
+		b.Run(layout.name+"/four", func(b *testing.B) {
+			took := timeWorkers(b, 4, placements)
 			figures(b, map[string]float64{"workers-s": took.Seconds()})
-			if run.maxUnavailable == 1 {
-				serial = took
-			} else if serial > 0 {
+			if serial > 0 {
 				b.ReportMetric(serial.Seconds()/took.Seconds(), "x-serial")
 			}
 		})
@@ -51,16 +57,16 @@ func BenchmarkWorkerTier(b *testing.B) {
 }
 
 // timeWorkers runs from the release of the last management node to that of the last worker.
-func timeWorkers(b *testing.B, maxUnavailable, volumes int, place func(volume int) []string) time.Duration {
+func timeWorkers(b *testing.B, maxUnavailable int, placements [][]string) time.Duration {
 	described := parse(b, managementNodes+workers, fmt.Sprintf(`
 vms: []
-hosts: {"*": {bootTime: 10s}}
+hosts: {"*": {bootTime: 10s}, node-1: {bootTime: 500ms}, node-2: {bootTime: 500ms}, node-3: {bootTime: 500ms}}
 plan: {nodeUpgradeOption: {maxUnavailable: %d}}`, maxUnavailable))
-	for i := range volumes {
+	for i, nodes := range placements {
 		if i < workers {
-			described.VMs = append(described.VMs, scenario.VM{Node: described.Nodes[managementNodes+i].Name, ReplicaNodes: place(i)})
+			described.VMs = append(described.VMs, scenario.VM{Node: described.Nodes[managementNodes+i].Name, ReplicaNodes: nodes})
 		} else {
-			described.Volumes = append(described.Volumes, scenario.Volume{Name: fmt.Sprint("data-", i), Attached: true, ReplicaNodes: place(i)})
+			described.Volumes = append(described.Volumes, scenario.Volume{Name: fmt.Sprint("data-", i), Attached: true, ReplicaNodes: nodes})
 		}
 	}
 	r := start(b, described)

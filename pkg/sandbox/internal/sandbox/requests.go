@@ -10,11 +10,11 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/sandbox/internal/front"
 )
 
-// requestLog writes down the manager's requests, and keeps its lists.
+// requestLog writes down the manager's requests, and keeps them.
 type requestLog struct {
-	mu    sync.Mutex
-	file  *os.File
-	lists []front.Request
+	mu   sync.Mutex
+	file *os.File
+	all  []front.Request
 }
 
 func (s *Sandbox) openRequestLog() (err error) {
@@ -33,14 +33,12 @@ func (l *requestLog) note(request front.Request) {
 	// A watch may end after the file is closed.
 	_, _ = fmt.Fprintf(l.file, "%s %8s %s %s %s\n", request.Began.Format("15:04:05.000"),
 		time.Since(request.Began).Round(100*time.Microsecond), request.Pod, request.Method, request.URL.RequestURI())
-	if request.IsList() {
-		l.lists = append(l.lists, request)
-	}
+	l.all = append(l.all, request)
 }
 
-// ManagerLists gives the manager's requests to list something so far.
-func (s *Sandbox) ManagerLists() []front.Request {
+// ManagerRequests gives those of the manager's requests so far that match.
+func (s *Sandbox) ManagerRequests(matches func(front.Request) bool) []front.Request {
 	s.requests.mu.Lock()
 	defer s.requests.mu.Unlock()
-	return slices.Clone(s.requests.lists)
+	return slices.DeleteFunc(slices.Clone(s.requests.all), func(request front.Request) bool { return !matches(request) })
 }
