@@ -14,8 +14,8 @@ const (
 	LonghornNamespace  = "longhorn-system"
 )
 
-// DrainingLabel is on a Node from its evacuation until post-drain. The manager's pods tolerate the
-// cordon, and only a label can make them prefer other nodes.
+// DrainingLabel is on a Node from its evacuation until it is back from its reboot. The manager's pods
+// tolerate the cordon, and only a label can make them prefer other nodes.
 const DrainingLabel = Prefix + "draining"
 
 // Labels on a plan's children.

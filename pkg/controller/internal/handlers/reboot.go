@@ -15,7 +15,8 @@ import (
 )
 
 // rebootHandler keeps a Node's pendingOSImage annotation for as long as a reboot is due. The
-// annotation informs people and other tools; no decision of ours rests on it.
+// annotation informs people and other tools; no decision of ours rests on it. It also takes the
+// draining label off a node that is back, which no Job lives to see.
 type rebootHandler struct {
 	cluster *caches.Cluster
 }
@@ -33,7 +34,7 @@ func (h rebootHandler) onJobChange(ctx context.Context, _ string, job *batchv1.J
 	if err != nil || !running(h.cluster, rec) || !metav1.IsControlledBy(job, &metav1.ObjectMeta{UID: rec.Plan.UID}) {
 		return err
 	}
-	return h.mark(ctx, node, &os)
+	return h.mark(ctx, node, marks{Annotations: map[string]*string{contract.PendingOSImageAnnotation: &os}})
 }
 
 func (h rebootHandler) onNodeChange(ctx context.Context, name string, _ *corev1.Node) error {
@@ -43,22 +44,30 @@ func (h rebootHandler) onNodeChange(ctx context.Context, name string, _ *corev1.
 	}
 	// A Job arms a reboot only on a node that runs another OS, so the new one proves a new boot.
 	pending := node.Annotations[contract.PendingOSImageAnnotation]
-	if pending == "" || node.Status.NodeInfo.OSImage != pending || !foreign.IsReady(node) {
+	rebooted := pending != "" && node.Status.NodeInfo.OSImage == pending && foreign.IsReady(node)
+	var stale marks
+	if rebooted {
+		stale.Annotations = map[string]*string{contract.PendingOSImageAnnotation: nil}
+	}
+	if metav1.HasLabel(node.ObjectMeta, contract.DrainingLabel) && (rebooted || !node.Spec.Unschedulable) {
+		stale.Labels = map[string]*string{contract.DrainingLabel: nil}
+	}
+	if stale.Annotations == nil && stale.Labels == nil {
 		return nil
 	}
-	return h.mark(ctx, node, nil)
+	return h.mark(ctx, node, stale)
 }
 
-// mark sets the annotation, or removes it if os is nil. It names no resourceVersion, because a Node changes all the
-// time around its reboot. A mark that comes too late is removed like any other.
-func (h rebootHandler) mark(ctx context.Context, node *corev1.Node, os *string) error {
-	var patch struct {
-		Metadata struct {
-			Annotations map[string]*string `json:"annotations"`
-		} `json:"metadata"`
-	}
-	patch.Metadata.Annotations = map[string]*string{contract.PendingOSImageAnnotation: os}
-	written, err := kube.Nodes.In(h.cluster.Client, "").MergePatch(ctx, node.Name, patch)
+// marks are a merge patch of metadata, in which nil removes a key.
+type marks struct {
+	Labels      map[string]*string `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations,omitempty"`
+}
+
+// mark names no resourceVersion, because a Node changes all the time around its reboot. A mark that
+// comes too late is removed like any other.
+func (h rebootHandler) mark(ctx context.Context, node *corev1.Node, change marks) error {
+	written, err := kube.Nodes.In(h.cluster.Client, "").MergePatch(ctx, node.Name, map[string]marks{"metadata": change})
 	if err == nil {
 		h.cluster.Nodes.Remember(written)
 	}

@@ -69,26 +69,25 @@ func StopLateVMs(transition profile.Transition) step.Step {
 	return step.Step{Name: "stop-late-vms", Run: e.waitUntilEmpty}
 }
 
-// Untaint takes the marks of an evacuation off the node. The cordon still keeps VMs away.
+// Untaint takes an earlier release's drain taint off the node. The cordon still keeps VMs away.
 func Untaint() step.Step {
 	return step.Step{Name: "remove-drain-taint", Run: func(ctx context.Context, job *step.Job) error {
 		return markDraining(ctx, job, false)
 	}}
 }
 
-// markDraining sets or removes the label that steers an evicted manager to another node; a witness
-// needs none. Either way it removes the drain taint, by which earlier releases evacuated.
+// markDraining removes the drain taint, by which earlier releases evacuated. If draining, it sets the label
+// that steers an evicted manager to another node; a witness needs none.
 func markDraining(ctx context.Context, job *step.Job, draining bool) error {
 	_, err := kube.Nodes.In(job.Client, "").Edit(ctx, job.NodeName, func(node *corev1.Node) error {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == foreign.DrainTaint })
-		delete(node.Labels, contract.DrainingLabel)
 		if draining && !foreign.IsWitness(node) {
 			metav1.SetMetaDataLabel(&node.ObjectMeta, contract.DrainingLabel, "true")
 		}
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("change label %s of Node %s: %w", contract.DrainingLabel, job.NodeName, err)
+		return fmt.Errorf("change the label or the taints of Node %s: %w", job.NodeName, err)
 	}
 	return nil
 }

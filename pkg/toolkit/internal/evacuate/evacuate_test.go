@@ -138,7 +138,6 @@ func TestStopsPinnedVMsAndWaitsForTheOthers(t *testing.T) {
 	w.Put(nodeWith, "node-1", "", leftByAnEarlierRelease)
 	w.start(evacuate.Untaint(), evacuate.Untaint()).Succeeds()
 	assert.Equal(t, own, w.node().Spec.Taints)
-	assert.False(t, w.draining())
 }
 
 func TestKilledAfterAnyWriteItLosesNoVM(t *testing.T) {

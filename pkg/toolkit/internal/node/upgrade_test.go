@@ -40,7 +40,7 @@ func TestANodeGoesThroughBothHooks(t *testing.T) {
 
 	r.repo.Close()
 	r.run(postDrain)
-	assert.False(t, markedDraining(r.node()))
+	assert.True(t, markedDraining(r.node()), "a manager that another worker's drain evicts would land here just before the reboot")
 	assert.Equal(t, contract.Report{Reboot: contract.RebootArmed, BootID: "boot-1"}, r.report())
 	files := r.files()
 	assert.Equal(t, fixture.Elemental, files[stateDir+"/cOS/active.img"], "the release's own elemental ran")
