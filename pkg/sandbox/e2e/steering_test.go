@@ -209,3 +209,24 @@ plan: {nodeUpgradeOption: {order: [node-2], pauseNodes: [node-2]}}`)
 		c.assertHostsUpgradedOnce(t)
 	})
 }
+
+func TestSteeringLetsRancherBeginAgainAfterAHold(t *testing.T) {
+	testenv.SoakOnly(t)
+	c := start(t, `
+nodes: [{role: management}, {role: management}, {role: management}, {role: worker}]
+vms: []
+plan: {nodeUpgradeOption: {pauseNodes: [node-4]}}`)
+	c.createPlan(t, "up")
+	c.awaitOnly(t, "up", "NodePaused node-4")
+	const mirrors = `{"example.com":{"endpoint":["https://mirror.example.com"]}}`
+	c.patch(t, clusters, "local", `spec: {rkeConfig: {registries: {mirrors: %s}}}`, mirrors)
+	c.awaitField(t, controlPlanes, "local", "spec.registries.mirrors", mirrors)
+	// Nothing but its tier then keeps the worker from starting between two management nodes.
+	c.succeed(t, "set", "--skip-health-gate")
+	c.succeed(t, "resume", "node-4")
+	c.awaitSuccess(t, "up")
+	c.assertHostsUpgradedOnce(t)
+	for _, node := range c.nodeNames()[:3] {
+		assert.Len(t, c.names(t, jobs, ours+"node="+node+","+ours+"job-type=pre-drain"), 2, node)
+	}
+}

@@ -73,17 +73,17 @@ func (r Rollout) seen() bool {
 		r.Plane.Spec.ProvisionGeneration >= max(*r.Record.Generation, r.Cluster.Spec.RKEConfig.ProvisionGeneration)
 }
 
-// Tier returns the tier that Rancher is at, or zero if it does not say.
-func (r Rollout) Tier() rancher.Tier {
-	if !r.seen() {
-		return 0
-	}
+// Tier returns the tier that Rancher is at, or zero if it is Ready or has named none for a minute. Between two
+// nodes, and after a pause or a change, the planner names none and goes through every tier again.
+func (r Rollout) Tier(t *timers.Timers) rancher.Tier {
 	wait := rancher.WaitOf(r.Plane)
-	if wait.Paused() {
-		// After a pause the planner goes through every tier again.
+	if r.seen() && (wait.Tier != 0 || wait.Message == "") {
+		return wait.Tier
+	}
+	if wait.Paused() || !t.Lasted("Rancher to name a tier", time.Minute) {
 		return rancher.Bootstrap
 	}
-	return wait.Tier
+	return 0
 }
 
 // Applied reports whether Rancher has given every node its new plan. It does not wait for the

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -29,6 +30,30 @@ func TestAComplaintEndsTheRolloutOnlyIfItOutlastsThePlannersPass(t *testing.T) {
 
 	r.Plane.Generation, r.Plane.Status.ObservedGeneration = 2, 2
 	assert.False(t, r.Applied(timers), "it may be from before this change")
+}
+
+func TestAPlannerThatNamesNoTierMayBeAtTheFirst(t *testing.T) {
+	for name, c := range map[string]struct {
+		says         string
+		changed      bool
+		first, later rancher.Tier
+	}{
+		"at the workers":       {says: "draining worker node(s) m-3: draining node", first: rancher.Worker, later: rancher.Worker},
+		"between two nodes":    {says: "m-1", first: rancher.Bootstrap},
+		"with a change unseen": {says: "draining worker node(s) m-3: draining node", changed: true, first: rancher.Bootstrap},
+		"paused":               {says: "CAPI cluster or RKEControlPlane is paused", first: rancher.Bootstrap, later: rancher.Bootstrap},
+		"with nothing to do":   {},
+	} {
+		clock, timers := stoppedClock()
+		r := requestedRollout()
+		r.Plane.Status.Conditions = foreign.Conditions{{Type: "Ready", Status: "Unknown", Message: c.says}}
+		if c.changed {
+			r.Plane.Generation++
+		}
+		assert.Equal(t, c.first, r.Tier(timers), name)
+		clock.SetTime(noon.Add(time.Minute))
+		assert.Equal(t, c.later, r.Tier(timers), "%s, a minute later", name)
+	}
 }
 
 func TestAReadyControlPlaneCountsOnlyForThisRollout(t *testing.T) {

@@ -85,7 +85,7 @@ func outOfTurn(n *Node) v1beta1.Blocker {
 		Reason:  reasons.DrainRequestOutOfTurn,
 		Object:  kube.Secrets.Ref(n.Secret.Namespace, n.Secret.Name),
 		Node:    n.Name,
-		Message: "the node stays cordoned until Rancher comes to it; the request to drain it may be from an earlier rollout",
+		Message: "the node stays cordoned until Rancher comes to it; a change may have made Rancher begin again, or the request to drain it is from an earlier rollout",
 		Remedy:  "if other nodes' VMs need the node meanwhile: " + rancher.Withdraw(n.Secret, n.Name),
 	}
 }
