@@ -21,7 +21,7 @@ rancher: {skipHooks: [node-2]}`)
 	}
 	for _, secret := range c.names(t, machinePlans, "rke.cattle.io/machine-name") {
 		if c.field(t, machinePlans, secret, "type") == "rke.cattle.io/machine-plan" {
-			c.patch(t, machinePlans, secret, `metadata: {annotations: {%spre-hook: left-over}}`, ours)
+			c.patch(t, machinePlans, secret, `metadata: {annotations: {%spre-hook: left-over, rke.cattle.io/drain-done: left-over}}`, ours)
 		}
 	}
 	c.createPlan(t, "up")
@@ -30,6 +30,7 @@ rancher: {skipHooks: [node-2]}`)
 		c.awaitSignal(t, "up", "the first node's turn", first.Reached())
 		for _, secret := range c.names(t, machinePlans, "rke.cattle.io/machine-name") {
 			assert.NotContains(t, c.find(t, machinePlans, secret).GetAnnotations(), ours+"pre-hook")
+			assert.NotContains(t, c.find(t, machinePlans, secret).GetAnnotations(), "rke.cattle.io/drain-done")
 		}
 	})
 	stage(t, "hooks that are removed come back, with a warning", func(t *testing.T) {

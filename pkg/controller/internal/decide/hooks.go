@@ -19,12 +19,9 @@ func (e HookEdits) Empty() bool { return len(e.Set)+len(e.Remove) == 0 }
 
 // Hooks returns the answers that a node's progress has earned (safety rule 3), and the stale ones to remove.
 func Hooks(secret *metav1.PartialObjectMetadata, progress record.Node) HookEdits {
-	edits := HookEdits{Set: map[string]string{}}
+	edits := HookEdits{Set: map[string]string{}, Remove: rancher.StaleAnswers(secret)}
 	consider := func(hook rancher.Hook, earned bool) {
-		switch {
-		case hook.Stale(secret):
-			edits.Remove = append(edits.Remove, hook.Answer)
-		case hook.Pending(secret) && earned:
+		if hook.Pending(secret) && earned {
 			edits.Set[hook.Answer] = secret.Annotations[hook.Request]
 		}
 	}

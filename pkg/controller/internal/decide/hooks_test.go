@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
@@ -35,6 +36,8 @@ func TestWhichHookToAnswer(t *testing.T) {
 		"not post before the reboot": {secret: asksPost, progress: record.Node{State: v1beta1.NodeWaitingReboot}},
 		"post once the node is back": {secret: asksPost, progress: record.Node{State: v1beta1.NodePostDrained}, set: annotations{post.Answer: "options"}},
 		"stale answers go":           {secret: annotations{pre.Answer: "options", post.Answer: "options"}, remove: []string{pre.Answer, post.Answer}},
+		"and a drain's stale end":    {secret: annotations{foreign.DrainDoneAnnotation: "options"}, remove: []string{foreign.DrainDoneAnnotation}},
+		"but not an open drain's":    {secret: annotations{foreign.DrainOptionsAnnotation: "options", foreign.DrainDoneAnnotation: "options"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			edits := Hooks(annotated(c.secret), c.progress)

@@ -110,5 +110,5 @@ func (n *Node) DrainOptions() string {
 // Markable reports whether the manager may put the node into Rancher's drain. An answer that is left
 // over on its Secret would approve that drain at once.
 func (n *Node) Markable() bool {
-	return !n.GoesAlone() && !rancher.PreHook.Stale(n.Secret) && !rancher.PostHook.Stale(n.Secret)
+	return !n.GoesAlone() && rancher.StaleAnswers(n.Secret) == nil
 }

@@ -88,7 +88,7 @@ func (h hookHandler) wakePending() {
 }
 
 func needsAttention(secret *caches.MachinePlan) bool {
-	return rancher.PreHook.Pending(secret) || rancher.PostHook.Pending(secret) || rancher.PreHook.Stale(secret) || rancher.PostHook.Stale(secret)
+	return rancher.PreHook.Pending(secret) || rancher.PostHook.Pending(secret) || rancher.StaleAnswers(secret) != nil
 }
 
 // running reports whether the plan that holds the record, which may be nil, is still at work.

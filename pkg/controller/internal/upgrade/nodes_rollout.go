@@ -88,12 +88,12 @@ func prepareRollout(ctx context.Context, p *Pass) (Outcome, error) {
 		return outcome, err
 	}
 	for _, secret := range p.Cluster.MachinePlans.List() {
-		if rancher.PreHook.Stale(secret) || rancher.PostHook.Stale(secret) {
+		if stale := rancher.StaleAnswers(secret); stale != nil {
 			return waiting(v1beta1.Blocker{
 				Reason:  reasons.StaleHookAnswer,
 				Object:  kube.Secrets.Ref(secret.Namespace, secret.Name),
 				Message: "an answer left by an earlier upgrade would approve a drain, and is being removed",
-				Remedy:  "if it stays: " + rancher.Unannotate(secret, contract.PreHookAnnotation, contract.PostHookAnnotation),
+				Remedy:  "if it stays: " + rancher.Unannotate(secret, stale...),
 			}), nil
 		}
 	}

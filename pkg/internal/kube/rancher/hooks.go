@@ -23,8 +23,14 @@ func (h Hook) Pending(secret *metav1.PartialObjectMetadata) bool {
 	return secret != nil && secret.Annotations[h.Request] != "" && secret.Annotations[h.Request] != secret.Annotations[h.Answer]
 }
 
-// Stale reports whether there is an answer to no request. It would approve the next drain,
-// because Rancher asks with the same words every time.
-func (h Hook) Stale(secret *metav1.PartialObjectMetadata) bool {
-	return secret.Annotations[h.Request] == "" && secret.Annotations[h.Answer] != ""
+// StaleAnswers returns the annotations that answer no request. They would approve the next drain,
+// or pass for it, because Rancher asks with the same words every time.
+func StaleAnswers(secret *metav1.PartialObjectMetadata) (keys []string) {
+	drain := Hook{Request: foreign.DrainOptionsAnnotation, Answer: foreign.DrainDoneAnnotation}
+	for _, h := range []Hook{PreHook, PostHook, drain} {
+		if secret.Annotations[h.Request] == "" && secret.Annotations[h.Answer] != "" {
+			keys = append(keys, h.Answer)
+		}
+	}
+	return keys
 }
