@@ -61,10 +61,19 @@ func (c Course) Candidates(plan *v1beta1.UpgradePlan, allowed int) []*Node {
 	}
 	// A list that cannot be read holds the first node.
 	paused, _ := options.PausedNodes(plan)
-	if end := slices.IndexFunc(c.Left, func(n *Node) bool { return paused.Has(n.Name) || n.GoesAlone() }); end >= 0 {
-		return c.Left[:max(1, end)]
+	var candidates []*Node
+	for _, n := range c.All {
+		left := slices.Contains(c.Left, n)
+		// One that Rancher has taken can be paused too, until it starts.
+		holds := paused.Has(n.Name) && (n.Progress.State == "" || n.Progress.Interrupted) || left && n.GoesAlone()
+		if left && (!holds || candidates == nil) {
+			candidates = append(candidates, n)
+		}
+		if holds {
+			break
+		}
 	}
-	return c.Left
+	return candidates
 }
 
 // Pauses reports whether Rancher's planner should be paused, given whether it is. It should when it

@@ -28,8 +28,9 @@ func nodesAt(text string) (nodes []*Node) {
 		}
 		n.Progress.State = map[string]v1beta1.NodeState{
 			"drained": v1beta1.NodePreDrained, "withdrawn": v1beta1.NodePreDrained, "rebooting": v1beta1.NodeWaitingReboot,
-			"back": v1beta1.NodePostDrained, "done": v1beta1.NodePostDrained,
+			"back": v1beta1.NodePostDrained, "done": v1beta1.NodePostDrained, "interrupted": v1beta1.NodePreDrained,
 		}[stage]
+		n.Progress.Interrupted = stage == "interrupted"
 		switch stage {
 		case "rebooting", "back", "passed":
 			has[foreign.PostDrainAnnotation] = "options"
@@ -59,6 +60,9 @@ func TestCandidates(t *testing.T) {
 		"beside others":                       {nodes: "w1:done w2:rebooting w3", allowed: 2, want: "w3"},
 		"a paused node holds up those behind": {nodes: "w1 w2 w3 w4", order: "w4", paused: "w2", allowed: 4, want: "w4 w1"},
 		"a paused first node is to be named":  {nodes: "w1 w2", paused: "w1", allowed: 2, want: "w1"},
+		"also once it is marked":              {nodes: "w1 w2:marked w3", paused: "w2", allowed: 3, want: "w1"},
+		"or left by an earlier plan":          {nodes: "w1:interrupted w2", paused: "w1", allowed: 2},
+		"but not in mid-turn":                 {nodes: "w1:drained w2", paused: "w1", allowed: 2, want: "w2"},
 	} {
 		plan := &v1beta1.UpgradePlan{Spec: v1beta1.UpgradePlanSpec{
 			NodeUpgradeOption: &v1beta1.NodeUpgradeOption{Order: strings.Fields(c.order), PauseNodes: strings.Fields(c.paused)},
