@@ -13,6 +13,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/rancher"
 	"github.com/harvester/upgrade-manager/pkg/internal/record"
 )
 
@@ -27,6 +28,11 @@ func (e Explainer) KeptForResume(paused bool) (blockers []v1beta1.Blocker) {
 		})
 	}
 	add(kube.ConfigMaps.Ref(contract.HarvesterNamespace, record.Name), "the record of the unfinished upgrade")
+	for _, node := range e.Cluster.ManagedNodes() {
+		if rancher.Draining(e.Cluster.MachinePlanOf(node)) {
+			add(kube.Nodes.Ref("", node.Name), "Rancher keeps it cordoned")
+		}
+	}
 	add(foreign.Images.Ref(contract.HarvesterNamespace, e.Record.Image), "the ISO")
 	add(kube.Deployments.Ref(contract.HarvesterNamespace, e.Record.Repo), "the repo")
 	if e.Record.Steps[record.StepManifestsTouched] {
