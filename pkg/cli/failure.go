@@ -10,6 +10,8 @@ import (
 
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -20,7 +22,7 @@ const failureRows = 22
 // failureView fits a failed plan on one screen. The VMs that are off, the first cause and the next step
 // are always there, shortened if need be. Notices, other causes and waits follow while they fit.
 func failureView(plan progress.Summary, now time.Time) string {
-	var causes, waits []v1beta1.Blocker
+	var causes, waits, held []v1beta1.Blocker
 	var vmRemedy string
 	for _, blocker := range plan.Blockers {
 		switch {
@@ -30,6 +32,9 @@ func failureView(plan progress.Summary, now time.Time) string {
 			vmRemedy = wrap("  ", blocker.Remedy)
 		case !isKeptForResume(blocker):
 			waits = append(waits, blocker)
+		// Of all that is kept, only a cordon and Rancher's pause keep the cluster from its work.
+		case blocker.Object.Name != "" && (blocker.Object.Kind == kube.Nodes.Kind || blocker.Object.Kind == foreign.ControlPlanes.Kind):
+			held = append(held, blocker)
 		}
 	}
 	all := "For all details"
@@ -50,7 +55,7 @@ func failureView(plan progress.Summary, now time.Time) string {
 		errors := errorTexts(plan.Message, causes, most+1)
 		sections, otherErrors = []string{vms, failureHeadline(plan), errors[0]}, errors[1:]
 	}
-	optional := slices.Concat([]string{managerText(plan.Manager)}, notices(plan), otherErrors)
+	optional := slices.Concat([]string{managerText(plan.Manager)}, notices(plan), otherErrors, []string{keptText(held)})
 	for _, blocker := range waits {
 		optional = append(optional, blockerText(blocker, now))
 	}

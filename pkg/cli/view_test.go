@@ -183,7 +183,10 @@ func TestStatusView(t *testing.T) {
 			s.drain("node-2")
 			s.end(v1beta1.PhaseFailed, 58)
 			s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, "the plan was aborted")
-			s.plan.Status.Blockers = []v1beta1.Blocker{{Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"}}
+			s.plan.Status.Blockers = []v1beta1.Blocker{
+				{Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"},
+				{Reason: "HeldForResume", Object: kube.Nodes.Ref("", "node-2"), Message: "Rancher keeps it cordoned"},
+			}
 			return 500
 		},
 		"failed-checks": func(s *story) int {

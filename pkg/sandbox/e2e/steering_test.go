@@ -68,7 +68,7 @@ func TestSteeringOutlastsAnAbortWithNoNodeCordoned(t *testing.T) {
 		c.awaitOnly(t, "up", "NodePaused node-3")
 		c.succeed(t, "abort")
 		c.awaitFailure(t, "up", "aborted")
-		assert.Contains(t, c.succeed(t, "status", "--full"), "Rancher is paused")
+		assert.Contains(t, c.succeed(t, "status"), "Rancher is paused")
 		assert.True(t, c.rancherPaused(t))
 		assert.Empty(t, c.cordoned(t))
 	})
