@@ -73,14 +73,15 @@ func (r Rollout) seen() bool {
 		r.Plane.Spec.ProvisionGeneration >= max(*r.Record.Generation, r.Cluster.Spec.RKEConfig.ProvisionGeneration)
 }
 
-// Tier returns the tier that Rancher is at, or zero if it is Ready or has named none for a minute. Between two
-// nodes, and after a pause or a change, the planner names none and goes through every tier again.
-func (r Rollout) Tier(t *timers.Timers) rancher.Tier {
+// Tier returns the tier that Rancher is at, or zero if it is Ready or has named none for a minute with no management
+// node away. Between two nodes, and after a pause or a change, the planner names none and goes through every tier again.
+func (r Rollout) Tier(nodes []*Node, t *timers.Timers) rancher.Tier {
 	wait := rancher.WaitOf(r.Plane)
 	if r.seen() && (wait.Tier != 0 || wait.Message == "") {
 		return wait.Tier
 	}
-	if wait.Paused() || !t.Lasted("Rancher to name a tier", time.Minute) {
+	serverAway := slices.ContainsFunc(nodes, func(n *Node) bool { return n.Etcd && n.HoldsSlot() })
+	if wait.Paused() || serverAway || !t.Lasted("Rancher to name a tier", time.Minute) {
 		return rancher.Bootstrap
 	}
 	return 0

@@ -34,7 +34,7 @@ func TestAComplaintEndsTheRolloutOnlyIfItOutlastsThePlannersPass(t *testing.T) {
 
 func TestAPlannerThatNamesNoTierMayBeAtTheFirst(t *testing.T) {
 	for name, c := range map[string]struct {
-		says         string
+		says, nodes  string
 		changed      bool
 		first, later rancher.Tier
 	}{
@@ -42,6 +42,7 @@ func TestAPlannerThatNamesNoTierMayBeAtTheFirst(t *testing.T) {
 		"between two nodes":    {says: "m-1", first: rancher.Bootstrap},
 		"with a change unseen": {says: "draining worker node(s) m-3: draining node", changed: true, first: rancher.Bootstrap},
 		"paused":               {says: "CAPI cluster or RKEControlPlane is paused", first: rancher.Bootstrap, later: rancher.Bootstrap},
+		"in a server's turn":   {says: "KDM release data is empty", nodes: "M1:rebooting w1:asked", first: rancher.Bootstrap, later: rancher.Bootstrap},
 		"with nothing to do":   {},
 	} {
 		clock, timers := stoppedClock()
@@ -50,9 +51,9 @@ func TestAPlannerThatNamesNoTierMayBeAtTheFirst(t *testing.T) {
 		if c.changed {
 			r.Plane.Generation++
 		}
-		assert.Equal(t, c.first, r.Tier(timers), name)
+		assert.Equal(t, c.first, r.Tier(nodesAt(c.nodes), timers), name)
 		clock.SetTime(noon.Add(time.Minute))
-		assert.Equal(t, c.later, r.Tier(timers), "%s, a minute later", name)
+		assert.Equal(t, c.later, r.Tier(nodesAt(c.nodes), timers), "%s, a minute later", name)
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 
 // startNodes starts each waiting node that can safely go, and says what holds the others. It never answers done.
 func startNodes(ctx context.Context, p *Pass, nodes []*decide.Node, gate *decide.HealthGate) (Outcome, error) {
-	queue := decide.NewQueue(p.Plan, nodes, cachedRollout(p).Tier(p.Timers), p.Timers)
+	queue := decide.NewQueue(p.Plan, nodes, cachedRollout(p).Tier(nodes, p.Timers), p.Timers)
 	var blockers []v1beta1.Blocker
 	for _, n := range nodes {
 		if !n.Waiting() {
