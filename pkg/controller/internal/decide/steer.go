@@ -65,7 +65,7 @@ func (c Course) Candidates(plan *v1beta1.UpgradePlan, allowed int) []*Node {
 	for _, n := range c.All {
 		left := slices.Contains(c.Left, n)
 		// One that Rancher has taken can be paused too, until it starts.
-		holds := paused.Has(n.Name) && (n.Progress.State == "" || n.Progress.Interrupted) || left && n.GoesAlone()
+		holds := paused.Has(n.Name) && (n.Progress.State == "" || n.Waiting()) || left && n.GoesAlone()
 		if left && (!holds || candidates == nil) {
 			candidates = append(candidates, n)
 		}

@@ -29,13 +29,14 @@ func nodesAt(text string) (nodes []*Node) {
 		n.Progress.State = map[string]v1beta1.NodeState{
 			"drained": v1beta1.NodePreDrained, "withdrawn": v1beta1.NodePreDrained, "rebooting": v1beta1.NodeWaitingReboot,
 			"back": v1beta1.NodePostDrained, "done": v1beta1.NodePostDrained, "interrupted": v1beta1.NodePreDrained,
+			"again": v1beta1.NodePostDrained,
 		}[stage]
-		n.Progress.Interrupted = stage == "interrupted"
+		n.Progress.Interrupted, n.PreRequested = stage == "interrupted", stage == "again"
 		switch stage {
 		case "rebooting", "back", "passed":
 			has[foreign.PostDrainAnnotation] = "options"
 			fallthrough
-		case "asked", "drained":
+		case "asked", "again", "drained":
 			has[foreign.PreDrainAnnotation] = "options"
 			fallthrough
 		case "marked":
@@ -62,6 +63,7 @@ func TestCandidates(t *testing.T) {
 		"a paused first node is to be named":  {nodes: "w1 w2", paused: "w1", allowed: 2, want: "w1"},
 		"also once it is marked":              {nodes: "w1 w2:marked w3", paused: "w2", allowed: 3, want: "w1"},
 		"or left by an earlier plan":          {nodes: "w1:interrupted w2", paused: "w1", allowed: 2},
+		"or asked for a second time":          {nodes: "w1:again w2", paused: "w1", allowed: 2},
 		"but not in mid-turn":                 {nodes: "w1:drained w2", paused: "w1", allowed: 2, want: "w2"},
 	} {
 		plan := &v1beta1.UpgradePlan{Spec: v1beta1.UpgradePlanSpec{
