@@ -58,16 +58,31 @@ func (w *waits) settle(current, shown []v1beta1.Blocker, now time.Time, all bool
 	return capped(next), recheck
 }
 
+// capped keeps the oldest blockers, and first the oldest of each sort, so that many of one sort hide no other.
 func capped(blockers []v1beta1.Blocker) []v1beta1.Blocker {
-	slices.SortFunc(blockers, func(a, b v1beta1.Blocker) int {
-		return cmp.Or(a.Since.Compare(b.Since.Time), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Reason, b.Reason),
-			cmp.Compare(a.Object.String(), b.Object.String()), cmp.Compare(a.Message, b.Message))
-	})
+	slices.SortFunc(blockers, compareBlockers)
 	if len(blockers) <= mostBlockers {
 		return blockers
 	}
-	rest := blockers[mostBlockers-1:]
-	return append(blockers[:mostBlockers-1], v1beta1.Blocker{
-		Reason: reasons.More, Since: rest[0].Since, Message: fmt.Sprintf("%d more are not listed", len(rest)),
+	var firsts, others []v1beta1.Blocker
+	for _, b := range blockers {
+		if slices.ContainsFunc(firsts, func(first v1beta1.Blocker) bool {
+			return first.Reason == b.Reason && first.Object.Kind == b.Object.Kind
+		}) {
+			others = append(others, b)
+		} else {
+			firsts = append(firsts, b)
+		}
+	}
+	all := slices.Concat(firsts, others)
+	kept, rest := all[:mostBlockers-1], all[mostBlockers-1:]
+	slices.SortFunc(kept, compareBlockers)
+	return append(kept, v1beta1.Blocker{
+		Reason: reasons.More, Since: slices.MinFunc(rest, compareBlockers).Since, Message: fmt.Sprintf("%d more are not listed", len(rest)),
 	})
+}
+
+func compareBlockers(a, b v1beta1.Blocker) int {
+	return cmp.Or(a.Since.Compare(b.Since.Time), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Reason, b.Reason),
+		cmp.Compare(a.Object.String(), b.Object.String()), cmp.Compare(a.Message, b.Message))
 }

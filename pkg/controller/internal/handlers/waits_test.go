@@ -52,3 +52,15 @@ func TestALongListIsSortedAndCapped(t *testing.T) {
 	again, _ := w.settle(current, shown, noon.Add(time.Minute), false)
 	assert.Equal(t, shown, again)
 }
+
+func TestManyBlockersOfOneSortHideNoOther(t *testing.T) {
+	current := []v1beta1.Blocker{{Reason: "HeldForResume", Object: v1beta1.ObjectReference{Kind: "RKEControlPlane", Name: "local"}}}
+	for i := range 30 {
+		current = append(current, v1beta1.Blocker{Reason: "HeldForResume", Object: v1beta1.ObjectReference{Kind: "Node", Name: fmt.Sprint("node-", i)}})
+	}
+	var w waits
+	shown, _ := w.settle(current, nil, noon, true)
+	require.Len(t, shown, mostBlockers)
+	assert.Equal(t, "RKEControlPlane", shown[mostBlockers-2].Object.Kind)
+	assert.Equal(t, "12 more are not listed", shown[mostBlockers-1].Message)
+}
