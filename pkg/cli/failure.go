@@ -11,7 +11,6 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
-	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -33,7 +32,7 @@ func failureView(plan progress.Summary, now time.Time) string {
 		case !isKeptForResume(blocker):
 			waits = append(waits, blocker)
 		// Of all that is kept, only a cordon and Rancher's pause keep the cluster from its work.
-		case blocker.Object.Name != "" && (blocker.Object.Kind == kube.Nodes.Kind || blocker.Object.Kind == foreign.ControlPlanes.Kind):
+		case isKeptPause(blocker), blocker.Object.Kind == kube.Nodes.Kind && blocker.Object.Name != "":
 			held = append(held, blocker)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract/reasons"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -255,6 +256,10 @@ func blockerText(blocker v1beta1.Blocker, now time.Time) string {
 
 func isKeptForResume(blocker v1beta1.Blocker) bool { return blocker.Reason == reasons.HeldForResume }
 
+func isKeptPause(blocker v1beta1.Blocker) bool {
+	return isKeptForResume(blocker) && blocker.Object.Kind == foreign.ControlPlanes.Kind
+}
+
 func keptText(kept []v1beta1.Blocker) string {
 	var text strings.Builder
 	for _, blocker := range kept {
@@ -269,6 +274,8 @@ func nextStep(plan progress.Summary) string {
 	switch {
 	case plan.State != progress.Failed || !plan.Finished:
 		return ""
+	case slices.ContainsFunc(plan.Blockers, isKeptPause):
+		return "The cluster is between releases, and Rancher stays paused. To finish: kubectl upgradeplan retry"
 	case slices.ContainsFunc(plan.Blockers, isKeptForResume):
 		return "The cluster is between releases. To finish: kubectl upgradeplan retry"
 	case cleanup.State != progress.Pending:

@@ -20,6 +20,7 @@ import (
 	"github.com/harvester/upgrade-manager/pkg/apis/management.harvesterhci.io/v1beta1"
 	"github.com/harvester/upgrade-manager/pkg/internal/contract"
 	"github.com/harvester/upgrade-manager/pkg/internal/kube"
+	"github.com/harvester/upgrade-manager/pkg/internal/kube/foreign"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/options"
 	"github.com/harvester/upgrade-manager/pkg/internal/upgradeplan/progress"
 )
@@ -179,13 +180,20 @@ func TestStatusView(t *testing.T) {
 		},
 		"failed":      func(s *story) int { s.fail(2); return 500 },
 		"failed-wide": func(s *story) int { s.fail(40); s.grow(); return 500 },
+		"failed-paused": func(s *story) int {
+			s.fail(40)
+			s.plan.Status.Blockers = append(s.plan.Status.Blockers, v1beta1.Blocker{
+				Reason: "HeldForResume", Object: foreign.ControlPlanes.Ref("fleet-local", "local"), Message: "Rancher is paused",
+			})
+			return 500
+		},
 		"aborted": func(s *story) int {
 			s.drain("node-2")
 			s.end(v1beta1.PhaseFailed, 58)
 			s.condition(v1beta1.ConditionDegraded, metav1.ConditionTrue, "the plan was aborted")
 			s.plan.Status.Blockers = []v1beta1.Blocker{
 				{Reason: "HeldForResume", Object: kube.Deployments.Ref("harvester-system", "repo"), Message: "the repo"},
-				{Reason: "HeldForResume", Object: kube.Nodes.Ref("", "node-2"), Message: "Rancher keeps it cordoned"},
+				{Reason: "HeldForResume", Object: kube.Nodes.Ref("", "node-2"), Message: "it stays cordoned"},
 			}
 			return 500
 		},

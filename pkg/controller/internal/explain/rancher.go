@@ -166,7 +166,7 @@ func (e Explainer) skippedHooks(n *decide.Node) v1beta1.Blocker {
 }
 
 // PauseCost says what waits while the upgrade has Rancher paused.
-const PauseCost = "Rancher is paused, so that it cordons no node; registry changes and Harvester's automatic certificate rotation wait"
+const PauseCost = "Rancher is paused, so that it cordons no further node; registry changes and Harvester's automatic certificate rotation wait"
 
 // MixedServers says what a hold between two management nodes risks.
 const MixedServers = "the management nodes differ in version, on which RKE2's chart Jobs can keep failing"

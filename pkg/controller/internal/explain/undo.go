@@ -29,8 +29,8 @@ func (e Explainer) KeptForResume(paused bool) (blockers []v1beta1.Blocker) {
 	}
 	add(kube.ConfigMaps.Ref(contract.HarvesterNamespace, record.Name), "the record of the unfinished upgrade")
 	for _, node := range e.Cluster.ManagedNodes() {
-		if rancher.Draining(e.Cluster.MachinePlanOf(node)) {
-			add(kube.Nodes.Ref("", node.Name), "Rancher keeps it cordoned")
+		if rancher.KeepsCordoned(e.Cluster.MachinePlanOf(node)) {
+			add(kube.Nodes.Ref("", node.Name), "it stays cordoned")
 		}
 	}
 	add(foreign.Images.Ref(contract.HarvesterNamespace, e.Record.Image), "the ISO")

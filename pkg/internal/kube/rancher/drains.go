@@ -18,6 +18,11 @@ func Draining(secret *metav1.PartialObjectMetadata) bool {
 	return secret != nil && slices.ContainsFunc(openDrain, func(key string) bool { return secret.Annotations[key] != "" })
 }
 
+// KeepsCordoned reports whether the node's drain still needs an answer. After the last one Rancher uncordons it, even while paused.
+func KeepsCordoned(secret *metav1.PartialObjectMetadata) bool {
+	return Draining(secret) && (secret.Annotations[PostHook.Request] == "" || PostHook.Pending(secret))
+}
+
 // HooksOf returns the annotations in which the Secret's drain expects answers. The drain goes by the
 // hooks that it began with, whatever has become of the provisioning Cluster's.
 func HooksOf(secret *metav1.PartialObjectMetadata) (hooks []string) {
