@@ -230,3 +230,25 @@ plan: {nodeUpgradeOption: {pauseNodes: [node-4]}}`)
 		assert.Len(t, c.names(t, jobs, ours+"node="+node+","+ours+"job-type=pre-drain"), 2, node)
 	}
 }
+
+func TestSteeringCordonsNoWorkerWhileRancherIsHeldAtAManagementNode(t *testing.T) {
+	testenv.SoakOnly(t)
+	// A planner that has paused names no tier.
+	c := start(t, `
+nodes: [{role: management}, {role: worker}]
+vms: []
+rancher: {ignoresPause: true}`)
+	const probes = `metadata: {annotations: {sandbox.harvesterhci.io/failing-probes: %s}}`
+	write := c.Host("node-1").Hold("elemental upgrade")
+	defer write.Release()
+	c.createPlan(t, "up")
+	c.awaitSignal(t, "up", "the first node's write", write.Reached())
+	c.patch(t, nodes, "node-1", probes, "kube-scheduler")
+	write.Release()
+	c.awaitPlan(t, "up", "the first node to finish", func(p *upgradePlan) bool { return p.state("node-1") == "PostDrained" })
+	c.awaitPlan(t, "up", "it to be uncordoned", func(*upgradePlan) bool { return !slices.Contains(c.cordoned(t), "node-1") })
+	assert.Contains(t, c.awaitBlocker(t, "up", "WaitingForRancher"), "kube-scheduler")
+	assert.Empty(t, c.cordoned(t))
+	c.patch(t, nodes, "node-1", probes, "null")
+	c.assertCleanEnd(t, "up")
+}
