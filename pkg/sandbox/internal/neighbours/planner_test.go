@@ -2,6 +2,7 @@ package neighbours
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -221,11 +222,11 @@ func TestOnlyTheDrainHashStartsARound(t *testing.T) {
 }
 
 func TestRancherAsksForTwoNodesAndAgainForAFinishedOne(t *testing.T) {
-	r := startRollout(t, "rancher: {extraDrains: 1, drainAgain: [node-4], skipHooks: [node-5]}")
+	r := startRollout(t, "rancher: {extraDrains: 1, drainAgain: [node-4]}")
 	r.trigger(false, "1")
 
 	r.until("two etcd members are asked", func() bool { return slices.Equal(r.asked(preDrain), []string{"node-3", "node-2"}) })
-	r.pass("node-3", "node-2", "node-1", "node-4", "node-4")
+	r.pass("node-3", "node-2", "node-1", "node-4", "node-5", "node-4")
 
 	r.awaitFinished()
 	assert.ElementsMatch(t, append(machineOrder, "node-4"), r.takeInstalled())
@@ -233,6 +234,22 @@ func TestRancherAsksForTwoNodesAndAgainForAFinishedOne(t *testing.T) {
 	// The next planner will change node-4's plan back, and must find no hook to wait for.
 	r.removeHooks()
 	r.awaitFinished()
+}
+
+func TestAPlanWithNoDrainHashIsReplacedWithoutHooks(t *testing.T) {
+	r := startRollout(t, "")
+	r.trigger(false, "1")
+	r.awaitRequest("node-1", preDrain, preHook)
+	image := "rancher/system-agent-installer-rke2:" + strings.ReplaceAll(r.scenario.Release.Kubernetes, "+", "-")
+	plan := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, `{"instructions":[{"name":"install","image":%q}]}`, image))
+	r.patch(planSecret("node-5"), `{"data":{"plan":%q}}`, plan)
+	r.until("that plan is applied", func() bool { return r.get(planSecret("node-5")).at("data", "appliedPlan") == plan })
+	r.takeInstalled()
+
+	r.pass(machineOrder[:4]...)
+
+	r.awaitFinished()
+	assert.Equal(t, machineOrder, r.takeInstalled())
 }
 
 func TestRancherWaitsAtAVersionThatItDoesNotKnow(t *testing.T) {
